@@ -4,28 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import DamagedStoreError, InputError, StoreError
-from .status import Status
+from .fit_status import Status
 
 if TYPE_CHECKING:
     from .estimators import KernelClassifier
-    from .execution.replay import replay
-    from .execution.run import run
-    from .solvers.fits import Fits
-    from .solvers.path import fit_path
+    from .learners.fits import Fits
+    from .learners.path import fit_path
+    from .operations.replay import replay
+    from .operations.run import run
     from .spec.load import load_scenario
     from .spec.model import Scenario
     from .store.read import open_results
 
 # Imported on first use, so that `svmstudy --help` loads neither Dask, Numba nor xarray.
 _HOMES = {
-    "Fits": ".solvers.fits",
+    "Fits": ".learners.fits",
     "KernelClassifier": ".estimators",
     "Scenario": ".spec.model",
-    "fit_path": ".solvers.path",
+    "fit_path": ".learners.path",
     "load_scenario": ".spec.load",
     "open_results": ".store.read",
-    "replay": ".execution.replay",
-    "run": ".execution.run",
+    "replay": ".operations.replay",
+    "run": ".operations.run",
 }
 
 __all__ = [

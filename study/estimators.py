@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .costs import as_cost_matrix
 from .errors import InputError, require
+from .fit_status import Status
+from .learners.inputs import as_weights
+from .learners.path import fit_path
 from .losses import LOSSES, MarginLoss
 from .numerics import FloatArray
-from .solvers.inputs import as_weights
-from .solvers.path import fit_path
-from .status import Status
 
 
 def _loss_determines_p(estimator: "KernelClassifier") -> bool:

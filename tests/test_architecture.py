@@ -11,13 +11,15 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"cli", "__main__"},
     {"analysis", "cluster"},
+    {"operations"},
     {"execution"},
     {"store"},
     {"spec"},
     {"scoring", "population", "estimators", "contracts"},
+    {"learners"},
     {"solvers"},
     {"distributions", "losses", "kernels"},
-    {"components", "costs", "errors", "numerics", "paths", "status", "scenarios"},
+    {"components", "costs", "errors", "numerics", "paths", "fit_status", "scenarios"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 FILES = [

@@ -17,7 +17,7 @@ from ..paths import user_path
 from .common import OutStore, Replicates, ScenarioArgument, WorkerCount, say, show
 
 if TYPE_CHECKING:
-    from ..execution.run import Workers
+    from ..operations.run import Workers
     from ..store.chunks import ResultArray
 
 Replace = Annotated[
@@ -59,7 +59,7 @@ def run(
         from svmstudy import analysis, open_results
 
         from ..execution.plan import Plan, Shard, missing_chunks
-        from ..execution.run import execute, has_failures, load_for_running
+        from ..operations.run import execute, has_failures, load_for_running
         from ..store.prepare import prepare_store, store_path
 
         part = Shard.parse(shard) if shard else Shard()
@@ -119,7 +119,7 @@ def _workers(
 ) -> "Workers":
     from distributed import Client
 
-    from ..execution.run import Workers, local_workers
+    from ..operations.run import Workers, local_workers
 
     if cluster:
         from svmstudy.cluster.jobqueue import JobPool
@@ -161,7 +161,7 @@ def submit(
     from svmstudy.cluster.slurm import SlurmStudy
 
     from ..execution.plan import unfinished_shards
-    from ..execution.run import load_for_running
+    from ..operations.run import load_for_running
     from ..store.prepare import planned_arrays, prepare_store, store_path
 
     profile, study = load_profile(cluster), load_for_running(scenario, replicates)

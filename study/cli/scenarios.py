@@ -60,8 +60,8 @@ def check(
 
     from svmstudy.analysis import Table
 
-    from ..execution.audit import audit
-    from ..execution.forecast import forecast, pilot_seconds
+    from ..operations.audit import audit
+    from ..operations.forecast import forecast, pilot_seconds
     from ..spec.load import load_scenario
 
     study, rows = load_scenario(scenario, replicates=replicates), []

@@ -68,8 +68,8 @@ def verify(
     """Check every chunk against its checksum."""
     import numpy as np
 
-    from ..execution import repair as repairs
-    from ..execution.run import local_workers
+    from ..operations import repair as repairs
+    from ..operations.run import local_workers
     from ..store.catalogue import Catalogue
     from ..store.chunks import Address
 

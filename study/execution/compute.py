@@ -14,10 +14,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ..errors import require
+from ..fit_status import Status
 from ..numerics import FloatArray
 from ..spec.model import Group
 from ..spec.parts import cell_count, points_of
-from ..status import Status
 from ..store.chunks import Address, ResultArray
 from ..store.describe import versions
 from .samples import Replicate

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from ..costs import class_weights
+from ..fit_status import Status
 from ..kernels import Kernel
 from ..kernels.gram import Gram, RowMap
+from ..learners.fits import Expansion
+from ..learners.machine import Machine
+from ..losses import MarginLoss
 from ..numerics import FloatArray, IntArray
 from ..scoring.scorer import Functions, Resolution
 from ..scoring.yardstick import Yardstick
-from ..solvers.fits import Expansion
-from ..solvers.least_squares import leave_one_out
-from ..solvers.machine import Machine
-from ..status import Status
+from ..solvers.routing import left_out_values
 
 ESTIMATOR_PANELS = 2048  # nothing is known of where an outside classifier may switch
 
@@ -62,16 +63,16 @@ class MachineLearner:
             "status": solved.status,
         }
         functions = Expansion(
-            gram.kernel, gram.x, gram, "auto", machine.rule, solved.coef, solved.intercept
+            gram.kernel, gram.x, gram, None, machine.rule, solved.coef, solved.intercept
         )
         return Trained(functions, solved.fitted + solved.intercept[:, None], fields)
 
     def left_out(self, labels: IntArray, functions: Expansion) -> FloatArray:
         """The least-squares f at each point, without that point."""
         weight = self.machine.class_weights[labels]
-        problem = self.machine.problem(self.gram, labels == 1, weight, 1)
-        paired = zip(0.5 / self.n_lambdas, functions.coef[..., 0], strict=True)
-        return np.array([leave_one_out(problem, C, coef) for C, coef in paired])[..., None]
+        loss, C = cast(MarginLoss, self.machine.loss), 0.5 / self.n_lambdas
+        coef = functions.coef[..., 0]
+        return left_out_values(loss, self.gram, labels == 1, weight, C, coef)[..., None]
 
 
 @dataclass

@@ -10,10 +10,10 @@ from ..distributions import Truth
 from ..distributions.designs import Uniform
 from ..distributions.families import Tent
 from ..errors import InputError
+from ..learners.machine import Machine
 from ..scoring.metrics import INTEGRALS
 from ..scoring.scorer import LineScorer
 from ..scoring.yardstick import Yardstick
-from ..solvers.machine import Machine
 from ..spec.model import Group
 from ..spec.parts import points_of
 from ..store.files import PARTIAL

@@ -5,15 +5,15 @@ from typing import cast
 
 import numpy as np
 
+from ..fit_status import Status
+from ..learners.fits import Expansion
 from ..numerics import FloatArray, IntArray
 from ..scoring.fields import FIELDS
 from ..scoring.metrics import INTEGRALS, hinge_risk, own_metric
 from ..scoring.scorer import LineScorer, SobolScorer
 from ..scoring.yardstick import Nodes
-from ..solvers.fits import Expansion
 from ..spec.model import Group
 from ..spec.parts import Point
-from ..status import Status
 from .learners import EstimatorLearner, Learner, MachineLearner, Trained
 from .samples import Replicate, sobol_nodes
 

@@ -75,6 +75,14 @@ class Gram(ABC):
         """How far c'Kc may be from what `multiply` gives. It is added to every duality gap."""
         return np.asarray(EPSILON * (np.square(coef) @ self.diagonal))
 
+    def rounding_error(self, coef: FloatArray) -> FloatArray:
+        """A generous estimate of the error in the values of h, for each row of `coef`."""
+        return np.asarray(1e-14 * self.scale * np.sqrt(np.square(coef).sum(axis=1)))
+
+    def offset(self, coef: FloatArray) -> FloatArray:
+        """The constant by which K c exceeds this operator's h, for rows that sum to zero."""
+        return np.zeros(len(coef))
+
     @cached_property
     def diagonal(self) -> FloatArray:
         diagonal = self.kernel.diag(self.x)

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from ..components import normal_name
 from ..costs import as_cost_matrix
 from ..errors import require, unknown
+from ..learners.machine import REDUCTIONS, Machine
+from ..learners.rules import pair_differences
 from ..losses import LOSSES
 from ..losses.multicategory import Terms
 from ..numerics import FloatArray
-from ..solvers.machine import REDUCTIONS, Machine
-from ..solvers.rules import pair_differences
 from .binary import margin_loss
 
 MACHINES = ("llw", "weston_watkins", "crammer_singer", *REDUCTIONS)

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..costs import class_weights
 from ..distributions import Truth
+from ..learners.machine import Machine
+from ..learners.rules import Rule, at_level_zero, pair_differences
 from ..losses import MarginLoss
 from ..numerics import FloatArray
 from ..population.multicategory import least_risk
-from ..solvers.machine import Machine
-from ..solvers.rules import Rule, at_level_zero, pair_differences
 
 TAIL_MASSES = 2.0 ** -np.arange(13, 53, 0.5)
 ROUNDED_ODDS = 37.0  # the log odds at which p rounds to 1

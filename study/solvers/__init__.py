@@ -1,1 +1,1 @@
-"""One algorithm a file. `machine.py` picks among them, and `path.py` is the public face."""
+"""One algorithm a file. `routing.py` picks among them."""

@@ -5,9 +5,9 @@ from typing import cast
 
 import numpy as np
 
+from ..fit_status import CERTIFIED_GAP
 from ..losses.power import PowerLoss
 from ..numerics import FloatArray
-from ..status import CERTIFIED_GAP
 from .active_set import solve_by_active_set
 from .certificate import certify, certify_box
 from .interior_point import Dual, centre_of, solve_by_interior_point

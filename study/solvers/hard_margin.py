@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linprog
 
+from ..fit_status import Status
 from ..kernels.low_rank_gram import from_features, from_pivoted_cholesky
 from ..losses.power import Hinge
 from ..numerics import FloatArray
-from ..status import Status
 from .box import solve_box
 from .problem import Problem, Solutions
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
 from ..numerics import FloatArray
-from ..status import CERTIFIED_GAP
 from .problem import DUST, WANTED_GAP, NewtonSystem, Solutions
 
 MOST_STEPS = 200

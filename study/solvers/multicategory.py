@@ -8,10 +8,10 @@ from itertools import combinations
 
 import numpy as np
 
+from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
 from ..losses.multicategory import Terms
 from ..numerics import EPSILON, FloatArray, IntArray, require_square_memory
-from ..status import CERTIFIED_GAP
 from .problem import Solutions
 from .simplex_active_set import Programme, State, gather, maximise
 

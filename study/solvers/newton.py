@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..fit_status import CERTIFIED_GAP
 from ..numerics import EPSILON, FloatArray
-from ..status import CERTIFIED_GAP
 from .certificate import certify
 from .problem import WANTED_GAP, NewtonSystem, Problem, Solutions
 

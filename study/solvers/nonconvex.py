@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..fit_status import Status
 from ..losses.power import Hinge
 from ..numerics import FloatArray
-from ..status import Status
 from .box import solve_box
 from .newton import Point, descend
 from .problem import Problem, Solutions

@@ -9,10 +9,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from ..fit_status import CERTIFIED_GAP, Status
 from ..kernels.gram import Bordered, Gram
 from ..losses import MarginLoss
 from ..numerics import EPSILON, BoolArray, FloatArray
-from ..status import CERTIFIED_GAP, Status
 
 WANTED_GAP = 1e-10  # solvers go well past the certificate, so that fitted values settle too
 DUST = 1e-8  # a bounded dual variable this far below the largest is rounding, not support

@@ -9,10 +9,10 @@ import numpy as np
 from ..components import coerce, normal_name
 from ..errors import InputError, require, unknown
 from ..kernels import KERNELS
+from ..learners.machine import REDUCTIONS
 from ..losses import LOSSES
 from ..numerics import FloatArray
 from ..scoring.fields import DEFAULT_FIELDS, FIELDS
-from ..solvers.machine import REDUCTIONS
 from .fingerprint import fingerprint
 from .grids import Grid, read_parameter
 from .own_code import CodeFinder

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..learners.machine import Machine
+from ..learners.rules import Largest, Sign
 from ..scoring.fields import DEFAULT_FIELDS, FIELDS
 from ..scoring.yardstick import Yardstick
-from ..solvers.machine import Machine
-from ..solvers.rules import Largest, Sign
 from .distribution import DistributionSpec
 from .method import MethodSpec
 from .parts import Axes, Point, cell_count, points_of

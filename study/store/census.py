@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..status import Status
+from ..fit_status import Status
 from .chunks import FAILURE, Address, ResultArray
 
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from helpers import SMALL_TOML, estimator, study
 from svmstudy import InputError, load_scenario
-from svmstudy.execution.forecast import forecast
 from svmstudy.execution.samples import Replicate
+from svmstudy.operations.forecast import forecast
 from svmstudy.spec.grids import read_values
 
 

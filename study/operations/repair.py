@@ -4,12 +4,12 @@ import numpy as np
 import zarr
 
 from ..errors import DamagedStoreError
+from ..execution.plan import Plan
 from ..numerics import BoolArray
 from ..spec.load import Source
 from ..store.catalogue import Catalogue
 from ..store.chunks import Address, ResultArray
 from ..store.prepare import rewrite_coordinates
-from .plan import Plan
 from .run import Workers, execute
 from .stored import stored_group
 

@@ -1,6 +1,5 @@
 """A loss with its way of handling classes and costs. It routes a sample to the right solver."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -10,32 +9,17 @@ import numpy as np
 
 from ..costs import class_weights
 from ..errors import InputError, require, unknown
+from ..fit_status import Status
 from ..kernels import Kernel
 from ..kernels.gram import Gram
-from ..kernels.operators import make_gram
 from ..losses import Loss, MarginLoss, MulticategoryLoss
 from ..losses.multicategory import Terms
 from ..numerics import FloatArray, IntArray
-from ..status import Status
-from .box import active_set_is_cheaper, solve_box, solve_power_dual
-from .hard_margin import solve_hard_margin
-from .least_squares import solve_least_squares
-from .multicategory import solve_multicategory
-from .newton import solve_by_newton
-from .nonconvex import solve_ramp, solve_smooth_nonconvex
-from .problem import DUST, Problem, Solutions
+from ..solvers.multicategory import solve_multicategory
+from ..solvers.problem import Solutions
+from ..solvers.routing import constant, gram_for, solve_binary, support_counts
 from .rules import Largest, Rule, Sign, Votes
 
-BINARY_SOLVERS: dict[str, Callable[[Problem, FloatArray], Solutions]] = {
-    "box": solve_box,
-    "smooth_dual": solve_power_dual,
-    "smooth": solve_by_newton,
-    "quadratic": solve_least_squares,
-    "hard_margin": solve_hard_margin,
-    "ramp": solve_ramp,
-    "smooth_nonconvex": solve_smooth_nonconvex,
-}
-USES_ACTIVE_SET = ("box", "hard_margin", "ramp")
 REDUCTIONS = ("one_vs_rest", "pairwise")
 
 
@@ -89,14 +73,8 @@ class Machine:
     def class_weights(self) -> FloatArray:
         return class_weights(self.cost)
 
-    def _may_hold_matrix(self, n: int, path_length: int) -> bool:
-        return self.operator == "auto" and active_set_is_cheaper(n, path_length)
-
     def gram(self, kernel: Kernel, x: FloatArray, path_length: int) -> Gram:
-        small = self.loss.structure in USES_ACTIVE_SET and self._may_hold_matrix(
-            len(x), path_length
-        )
-        return make_gram(kernel, x, self.operator, matrix_needed=small or self.is_joint)
+        return gram_for(self.loss, kernel, x, path_length, self.operator)
 
     def solve(
         self, gram: Gram, labels: IntArray, weight: FloatArray, n_lambdas: FloatArray
@@ -120,29 +98,14 @@ class Machine:
         return solutions if position is None else solutions.take(position)
 
     def support_counts(self, solutions: Solutions) -> FloatArray:
-        size = np.abs(solutions.coef).max(axis=2)
-        bounded = self.is_joint or self.loss.structure in USES_ACTIVE_SET
-        dust = DUST * size.max(axis=1, keepdims=True) if bounded else 0.0
-        return np.where(solutions.support_known, (size > dust).sum(axis=1), np.nan)
-
-    def problem(self, gram: Gram, positive: FloatArray, weight: FloatArray, fits: int) -> Problem:
-        y, loss = np.where(positive, 1.0, -1.0), cast(MarginLoss, self.loss)
-        return Problem(gram, y, weight, loss, self._may_hold_matrix(gram.n, fits))
+        return support_counts(self.loss, solutions)
 
     def _binary(
         self, gram: Gram, positive: FloatArray, weight: FloatArray, costs: FloatArray
     ) -> Solutions:
-        if positive.all() or not positive.any():
-            objective = weight.sum() * float(cast(MarginLoss, self.loss).value(np.ones(1))[0])
-            return constant(len(costs), gram.n, np.where(positive[0], 1.0, -1.0), objective)
-        if faster := gram.reordered():
-            ordered, order = faster
-            solutions = self._binary(ordered, positive[order], weight[order], costs)
-            for values in (solutions.coef, solutions.fitted):
-                values[:, order] = values.copy()
-            return solutions
-        problem = self.problem(gram, positive, weight, len(costs))
-        return BINARY_SOLVERS[self.loss.structure](problem, costs)
+        return solve_binary(
+            cast(MarginLoss, self.loss), gram, positive, weight, costs, self.operator
+        )
 
     def _joint(
         self, gram: Gram, labels: IntArray, weight: FloatArray, costs: FloatArray
@@ -174,20 +137,6 @@ class Machine:
             part.objective /= share if self.loss.penalised else 1
             parts.append(part)
         return side_by_side(parts)
-
-
-def constant(fits: int, n: int, intercept: FloatArray, objective: float) -> Solutions:
-    """The rule for a sample of one class. It is a minimiser only if it brings the loss to zero."""
-    zeros = np.zeros((fits, n, *intercept.shape))
-    return Solutions(
-        coef=zeros,
-        fitted=zeros.copy(),
-        intercept=np.full((fits, *intercept.shape), intercept),
-        objective=np.full(fits, objective),
-        gap=np.full(fits, np.nan if objective else 0.0),
-        status=np.full(fits, Status.ONE_CLASS.value),
-        support_known=np.ones(fits, dtype=bool),
-    )
 
 
 def side_by_side(parts: list[Solutions]) -> Solutions:

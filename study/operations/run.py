@@ -11,6 +11,10 @@ import xarray as xr
 from distributed import Client
 
 from ..errors import require
+from ..execution.compute import Job
+from ..execution.dispatch import Dispatcher
+from ..execution.local import allotted_cpus, local_client
+from ..execution.plan import Plan, Shard, missing_chunks, shard_numbers
 from ..spec.load import Source, load_scenario
 from ..spec.model import Group, Scenario
 from ..store.chunks import FAILURE, ResultArray
@@ -18,10 +22,6 @@ from ..store.describe import versions
 from ..store.prepare import prepare_store, store_path
 from ..store.read import open_results
 from .audit import audit
-from .compute import Job
-from .dispatch import Dispatcher
-from .local import allotted_cpus, local_client
-from .plan import Plan, Shard, missing_chunks, shard_numbers
 
 
 @dataclass(frozen=True)

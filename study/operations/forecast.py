@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
+from ..execution.compute import one_thread
+from ..execution.samples import Replicate
+from ..execution.trial import Trial
 from ..spec.model import Group, Scenario
 from ..spec.parts import cell_count, points_of
-from .compute import one_thread
-from .samples import Replicate
-from .trial import Trial
 
 WORKER_BYTES = 4e8  # the interpreter, its libraries, and one batch of scoring
 LONGEST_PILOT_SECONDS = 5.0

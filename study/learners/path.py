@@ -1,6 +1,7 @@
 """`fit_path`: one sample, a whole path of penalties."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from numpy.typing import ArrayLike
 from ..components import normal_name
 from ..costs import as_cost_matrix
 from ..errors import require
+from ..fit_status import CERTIFIED_GAP, Status
 from ..kernels import KERNELS
 from ..losses import LOSSES
-from ..status import CERTIFIED_GAP, Status
 from .fits import Expansion, Fits
 from .inputs import as_labels, as_lambdas, as_points, as_weights
 from .machine import Machine
@@ -52,24 +53,26 @@ def fit_path(
     n_lambdas = np.ones(1) if penalties is None else n * penalties
 
     kept = weight > 0
-    gram = machine.gram(KERNELS.build(kernel), points[kept], len(n_lambdas))
+    make_gram = partial(machine.gram, KERNELS.build(kernel), points[kept], len(n_lambdas))
+    gram = make_gram()
     solved = machine.solve(gram, labels[kept], weight[kept], n_lambdas)
     _warn_of(solved.status)
 
     coef = np.zeros((len(n_lambdas), n, solved.coef.shape[2]))
     coef[:, kept] = solved.coef
+    offset = np.column_stack([gram.offset(column) for column in solved.coef.transpose(2, 0, 1)])
     column = 0 if machine.is_binary else slice(None)
     return Fits(
         lambdas=penalties,
         coef=coef[..., column],
-        intercept=solved.intercept[..., column],
+        intercept=(solved.intercept - offset)[..., column],
         objective=solved.objective / (n if machine.loss.penalised else 1),
         norm2=solved.norm2(),
         n_support=machine.support_counts(solved),
         gap=solved.gap,
         status=solved.status,
         _expansion=Expansion(
-            gram.kernel, gram.x, gram, operator, machine.rule, solved.coef, solved.intercept
+            gram.kernel, gram.x, gram, make_gram, machine.rule, solved.coef, solved.intercept
         ),
     )
 

@@ -1,5 +1,6 @@
 """The result of `fit_path`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,6 @@ from numpy.typing import ArrayLike
 from ..errors import require
 from ..kernels import Kernel
 from ..kernels.gram import Gram, RowMap
-from ..kernels.operators import make_gram
 from ..numerics import FloatArray, IntArray
 from .inputs import as_points
 from .rules import Rule
@@ -44,7 +44,7 @@ class Expansion:
     kernel: Kernel
     x: FloatArray
     gram: Gram | None
-    operator: str
+    make_gram: Callable[[], Gram] | None
     rule: Rule
     coef: FloatArray
     intercept: FloatArray
@@ -55,7 +55,9 @@ class Expansion:
             points.shape[1] == self.x.shape[1],
             f"x has {points.shape[1]} columns, and the fit was made on {self.x.shape[1]}",
         )
-        self.gram = self.gram or make_gram(self.kernel, self.x, self.operator)
+        if self.gram is None:
+            assert self.make_gram is not None
+            self.gram = self.make_gram()
         return self.through(self.gram.evaluator(points))
 
     def through(self, evaluator: RowMap) -> FloatArray:
@@ -72,5 +74,5 @@ class Expansion:
     def noise(self) -> FloatArray:
         """A generous estimate of the rounding error in each fit's values."""
         assert self.gram is not None
-        size = self.gram.scale * np.sqrt(np.square(self.coef).sum(axis=(1, 2)))
-        return np.asarray(1e-14 * (size + np.abs(self.intercept).max(axis=1)))
+        errors = [self.gram.rounding_error(column) for column in self.coef.transpose(2, 0, 1)]
+        return np.asarray(np.linalg.norm(errors, axis=0) + 1e-14 * np.abs(self.intercept).max(1))

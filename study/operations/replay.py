@@ -9,19 +9,19 @@ import xarray as xr
 
 from ..distributions import Truth
 from ..errors import require, unknown
+from ..execution.compute import one_thread
+from ..execution.samples import Replicate
+from ..execution.trial import Trial
+from ..fit_status import Status
 from ..numerics import FloatArray
 from ..population import class_minimiser
 from ..scoring.yardstick import Nodes, Yardstick
 from ..spec.load import Source
 from ..spec.model import Group
 from ..spec.parts import points_of
-from ..status import Status
 from ..store.catalogue import Catalogue
 from ..store.read import open_results
-from .compute import one_thread
-from .samples import Replicate
 from .stored import find_group, stored_group
-from .trial import Trial
 
 MESH_SIDE = {1: 1025, 2: 129}
 

@@ -1,0 +1,1 @@
+"""What a user does with a study or a store: check, run, status, verify and replay."""
