@@ -37,7 +37,10 @@ def is_library(module_name: str | None) -> bool:
 
 
 def is_installed(file: str | None) -> bool:
-    return not file or file.startswith(INSTALLED) or not file.endswith(".py")
+    if not file or not file.endswith(".py"):
+        return True
+    # A cluster's module system gives each library a site-packages of its own, on PYTHONPATH.
+    return file.startswith(INSTALLED) or "/site-packages/" in file
 
 
 def fingerprint(found: Any) -> str:

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from svmstudy.spec.fingerprint import fingerprint
+from svmstudy.spec.fingerprint import fingerprint, is_installed
 from svmstudy.spec.own_code import CodeFinder
 
 IMPORTS = """
@@ -141,3 +141,8 @@ def test_code_that_was_edited_but_not_reloaded_does_not_pass_for_the_new_code(im
     stale = imported("late", "def p(x): return x + 0.1").p
     fresh = imported("late", "def p(x): return x - 0.1").p
     assert fingerprint(stale) != fingerprint(fresh)
+
+
+def test_a_library_in_another_site_packages_is_not_own_code():
+    assert is_installed("/opt/modules/scipy/1.15/lib/python3.11/site-packages/scipy/__init__.py")
+    assert not is_installed("/projects/study/mine.py")
