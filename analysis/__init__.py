@@ -7,15 +7,15 @@ by chunk. Plots are in `svmstudy.analysis.plots`.
 from importlib import import_module
 from typing import Any
 
-from .bounds import risk_bounds
-from .comparison import compare
-from .export import export
-from .means import health, quantiles, replicates_needed, summarize
-from .overview import comparison_table, rate_table, summary_table
-from .rates import rate
-from .selection import choices, select
-from .tables import Table, table
-from .theorems import predicted_rate, verdict
+from .estimates.bounds import risk_bounds
+from .estimates.comparison import compare
+from .estimates.means import health, quantiles, replicates_needed, summarize
+from .estimates.rates import rate
+from .estimates.selection import choices, select
+from .estimates.theorems import predicted_rate, verdict
+from .tables.export import export
+from .tables.formats import Table, table
+from .tables.overview import comparison_table, rate_table, summary_table
 
 __all__ = [
     "Table",
@@ -43,5 +43,5 @@ def __getattr__(name: str) -> Any:
     if name == "plots":
         return import_module(".plots", __name__)
     if name == "report":
-        return import_module(".page", __name__).report
+        return import_module(".reporting.page", __name__).report
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -112,7 +112,7 @@ def report(
     scenario: OwnScenario = None,
 ) -> None:
     """Write one self-contained HTML page of findings, tables and figures."""
-    from svmstudy.analysis.page import report
+    from svmstudy.analysis import report
 
     print(report(store, out, figures=figures, scenario=scenario))
 

@@ -100,7 +100,8 @@ def consistency(
     format: FormatOption = Format.table,
 ) -> None:
     """Print which losses aim at the Bayes rule, and draw them with their targets."""
-    from svmstudy.analysis.consistency import STANDARD_LOSSES, consistency_figure, consistency_table
+    from svmstudy.analysis.figures.consistency import consistency_figure
+    from svmstudy.analysis.tables.consistency import STANDARD_LOSSES, consistency_table
 
     require(out.suffix.lower() in (".png", ".pdf", ".svg"), "--out must end in .png, .pdf or .svg")
     chosen = {text: _loss_from(text) for text in losses} if losses else STANDARD_LOSSES

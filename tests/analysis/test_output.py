@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 import svmstudy
 from helpers import chunk_files, study
 from svmstudy import analysis, load_scenario
-from svmstudy.analysis.tables import Table, rounded
-from svmstudy.analysis.views import GroupView
+from svmstudy.analysis.tables.formats import Table, rounded
+from svmstudy.analysis.tables.views import GroupView
 from svmstudy.store.prepare import prepare_store
 
 HOSTILE = "=a_<b>$x^$ & 5%"

@@ -11,9 +11,9 @@ import xarray as xr
 
 from svmstudy.paths import user_path
 
-from .datasets import Results, groups_of
-from .selection import select
-from .tables import as_csv
+from ..estimates.datasets import Results, groups_of
+from ..estimates.selection import select
+from .formats import as_csv
 
 ROWS_AT_ONCE = 200_000
 

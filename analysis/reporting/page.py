@@ -19,12 +19,12 @@ import svmstudy
 from svmstudy.errors import InputError
 from svmstudy.paths import user_path
 
-from .datasets import describe_cell, stored
-from .figures import Illustration, distribution_figures, tuning_figures
-from .overview import comparison_table, rate_table, summary_table
+from ..estimates.datasets import describe_cell, stored
+from ..tables.formats import Table, as_frame, rounded, stacked
+from ..tables.overview import comparison_table, rate_table, summary_table
+from ..tables.views import GroupView, views_of
 from .sample_figures import SampleFigures
-from .tables import Table, as_frame, rounded, stacked
-from .views import GroupView, views_of
+from .score_figures import Illustration, distribution_figures, tuning_figures
 
 MOST_DETAILED_GROUPS = 40
 MOST_FINDINGS = 40
@@ -58,7 +58,7 @@ def report(
         autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
     )
     template = environment.from_string(
-        (files("svmstudy.analysis") / "report.html.jinja").read_text("utf-8")
+        (files(__package__) / "report.html.jinja").read_text("utf-8")
     )
     page = template.render(
         name=tree.attrs["name"],

@@ -11,9 +11,9 @@ import xarray as xr
 from svmstudy import Status
 from svmstudy.errors import InputError, require
 
-from .datasets import Results, describe_cell, groups_of, method_of, stored
-from .means import TROUBLE, health
-from .selection import DATA_ONLY, choices, select, tuned_parameters
+from ..estimates.datasets import Results, describe_cell, groups_of, method_of, stored
+from ..estimates.means import TROUBLE, health
+from ..estimates.selection import DATA_ONLY, choices, select, tuned_parameters
 
 OFTEN = 0.15  # the share of optima on a grid's edge that earns a warning
 LOADED_BYTES = 2**27

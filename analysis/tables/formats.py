@@ -10,8 +10,8 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
+from ..estimates.means import TROUBLE
 from .latex import as_latex
-from .means import TROUBLE
 
 FORMATS = ("table", "csv", "json", "latex")
 # The columns that each standard error rounds.

@@ -9,20 +9,21 @@ import xarray as xr
 
 from svmstudy import Status
 
-from . import plots
-from .datasets import describe_cell, is_standard_binary, kept_dimensions
-from .figures import (
+from ..estimates.datasets import describe_cell, is_standard_binary, kept_dimensions
+from ..estimates.selection import tuned_parameters
+from ..figures.fits import MOST_POINTS, decision_regions, fitted
+from ..figures.scores import heat_map, sweep
+from ..figures.style import DASHES, GREY, SYMBOLS, canvas, legend, literal, style
+from ..tables.views import GroupView
+from .score_figures import (
     MOST_SIZES,
     Illustration,
     at_cell,
-    canvas,
     first_cell,
     numeric_pair,
     penalty_of,
     spread,
 )
-from .selection import tuned_parameters
-from .views import GroupView
 
 MOST_PANELS = 25
 AVERAGED_SAMPLES = 16
@@ -76,11 +77,11 @@ class SampleFigures:
             figure, (ax,) = canvas(size=(5.6, 3.0))
             p = self.largest["p"]
             for j, column in enumerate(np.atleast_2d(p.values.T)):
-                look = {"color": plots.style(j)["color"], "linestyle": plots.DASHES[j % 4]}
+                look = {"color": style(j)["color"], "linestyle": DASHES[j % 4]}
                 ax.plot(p["at"], column, label=f"class {j}" if p.ndim > 1 else None, **look)
-            ax.axhline(0.5, color=plots.GREY, linewidth=0.6)
+            ax.axhline(0.5, color=GREY, linewidth=0.6)
             ax.set(xlabel="x", ylabel="p(x)", ylim=(-0.02, 1.02))
-            plots.legend(ax)
+            legend(ax)
             yield Illustration("p", f"The class probability p(x).{at_cell(self.swept)}", figure)
 
     def figures(self) -> Iterator[Illustration]:
@@ -88,10 +89,10 @@ class SampleFigures:
             return
         if "at2" in self.largest.dims:
             figure, (ax,) = canvas(size=(5.6, 4.4))
-            plots.decision_regions(self.largest.sel(self.choice(self.largest)), ax=ax)
+            decision_regions(self.largest.sel(self.choice(self.largest)), ax=ax)
             caption = f"The tuned rule for {self.about}. The black line is the Bayes boundary."
-            if self.largest.sizes["point"] > plots.MOST_POINTS:
-                caption += f" The first {plots.MOST_POINTS} points are drawn."
+            if self.largest.sizes["point"] > MOST_POINTS:
+                caption += f" The first {MOST_POINTS} points are drawn."
             yield Illustration("regions", caption + at_cell(self.cell), figure)
             return
         yield self._tuned_fits()
@@ -108,7 +109,7 @@ class SampleFigures:
     ) -> Any:
         figure, axes = canvas(len(fits), across, size, sharex=True, sharey=True)
         for ax, one, title in zip(axes, fits, titles, strict=True):
-            plots.fitted(one, ax=ax).set_title(plots.literal(title), fontsize="small")
+            fitted(one, ax=ax).set_title(literal(title), fontsize="small")
             ax.label_outer()
         low, high = axes[0].get_ylim()
         aim = abs(fits[0].get("target", fits[0]["bayes"]))
@@ -161,16 +162,16 @@ class SampleFigures:
         path, fixed = self._along(penalty)
         figure, (ax,) = canvas()
         x = -np.log2(path["lam"] * path["n"])
-        ax.plot(x, path["gckl"], label="GCKL", **plots.style(0))
+        ax.plot(x, path["gckl"], label="GCKL", **style(0))
         ax.plot(
             x,
             2 * path["risk"],
             label="twice the error rate",
-            **plots.style(1) | {"linestyle": "--"},
+            **style(1) | {"linestyle": "--"},
         )
         ax.axhline(
             2 * float(path["bayes_risk"]),
-            color=plots.GREY,
+            color=GREY,
             linewidth=0.8,
             label="twice the Bayes risk",
         )
@@ -184,7 +185,7 @@ class SampleFigures:
                 ),
             ),
         )
-        plots.legend(ax)
+        legend(ax)
         return Illustration(
             "gckl",
             f"GCKL and twice the error rate, for {self.about}{fixed}.{at_cell(self.cell)}",
@@ -196,19 +197,19 @@ class SampleFigures:
         fits = [path.isel({name: i}) for i in spread(path.sizes[name], MOST_PANELS)]
         titles = [_named({name: fit[name].item()})[0] for fit in fits]
         figure = self._draw_each(fits, titles, 5, (2.2, 1.7))
-        symbol = plots.SYMBOLS.get(name, name)
+        symbol = SYMBOLS.get(name, name)
         return Illustration(
             f"fits-{name}", f"The fits over {symbol}, for {self.about}{fixed}.{self._key}", figure
         )
 
     def _surface(self, *pair: str) -> Illustration:
         figure, (whole, *slices) = canvas(3, size=(4.0, 3.2))
-        plots.heat_map(self.largest, "gckl", *pair, ax=whole)
+        heat_map(self.largest, "gckl", *pair, ax=whole)
         best = self.largest["gckl"].argmin(list(pair))
         for ax, name, other in zip(slices, pair, pair[::-1], strict=True):
             line = self.largest["gckl"].isel({other: best[other]})
-            plots.sweep(line.to_dataset(name="estimate"), name, ax=ax).set_ylabel("gckl")
-            ax.set_title(plots.literal(_named({other: line[other].item()})[0]), fontsize="small")
+            sweep(line.to_dataset(name="estimate"), name, ax=ax).set_ylabel("gckl")
+            ax.set_title(literal(_named({other: line[other].item()})[0]), fontsize="small")
         caption = f"GCKL over both grids for {self.about}, and the slices through its least value."
         return Illustration("gckl-surface", caption + at_cell(self.cell), figure)
 
@@ -223,7 +224,7 @@ def _named(choice: dict[str, Any]) -> list[str]:
     for name, value in choice.items():
         binary = name in ("lam", "n_lambda", "C") and np.log2(value) % 1 == 0
         shown = f"2{f'{np.log2(value):.0f}'.translate(SUPERSCRIPTS)}" if binary else value
-        texts.append(describe_cell({plots.SYMBOLS.get(name, name): shown}))
+        texts.append(describe_cell({SYMBOLS.get(name, name): shown}))
     return texts
 
 

@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 
 from svmstudy.errors import InputError
 
-from . import plots
-from .datasets import PENALTY_DIMENSIONS, describe_cell, kept_dimensions
-from .overview import judged_rate
-from .selection import select, tuned_parameters
-from .theorems import predicted_rate
-from .views import GroupView
+from ..estimates.datasets import PENALTY_DIMENSIONS, describe_cell, kept_dimensions
+from ..estimates.selection import select, tuned_parameters
+from ..estimates.theorems import predicted_rate
+from ..figures import scores
+from ..figures.style import canvas
+from ..tables.overview import judged_rate
+from ..tables.views import GroupView
 
 MOST_SIZES = 6
 MOST_CURVES = 8
@@ -24,21 +25,6 @@ class Illustration(NamedTuple):
     name: str
     caption: str
     figure: Figure
-
-
-def canvas(
-    count: int = 1, across: int = 3, size: tuple[float, float] = (5.6, 3.6), **shared: Any
-) -> tuple[Figure, list[Any]]:
-    """A figure with `count` axes, each of `size` inches."""
-    columns = min(count, across)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel().tolist()
-    for spare in axes[count:]:
-        spare.remove()
-    for ax in axes[:count]:
-        ax.spines[["top", "right"]].set_visible(False)
-    return figure, axes[:count]
 
 
 def spread(count: int, most: int) -> list[int]:
@@ -78,7 +64,7 @@ def distribution_figures(views: list[GroupView]) -> Iterator[Illustration]:
             slopes = np.unique(predicted["slope"])
             slope = float(slopes[0]) if len(slopes) == 1 and np.isfinite(slopes[0]) else None
             power = float(predicted["log_power"].max())
-            plots.rates(
+            scores.rates(
                 few, metric, slope=slope, log_power=power, label=view.labels["method"], ax=ax
             )
         caption = f"Mean {metric} after tuning, with 95% bands. A mean of zero is not drawn."
@@ -96,7 +82,7 @@ def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illus
             except InputError:
                 continue  # the table of rates gives the reason
             if along in found.dims:
-                plots.sweep(found, along, label=view.labels["method"], ax=ax)
+                scores.sweep(found, along, label=view.labels["method"], ax=ax)
         if ax.lines:
             caption = f"The slope of mean {metric} on n against {along}, with 95% bands."
             yield Illustration(f"slopes-{metric}-{along}", caption, figure)
@@ -112,20 +98,20 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
         return
     figure, axes = canvas(len(parameters))
     for ax, name in zip(axes, parameters, strict=True):
-        plots.tuning_curves(select(whole, metric, over="mean", keep=name), metric, name, ax=ax)
+        scores.tuning_curves(select(whole, metric, over="mean", keep=name), metric, name, ax=ax)
     others = ", with the other parameters at their best" if len(parameters) > 1 else ""
     yield Illustration("tuning", f"Mean {metric} along each grid{others}.{at_cell(cell)}", figure)
 
     if view.tuned.attrs["over"] == "replicate":
         figure, axes = canvas(len(parameters))
         for ax, name in zip(axes, parameters, strict=True):
-            plots.chosen(view.tuned.sel(cell).isel(n=sizes), name, ax=ax)
+            scores.chosen(view.tuned.sel(cell).isel(n=sizes), name, ax=ax)
         yield Illustration("chosen", f"How often each value was chosen.{at_cell(cell)}", figure)
 
     largest = whole.isel(n=-1)
     if (pair := numeric_pair(view)) and largest[metric].notnull().any():
         figure, (ax,) = canvas(size=(6.4, 3.8))
-        plots.heat_map(largest, metric, *pair, ax=ax)
+        scores.heat_map(largest, metric, *pair, ax=ax)
         caption = (
             f"Mean {metric} over both grids at n = {int(largest['n'])}. The cross marks the least."
         )

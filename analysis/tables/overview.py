@@ -10,14 +10,14 @@ import xarray as xr
 
 from svmstudy.errors import InputError, require, unknown
 
-from .bounds import risk_bounds
-from .comparison import compare
-from .datasets import stored_name
-from .means import TROUBLE, quantiles, replicates_needed, summarize
-from .rates import rate
-from .selection import choices, tuned_parameters
-from .tables import Table, as_frame, stacked
-from .theorems import SMOOTHNESS, predicted_rate, verdict
+from ..estimates.bounds import risk_bounds
+from ..estimates.comparison import compare
+from ..estimates.datasets import stored_name
+from ..estimates.means import TROUBLE, quantiles, replicates_needed, summarize
+from ..estimates.rates import rate
+from ..estimates.selection import choices, tuned_parameters
+from ..estimates.theorems import SMOOTHNESS, predicted_rate, verdict
+from .formats import Table, as_frame, stacked
 from .views import GroupView, Study, views_of
 
 

@@ -1,0 +1,1 @@
+"""Numbers with their standard errors, from one group of a store."""

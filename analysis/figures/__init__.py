@@ -1,0 +1,1 @@
+"""Estimates and single fits on Matplotlib axes."""

@@ -1,0 +1,100 @@
+"""Plots of one fit, from `svmstudy.replay`."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from svmstudy.errors import require
+
+from .style import COLOURS, axes_or_new, style
+
+MOST_POINTS = 600  # of a sample in two dimensions; more would hide the regions
+
+
+def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """One fit of a one-dimensional `replay` against its target, which is dashed.
+
+    With a dimension `replicate`, the mean fit with a band of two standard errors.
+    """
+    require("curve" in one, "this draws one fit of what svmstudy.replay returns")
+    ax, curve = axes_or_new(ax), one["curve"]
+    require({*curve.dims} - {"label", "replicate"} == {"at"}, "select one fit of a 1-D replay")
+    target = one.get("target", None if "label" in curve.dims else one["bayes"])
+    for j in range(curve.sizes.get("label", 1)):
+        column = {"label": j} if "label" in curve.dims else {}
+        f, colour = curve.isel(column), COLOURS[j % len(COLOURS)]
+        if "replicate" in f.dims:
+            f, half = (
+                f.mean("replicate"),
+                2 * f.std("replicate") / np.sqrt(f.sizes["replicate"] - 1),
+            )
+            ax.fill_between(one["at"], f - half, f + half, color=colour, alpha=0.25, linewidth=0)
+        ax.plot(
+            one["at"],
+            f,
+            color=colour,
+            linewidth=1.2 + 0.5 * j,
+            label=f"class {j}" if column else "fit",
+        )
+        if target is not None:
+            aim = target.isel(column)
+            aim = aim if np.isfinite(aim).mean() > 0.5 else one["bayes"]
+            ax.plot(
+                one["at"],
+                aim,
+                "--",
+                color=colour if column else "black",
+                linewidth=0.9,
+                label=None if column else "target",
+            )
+    if "label" not in curve.dims and target is not None and (target * one["bayes"] < 0).sum() > 2:
+        # Costs that the method ignores move the Bayes rule away from the target's sign.
+        ax.plot(one["at"], one["bayes"], ":", color=COLOURS[1], label="Bayes rule")
+    if "label" in one["p"].dims:
+        contested = one["p"].max("label") < 0.5
+        ax.fill_between(
+            one["at"],
+            0,
+            1,
+            where=contested,
+            transform=ax.get_xaxis_transform(),
+            color="0.92",
+            zorder=0,
+            linewidth=0,
+        )
+    ax.set(xlabel="x", ylabel="f(x)")
+    return ax
+
+
+def decision_regions(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """One fit of a two-dimensional `replay`: its classes, the sample, and the Bayes boundary."""
+    require("predicted" in one, "this draws one fit of what svmstudy.replay returns")
+    ax = axes_or_new(ax)
+    require({*one["predicted"].dims} == {"at1", "at2"}, "select one fit of a 2-D replay")
+    classes = range(one.sizes["label"]) if "label" in one["p"].dims else (-1, 1)
+    palette = ListedColormap([COLOURS[i % len(COLOURS)] for i in range(len(classes))])
+    index = np.searchsorted(classes, one["predicted"].T)
+    ax.pcolormesh(
+        one["at1"],
+        one["at2"],
+        index,
+        cmap=palette,
+        vmin=0,
+        vmax=len(classes) - 1,
+        alpha=0.2,
+        rasterized=True,
+    )
+    sample = one.isel(point=slice(MOST_POINTS))
+    for i, label in enumerate(classes):
+        dots: dict[str, Any] = style(i) | {"linestyle": "none", "markersize": 2.5}
+        points = sample["x"].values[sample["y"].values == label]
+        ax.plot(*points.T, **dots, label=f"y = {label}")
+        region = np.equal(one["bayes"].values.T, label)
+        if region.any() and not region.all():
+            ax.contour(one["at1"], one["at2"], region, [0.5], colors="black", linewidths=1)
+    ax.set(xlabel="x1", ylabel="x2", aspect="auto")
+    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1.01, 1.0))
+    return ax

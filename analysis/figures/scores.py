@@ -1,0 +1,143 @@
+"""Plots of stored scores."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import NullLocator
+
+from svmstudy.errors import require, unknown
+
+from ..estimates.datasets import Data, as_dataset, cells, describe_cell, kept_dimensions
+from ..estimates.means import summarize
+from ..estimates.selection import choices
+from .style import DASHES, GREY, axes_or_new, is_geometric, label_axis, legend, literal, style
+
+
+def _bands(ax: Axes, result: xr.Dataset, along: str, label: str | None) -> None:
+    """A line with its interval for each cell of the other dimensions."""
+    result = result.sortby(along)
+    others = [str(name) for name in result["estimate"].dims if name != along]
+    for cell in cells(result, others):
+        one = result.sel(cell)
+        look = style(sum(line.get_gid() == "series" for line in ax.lines))
+        name = literal(", ".join(filter(None, [label, describe_cell(cell)])))
+        x = [literal(v) if isinstance(v, str) else v for v in one[along].values.tolist()]
+        ax.plot(x, one["estimate"], label=name or None, gid="series", **look)
+        if "low" in one:
+            ax.fill_between(
+                x, one["low"], one["high"], color=look["color"], alpha=0.18, linewidth=0
+            )
+
+
+def _for_log_axis(means: xr.Dataset) -> xr.Dataset:
+    """Without means of zero, and with bands that stop a decade below the mean."""
+    positive = means[["estimate", "low", "high"]].where(means["estimate"] > 0)
+    return means.assign(positive).assign(low=np.maximum(positive["low"], positive["estimate"] / 10))
+
+
+def rates(
+    data: Data,
+    metric: str,
+    *,
+    slope: float | None = None,
+    log_power: float = 0.0,
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Means against n on log-log axes, with 95% bands, and a reference slope beside them."""
+    ax, means = axes_or_new(ax), _for_log_axis(summarize(data, metric))
+    positive = means["estimate"]
+    _bands(ax, means, "n", label)
+    n = means["n"].values.astype(float)
+    if slope is not None and positive.notnull().any():
+        shape = n**slope * np.log(n) ** log_power
+        first = positive.isel(dict.fromkeys(kept_dimensions(positive), 0))
+        level = np.nanmedian(first / shape) * 0.7
+        text = f"slope {slope:.3g}" + (f" with (log n)^{log_power:g}" if log_power else "")
+        known = text in ax.get_legend_handles_labels()[1]
+        dashes = DASHES[1 + sum(line.get_gid() == "slope" for line in ax.lines) % 3]
+        if not known:
+            ax.plot(
+                n, level * shape, color=GREY, linestyle=dashes, linewidth=1, label=text, gid="slope"
+            )
+    ax.set(xscale="log", xlabel="n", ylabel=literal(f"mean {metric}"))
+    if positive.notnull().any():
+        ax.set_yscale("log")
+    ticks = n[:: -(-len(n) // 7)]
+    ax.set_xticks(ticks, [f"{tick:.0f}" for tick in ticks])
+    ax.xaxis.set_minor_locator(NullLocator())
+    legend(ax)
+    return ax
+
+
+def sweep(
+    result: xr.Dataset, along: str, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Any estimate with its interval along one dimension, such as slopes against a parameter."""
+    require("estimate" in result, "a sweep draws the result of summarize, rate or compare")
+    require(along in result.dims, unknown("dimension", along, map(str, result.dims)))
+    ax = axes_or_new(ax)
+    _bands(ax, result, along, label)
+    label_axis(ax, "x", result[along])
+    kind = "slope of" if "local_slope" in result else "mean"
+    ax.set_ylabel(literal(f"{kind} {result.attrs.get('metric', '')}"))
+    legend(ax)
+    return ax
+
+
+def tuning_curves(data: Data, metric: str, along: str, *, ax: Axes | None = None) -> Axes:
+    """The mean against one parameter, with a curve for each n and each other cell."""
+    means = summarize(data, metric)
+    wide = is_geometric(means["estimate"].fillna(means["estimate"].max()).values)
+    ax = sweep(_for_log_axis(means) if wide else means, along, ax=ax)
+    if wide:
+        ax.set_yscale("log")
+    return ax
+
+
+def chosen(tuned: Data, parameter: str, *, ax: Axes | None = None) -> Axes:
+    """The distribution of the value that `select` chose."""
+    ax = sweep(choices(tuned, parameter), parameter, ax=ax)
+    ax.set_ylabel("share of samples that chose it")
+    return ax
+
+
+def heat_map(
+    data: Data, metric: str, x: str = "n_lambda", y: str = "sigma", *, ax: Axes | None = None
+) -> Axes:
+    """The metric over two grids, or its mean if there are replicates. A cross marks the least."""
+    ax, dataset = axes_or_new(ax), as_dataset(data)
+    for name in (x, y):
+        require(name in dataset.dims, unknown("grid", name, kept_dimensions(dataset)))
+        require(dataset[name].dtype.kind in "iuf", f"a heat map needs numbers, and {name} is text")
+    averaged = "replicate" in dataset.dims
+    values = summarize(dataset, metric)["estimate"] if averaged else dataset[metric]
+    require({*values.dims} == {x, y}, f"select one value of each dimension but {x} and {y}")
+    values = values.transpose(y, x).sortby([x, y]).compute()
+    # Colours saturate above the ninth decile, since a few wild cells would flatten the valley.
+    least, top = float(values.min()), float(values.quantile(0.9))
+    scale: dict[str, Any] = (
+        {"norm": LogNorm(least, top)} if top > 5 * least > 0 else {"vmin": least, "vmax": top}
+    )
+    mesh = ax.pcolormesh(
+        _edges(values[x].values), _edges(values[y].values), values, cmap="cividis", **scale
+    )
+    mesh.set_edgecolor("face")
+    best = values.isel(values.argmin([y, x]))
+    ax.plot(best[x], best[y], "x", color="white", markersize=8, markeredgewidth=2)
+    label_axis(ax, "x", values[x])
+    label_axis(ax, "y", values[y])
+    ax.figure.colorbar(
+        mesh, ax=ax, extend="max", label=literal(f"mean {metric}" if averaged else metric)
+    )
+    return ax
+
+
+def _edges(centres: Any) -> Any:
+    scaled = np.log(centres) if is_geometric(centres) else centres.astype(float)
+    padded = np.concatenate([[2 * scaled[0] - scaled[1]], scaled, [2 * scaled[-1] - scaled[-2]]])
+    middles = (padded[1:] + padded[:-1]) / 2
+    return np.exp(middles) if is_geometric(centres) else middles

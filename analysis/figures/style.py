@@ -1,0 +1,77 @@
+"""What all figures share. Series differ in marker as well as in colour."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, less its yellow, which is lost on paper.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vP*X<>"
+DASHES = ("-", "--", "-.", ":")
+SYMBOLS = {"lam": "λ", "n_lambda": "nλ", "sigma": "σ"}
+GREY = "0.4"
+
+
+def literal(text: str) -> str:
+    """Matplotlib would read $…$ as mathematics, and hide a label that starts with _."""
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def style(index: int) -> dict[str, Any]:
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": MARKERS[index % len(MARKERS)],
+        "linestyle": DASHES[index // len(COLOURS) % len(DASHES)],
+        "markersize": 4,
+        "linewidth": 1.2,
+    }
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # it picks a backend, which a report has no use for
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def canvas(
+    count: int = 1, across: int = 3, size: tuple[float, float] = (5.6, 3.6), **shared: Any
+) -> tuple[Figure, list[Any]]:
+    """A figure with `count` axes, each of `size` inches."""
+    columns = min(count, across)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel().tolist()
+    for spare in axes[count:]:
+        spare.remove()
+    for ax in axes[:count]:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes[:count]
+
+
+def is_geometric(values: Any) -> bool:
+    """Whether a log axis suits the values: they span a wide range, or have a constant ratio."""
+    if not (values.dtype.kind in "iuf" and values.min() > 0):
+        return False
+    steps = np.diff(np.log(np.unique(values)))
+    return bool(values.max() > 12 * values.min() or (len(steps) > 1 and np.ptp(steps) < 1e-9))
+
+
+def label_axis(ax: Axes, axis: str, grid: xr.DataArray) -> None:
+    ax.set(**{f"{axis}label": literal(SYMBOLS.get(str(grid.name), str(grid.name)))})
+    if is_geometric(grid.values):
+        base = 2 if (np.log2(grid.values).round(9) % 0.5 == 0).all() else 10
+        getattr(ax, f"set_{axis}scale")("log", base=base)
+
+
+def legend(ax: Axes) -> None:
+    count = len(ax.get_legend_handles_labels()[0])
+    if count:
+        beside: dict[str, Any] = (
+            {"loc": "upper left", "bbox_to_anchor": (1.01, 1.0)} if count > 4 else {}
+        )
+        ax.legend(frameon=False, fontsize="small", **beside)

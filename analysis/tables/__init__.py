@@ -1,0 +1,1 @@
+"""Estimates as rows, with their notes and warnings, in each format."""
