@@ -1,9 +1,9 @@
 """Dask workers as batch jobs, which are replaced when they expire or are cancelled."""
 
+import asyncio
 import logging
+import os
 import shlex
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,124 +14,147 @@ from typing import Any
 import dask
 import dask_jobqueue
 import dask_jobqueue.local
+from dask_jobqueue.slurm import SLURMJob
 from distributed import Client
+from distributed.core import Status
 
 from svmstudy.errors import InputError, StoreError, require
-from svmstudy.execution.local import ALLOCATOR, LOOPBACK_HTTP, SCHEDULER_SETTINGS
+from svmstudy.execution import workarounds
 from svmstudy.paths import user_path
 
+from . import slurm
 from .profile import CLUSTER_CLASSES, Profile
-from .slurm import log_pattern
 
 CHECK_SECONDS = 3.0
 GRACE_SECONDS = 60.0  # a worker that crashed is restarted within its job, which takes a while
+
+
+class SlurmWorkers(SLURMJob):  # type: ignore[misc]
+    """dask-jobqueue's job, through our commands, which keep to its cluster and ignore filters."""
+
+    job: slurm.SlurmJob | None = None
+
+    async def start(self) -> None:
+        self.job = await asyncio.to_thread(slurm.submit, [], self.job_script())
+        self.status = Status.running
+
+    async def close(self) -> None:
+        if self.job:
+            await asyncio.to_thread(slurm.cancel, self.job)
+        self.status = Status.closed
+
+
+def cluster_options(profile: Profile, logs: Path, keys: str) -> dict[str, Any]:
+    """The profile's options for dask-jobqueue, with ours added."""
+    given = profile.options
+    options = {
+        "processes": given["cores"],
+        "job_name": "svmstudy",
+        "silence_logs": logging.CRITICAL,
+    }
+    options |= {"security": True} if profile.tls else {}
+    options |= given | {"shared_temp_directory": keys, "log_directory": str(logs)}
+    options["python"] = shlex.quote(profile.python)
+    http = {"dashboard_address": workarounds.LOOPBACK_HTTP, "dashboard": False}
+    options["scheduler_options"] = http | given.get("scheduler_options", {})
+    options["worker_extra_args"] = [
+        *("--dashboard-address", workarounds.LOOPBACK_HTTP, "--no-dashboard"),
+        *("--memory-limit", str(workarounds.MEMORY_LIMIT)),
+        *given.get("worker_extra_args", []),
+    ]
+    if profile.scheduler != "local":  # which runs its script as one command, with no shell
+        exports = [f"export {name}={value}" for name, value in workarounds.ALLOCATOR.items()]
+        options["job_script_prologue"] = [*exports, *given.get("job_script_prologue", [])]
+    if profile.scheduler == "slurm":
+        output = f"--output={shlex.quote(slurm.log_pattern(logs, 'worker-%j'))}"
+        options["job_extra_directives"] = [output, *given.get("job_extra_directives", [])]
+        options |= {"log_directory": None, "job_cls": SlurmWorkers}
+    return options
 
 
 class JobPool:
     """dask-jobqueue does not replace a lost job, so `watch` does."""
 
     def __init__(self, profile: Profile, store: Path) -> None:
-        self.profile, self.logs = profile, profile.log_directory(store)
+        self.profile = profile
+        self.logs = profile.log_directory(store)
         self.cluster: Any = None
-        self.client: Client | None = None
         self._last_seen: dict[str, float] = {}
-        self._stillborn, self._next_check = 0, 0.0
+        self._stillborn = 0
+        self._refusal: str | None = None
+        self._next_check = 0.0
 
     @contextmanager
     def connect(self) -> Iterator[Client]:
         profile = self.profile
-        home = dask_jobqueue.local if profile.scheduler == "local" else dask_jobqueue
-        shared = user_path(profile.options.get("shared_temp_directory", "~")).resolve()
-        # dask-jobqueue puts the keys' paths into the job script unquoted.
-        plain = shlex.quote(str(shared)) == str(shared) and shared.is_dir()
-        require(
-            plain, f"{profile.source}: shared_temp_directory must be a folder with a plain name"
-        )
+        module = dask_jobqueue.local if profile.scheduler == "local" else dask_jobqueue
         self.logs.mkdir(parents=True, exist_ok=True)  # without it a job fails with no output
-        settings = SCHEDULER_SETTINGS | {"distributed.deploy.lost-worker-timeout": "1000d"}
         with ExitStack() as stack:
-            stack.enter_context(dask.config.set(settings))
-            keys = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix=".svmstudy-keys-", dir=shared)
-            )
+            stack.enter_context(dask.config.set(workarounds.SETTINGS))
+            options = cluster_options(profile, self.logs, stack.enter_context(self._key_folder()))
             try:
-                cluster = getattr(home, CLUSTER_CLASSES[profile.scheduler])(**self._options(keys))
-            except (TypeError, ValueError) as error:
-                raise InputError(
-                    f"{profile.source}: options: {str(error).splitlines()[0]}"
-                ) from None
-            self.cluster = stack.enter_context(cluster)
-            stack.callback(self._close_key_files)
-            self.client = stack.enter_context(Client(cluster, set_as_default=False))
-            self._scale()
-            yield self.client
+                self.cluster = getattr(module, CLUSTER_CLASSES[profile.scheduler])(**options)
+            except (TypeError, ValueError, KeyError, RuntimeError) as error:
+                cause = str(error).splitlines()[0]
+                raise InputError(f"{profile.source}: options: {cause}") from None
+            client = stack.enter_context(workarounds.client_of(self.cluster))
+            if refusal := self._submit():
+                raise InputError(refusal)
+            yield client
 
-    def _close_key_files(self) -> None:
-        for name in ("_job_ca_file", "_job_cert", "_job_key"):
-            if file := getattr(self.cluster, name, None):
-                file.close()
+    def _key_folder(self) -> "tempfile.TemporaryDirectory[str]":
+        default = "~" if os.access(user_path("~"), os.W_OK) else self.logs
+        shared = user_path(self.profile.options.get("shared_temp_directory", default)).resolve()
+        # dask-jobqueue puts the keys' paths into the job script unquoted.
+        require(
+            shlex.quote(str(shared)) == str(shared) and os.access(shared, os.W_OK),
+            f'{self.profile.source}: TLS keys cannot lie in "{shared}". Set shared_temp_directory '
+            "to a folder with a plain name, which you can write and the nodes can read",
+        )
+        return tempfile.TemporaryDirectory(prefix=".svmstudy-keys-", dir=shared)
 
-    def _options(self, keys: str) -> dict[str, Any]:
-        given = self.profile.options
-        options = {
-            "processes": given["cores"],
-            "job_name": "svmstudy",
-            "silence_logs": logging.CRITICAL,
-        }
-        options |= {"security": True} if self.profile.tls else {}
-        options |= given | {"shared_temp_directory": keys, "log_directory": str(self.logs)}
-        options["python"] = shlex.quote(given.get("python", sys.executable))
-        http = {"dashboard_address": LOOPBACK_HTTP, "dashboard": False}
-        options["scheduler_options"] = http | given.get("scheduler_options", {})
-        # With no limit Dask cannot pause a large fit for good. The batch system has its own.
-        arguments = ["--dashboard-address", LOOPBACK_HTTP, "--no-dashboard", "--memory-limit", "0"]
-        options["worker_extra_args"] = [*arguments, *given.get("worker_extra_args", [])]
-        exports = [f"export {name}={value}" for name, value in ALLOCATOR.items()]
-        options["job_script_prologue"] = [*exports, *given.get("job_script_prologue", [])]
-        if self.profile.scheduler == "slurm":
-            output = f"--output={shlex.quote(log_pattern(self.logs, 'worker-%j'))}"
-            options["job_extra_directives"] = [output, *given.get("job_extra_directives", [])]
-            options["log_directory"] = None
-        return options
-
-    def _scale(self) -> None:
-        async def scale() -> None:
-            self.cluster.scale(jobs=self.profile.jobs)
-            await self.cluster  # waits for the submissions, so that their errors reach us
-
+    def _submit(self) -> str | None:
+        """Bring the jobs up to their number, or say why not."""
         try:
-            self.cluster.sync(scale)
-        except (RuntimeError, OSError) as error:
-            raise InputError(f"{self.profile.source}: cannot submit a job: {error}") from None
+            self.cluster.sync(workarounds.scale_and_wait, self.cluster, self.profile.jobs)
+        except (InputError, RuntimeError, OSError) as error:
+            return f"{self.profile.source}: cannot submit a job: {error}"
+        return None
 
     def watch(self) -> None:
         now = time.monotonic()
-        if self.client is None or now < self._next_check:
+        if self.cluster is None or now < self._next_check:
             return
         self._next_check = now + (CHECK_SECONDS if self.profile.jobs < 10 else 5 * CHECK_SECONDS)
-        names = [
-            str(worker["name"]) for worker in self.client.scheduler_info(-1)["workers"].values()
-        ]
-        present = {*names, *(name.rpartition("-")[0] for name in names)}
-        jobs = dict(self.cluster.workers)
-        self._last_seen |= {name: now for name in jobs if name in present}
-        absent = {name: job for name, job in jobs.items() if name not in present}
-        if lost := self._ended(absent, now):
-            self._stillborn = 0 if names else self._stillborn
+        present = self.cluster.sync(self._jobs_with_workers)
+        self._last_seen |= dict.fromkeys(present, now)
+        if lost := self._ended(self.cluster.workers.keys() - present, now):
+            self._stillborn = 0 if present else self._stillborn
             self._stillborn += sum(self._last_seen.pop(name, None) is None for name in lost)
-            if self._stillborn > 2 * self.profile.jobs:
-                raise StoreError(
-                    f"jobs end before their workers connect. See the logs in {self.logs}"
-                )
-            self.cluster.sync(self.cluster.scale_down, lost)
-            self._scale()
+            if self._stillborn > 2 * self.profile.jobs and not present:
+                raise StoreError(self._refusal or self._why_jobs_end())
+            self.cluster.sync(workarounds.close_workers, self.cluster, lost)
+            self._refusal = self._submit()
 
-    def _ended(self, absent: dict[str, Any], now: float) -> list[str]:
+    async def _jobs_with_workers(self) -> set[str]:
+        """The scheduler lives in this process, so this needs no call that could be dropped."""
+        names = {str(worker.name) for worker in self.cluster.scheduler.workers.values()}
+        names |= {name.rpartition("-")[0] for name in names}
+        return names.intersection(self.cluster.workers)
+
+    def _ended(self, absent: set[str], now: float) -> list[str]:
         """Slurm is asked. Elsewhere a job has ended when its workers have been gone for a while."""
-        if self.profile.scheduler != "slurm" or not absent:
-            return [name for name in absent if now - self._last_seen.get(name, now) > GRACE_SECONDS]
-        queue = subprocess.run(["squeue", "--me", "-h", "-o", "%i"], capture_output=True, text=True)
-        listed = queue.stdout.split()
-        return (
-            [] if queue.returncode else [n for n, job in absent.items() if job.job_id not in listed]
-        )
+        workers = self.cluster.workers
+        refused = {name for name in absent if workers[name].status != Status.running}
+        submitted = absent - refused
+        if self.profile.scheduler == "slurm":
+            ended = slurm.ended([workers[name].job for name in submitted])
+            return [*refused, *(name for name in submitted if workers[name].job in ended)]
+        unseen = {name: now - self._last_seen.get(name, now) for name in submitted}
+        return [*refused, *(name for name in unseen if unseen[name] > GRACE_SECONDS)]
+
+    def _why_jobs_end(self) -> str:
+        message = f"jobs end before their workers connect. See the logs in {self.logs}"
+        logs = sorted(self.logs.glob("worker-*.log"), key=os.path.getmtime)
+        lines = logs[-1].read_text(errors="replace").strip().splitlines() if logs else []
+        return f"{message}. The last ends with:\n  {lines[-1]}" if lines else message

@@ -1,5 +1,9 @@
 """A cluster profile: where a study runs, kept apart from what it is."""
 
+import os
+import re
+import shutil
+import sys
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -10,7 +14,9 @@ from dask.utils import parse_bytes
 from svmstudy.errors import unknown
 from svmstudy.paths import user_path
 from svmstudy.spec.load import read_toml
-from svmstudy.spec.problems import Place
+from svmstudy.spec.problems import Place, as_list
+
+from .walltime import walltime_for, walltime_warning
 
 CLUSTER_CLASSES = {
     "slurm": "SLURMCluster",
@@ -22,7 +28,8 @@ CLUSTER_CLASSES = {
     "htcondor": "HTCondorCluster",
     "local": "LocalCluster",
 }
-LISTS = ("job_extra_directives", "job_script_prologue", "worker_extra_args")
+LISTS = ("job_extra_directives", "job_directives_skip", "job_script_prologue", "worker_extra_args")
+PATHS = ("python", "log_directory", "shared_temp_directory")
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,11 @@ class Profile:
     jobs: int
     tls: bool
     options: dict[str, Any]
+    warnings: list[str]
+
+    @property
+    def python(self) -> str:
+        return os.path.expanduser(self.options.get("python") or sys.executable)
 
     def log_directory(self, store: Path) -> Path:
         given = self.options.get("log_directory")
@@ -51,20 +63,47 @@ def load_profile(given: str) -> Profile:
     scheduler = (place.read(table, "scheduler", str) or "slurm").lower()
     if scheduler not in CLUSTER_CLASSES:
         (place / "scheduler").report(unknown("scheduler", scheduler, CLUSTER_CLASSES))
-    jobs, tls = place.count(table, "jobs", 1, 100_000, 1), place.read(table, "tls", bool, True)
-    at = place / "options"
-    options = at.table(table.get("options", {}))
-    options["cores"] = at.count(options, "cores", 1, 4096)
-    if (memory := at.read(options, "memory", str)) is not None:
+    jobs = place.count(table, "jobs", 1, 100_000, 1)
+    tls = place.read(table, "tls", bool, True)
+    options, warnings = _read_options(place / "options", table.get("options", {}), scheduler)
+    place.raise_if_any()
+    return Profile(given, scheduler, jobs, tls, options, warnings)
+
+
+def _read_options(place: Place, given: Any, scheduler: str) -> tuple[dict[str, Any], list[str]]:
+    """The options as dask-jobqueue takes them, and warnings about them."""
+    options = place.table(given)
+    warnings = []
+    options["cores"] = place.count(options, "cores", 1, 4096)
+    for key in options.keys() & LISTS:
+        if scheduler == "htcondor" and key == "job_extra_directives":
+            options[key] = (place / key).table(options[key] or {})
+        else:
+            options[key] = place.read({key: as_list(options[key])}, key, list[str], [])
+    for key in options.keys() & PATHS:
+        options[key] = place.read(options, key, str, "")
+    _read_memory(place, options, scheduler)
+    if "walltime" in options:
+        walltime = str(options["walltime"]).strip()  # TOML has numbers and times of day too
+        warnings.append(walltime_warning(scheduler, walltime))
+        with (place / "walltime").checking():
+            options["walltime"] = walltime_for(scheduler, walltime)
+    # Only a warning, since nodes may have programs that this machine lacks.
+    if "/" in (python := options.get("python", "")) and not shutil.which(user_path(python)):
+        warnings.append(f'python: there is no program "{python}" here. Jobs need it on the nodes')
+    return options, [warning for warning in warnings if warning]
+
+
+def _read_memory(place: Place, options: dict[str, Any], scheduler: str) -> None:
+    directives = options.get("job_extra_directives", [])
+    if scheduler == "slurm" and any(re.search(r"--mem(=|\s|-per-)", line) for line in directives):
+        # Slurm takes one way of asking for memory. dask-jobqueue needs a figure, though unused.
+        options["job_directives_skip"] = [*options.get("job_directives_skip", []), "--mem="]
+        options.setdefault("memory", "1GB")
+    if (memory := place.read(options, "memory", str)) is not None:
         try:
             enough = parse_bytes(memory) >= 2**20
         except ValueError:
             enough = False
         if not enough:
-            (at / "memory").report(f'write it with a unit, as in "8GB"; got "{memory}"')
-    for key in LISTS:
-        if key in options:
-            lines = [options[key]] if isinstance(options[key], str) else options[key]
-            options[key] = at.read({key: lines}, key, list[str])
-    place.raise_if_any()
-    return Profile(given, scheduler, jobs, tls, options)
+            (place / "memory").report(f'write it with a unit, as in "8GB"; got "{memory}"')

@@ -1,126 +1,77 @@
-"""A study as a Slurm array of shards, and a report job that waits for it."""
+"""Slurm's commands."""
 
-import shlex
+import os
+import re
 import subprocess
-import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib.resources import files
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import jinja2
-from dask.utils import parse_bytes
+from svmstudy.errors import InputError, require
 
-from svmstudy.errors import InputError, require, unknown
+ANSWER_SECONDS = 30.0
 
-from .profile import Profile
 
-LARGEST_ARRAY = 1000  # Slurm's default
-OPTIONS = {"queue": "--partition", "account": "--account", "walltime": "--time"}
-OTHER_OPTIONS = (
-    "cores",
-    "memory",
-    "job_extra_directives",
-    "job_script_prologue",
-    "python",
-    "log_directory",
-)
-# These concern Dask workers only. They are allowed, so that one profile serves `run` too.
-DRIVER_OPTIONS = (
-    "interface",
-    "shared_temp_directory",
-    "scheduler_options",
-    "worker_extra_args",
-    "processes",
-    "death_timeout",
-    "local_directory",
-    "job_name",
-)
+class SlurmJob(NamedTuple):
+    """Each cluster numbers its own jobs. `cluster` is None for the one that we are on."""
+
+    number: str
+    cluster: str | None = None
+
+    @classmethod
+    def parse(cls, printed: str) -> "SlurmJob":
+        """From `sbatch --parsable`. A site's wrapper may print lines of its own around it."""
+        found = re.search(r"^(?:Submitted batch job )?(\d+)(?:;(\S+))?\s*$", printed, re.MULTILINE)
+        if not found:
+            raise InputError(f"sbatch gave no job number: {printed.strip()}")
+        return cls(found[1], found[2])
+
+    def __str__(self) -> str:
+        return f"{self.number} on {self.cluster}" if self.cluster else self.number
+
+    @property
+    def where(self) -> list[str]:
+        """The arguments that send a command to this job's cluster."""
+        return [f"--clusters={self.cluster}"] if self.cluster else []
 
 
 def log_pattern(folder: Path, name: str) -> str:
     return f"{str(folder).replace('%', '%%')}/{name}.log"
 
 
-@dataclass(frozen=True)
-class Submission:
-    """Names and paths are arguments of sbatch, or quoted in the script. None is in a directive."""
-
-    arguments: list[str]
-    script: str
-
-    def __str__(self) -> str:
-        return f"{shlex.join(['sbatch', *self.arguments])} <<'END_OF_JOB'\n{self.script}END_OF_JOB"
-
-    def submit(self) -> str:
-        try:
-            done = subprocess.run(
-                ["sbatch", "--parsable", *self.arguments],
-                input=self.script,
-                capture_output=True,
-                text=True,
-            )
-        except FileNotFoundError:
-            raise InputError(
-                "sbatch is not on the PATH. Submit from a node of the cluster"
-            ) from None
-        require(done.returncode == 0, f"sbatch refused the job: {done.stderr.strip()}")
-        return done.stdout.strip().partition(";")[0]
+def submit(arguments: Sequence[str], script: str) -> SlurmJob:
+    command = ["sbatch", "--parsable", *arguments]
+    try:
+        done = subprocess.run(command, input=script, capture_output=True, text=True)
+    except FileNotFoundError:
+        raise InputError("sbatch is not on the PATH. Submit from a node of the cluster") from None
+    require(done.returncode == 0, f"sbatch refused the job: {done.stderr.strip()}")
+    return SlurmJob.parse(done.stdout)
 
 
-@dataclass(frozen=True)
-class SlurmStudy:
-    profile: Profile
-    name: str
-    scenario: Path
-    store: Path
+def ended(jobs: Collection[SlurmJob]) -> set[SlurmJob]:
+    """Those that have left the queue. While Slurm does not answer, none has."""
+    gone = set()
+    for where in {tuple(job.where) for job in jobs}:
+        # Without --all, jobs in a hidden partition are listed for root alone.
+        queue = _ask("squeue", "--me", "--all", "--noheader", "--format=%i", *where)
+        if queue is not None:
+            here = (job for job in jobs if tuple(job.where) == where)
+            gone |= {job for job in here if job.number not in queue.split()}
+    return gone
 
-    def __post_init__(self) -> None:
-        source = self.profile.source
-        require(self.profile.scheduler == "slurm", f'{source}: submit needs scheduler = "slurm"')
-        require(
-            self.profile.jobs <= LARGEST_ARRAY, f"{source}: an array may have {LARGEST_ARRAY} jobs"
+
+def cancel(job: SlurmJob) -> None:
+    _ask("scancel", *job.where, job.number)
+
+
+def _ask(*command: str) -> str | None:
+    """Without the variables by which a user filters the jobs that these commands see."""
+    filters = ("SQUEUE_", "SCANCEL_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.check_output(
+            command, env=env, stderr=subprocess.DEVNULL, text=True, timeout=ANSWER_SECONDS
         )
-        known = [*OPTIONS, *OTHER_OPTIONS, *DRIVER_OPTIONS]
-        for key in self.profile.options:
-            require(key in known, f"{source}: options: for submit, {unknown('key', key, known)}")
-
-    @property
-    def logs(self) -> Path:
-        return self.profile.log_directory(self.store)
-
-    def array(self, shards: Sequence[int], extra: Sequence[str]) -> Submission:
-        command = ["run", str(self.scenario), "--out", str(self.store), *extra]
-        arguments = [
-            f"--array={','.join(map(str, shards))}",
-            f"--cpus-per-task={self.profile.options['cores']}",
-        ]
-        return self._job("shard-%A-%a", arguments, command, self.profile.jobs)
-
-    def report(self, after: str | None) -> Submission:
-        """It runs however the array ended, since a report of part of a study is still of use."""
-        command = ["report", str(self.store), "--scenario", str(self.scenario)]
-        return self._job(
-            "report-%j", [f"--dependency=afterany:{after}"] if after else [], command, None
-        )
-
-    def _job(
-        self, log: str, arguments: list[str], command: list[str], shards: int | None
-    ) -> Submission:
-        options = self.profile.options
-        shared = [
-            f"--job-name=svmstudy-{self.name}",
-            f"--output={log_pattern(self.logs, log)}",
-            f"--mem={-(-parse_bytes(options['memory']) // 2**20)}M",
-            *(f"{flag}={options[key]}" for key, flag in OPTIONS.items() if key in options),
-        ]
-        text = (files("svmstudy.cluster") / "job.sh.jinja").read_text("utf-8")
-        script = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True).render(
-            directives=options.get("job_extra_directives", []),
-            prologue=options.get("job_script_prologue", []),
-            command=shlex.join(
-                [options.get("python", sys.executable), "-P", "-m", "svmstudy", *command]
-            ),
-            shards=shards,
-        )
-        return Submission([*shared, *arguments], script)
+    return None

@@ -1,6 +1,5 @@
 """`run` and `submit`."""
 
-import re
 import shlex
 import signal
 import sys
@@ -13,10 +12,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import InputError, require
+from ..execution.duration import parse_duration
 from ..paths import user_path
 from .common import OutStore, Replicates, ScenarioArgument, WorkerCount, say, show
 
 if TYPE_CHECKING:
+    from distributed import Client
+
+    from svmstudy.cluster.profile import Profile
+
     from ..operations.run import Workers
     from ..store.chunks import ResultArray
 
@@ -101,31 +105,25 @@ def _stop(number: int, _: Any) -> None:
     raise KeyboardInterrupt(" by SIGTERM" if number == signal.SIGTERM else "")
 
 
-def parse_duration(text: str) -> float:
-    if match := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text.strip()):
-        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    parts = r"\s*(\d+(?:\.\d+)?)\s*(s|min|m|h|d|$)"
-    require(
-        re.fullmatch(f"(?:{parts})+", text.lower()),
-        f'--max-time takes 45s, 90m, 1h30m or 01:30:00; got "{text}"',
-    )
-    units = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-    return sum(float(number) * units[unit] for number, unit in re.findall(parts, text.lower()))
+def _profile(given: str) -> "Profile":
+    from svmstudy.cluster.profile import load_profile
+
+    profile = load_profile(given)
+    for warning in profile.warnings:
+        say(f"Warning: {given}: {warning}")
+    return profile
 
 
 def _workers(
     count: int | None, scheduler: str | None, cluster: str | None, root: Path
 ) -> "Workers":
-    from distributed import Client
-
+    from ..execution import workarounds
     from ..operations.run import Workers, local_workers
 
     if cluster:
         from svmstudy.cluster.jobqueue import JobPool
-        from svmstudy.cluster.profile import load_profile
 
-        pool = JobPool(load_profile(cluster), root)
+        pool = JobPool(_profile(cluster), root)
         return Workers(lambda _: pool.connect(), pool.watch)
     if scheduler is None:
         return local_workers(count)
@@ -135,10 +133,10 @@ def _workers(
         is_file or ":" in scheduler, f'--scheduler: "{scheduler}" is neither a file nor HOST:PORT'
     )
 
-    def connect(_: object) -> AbstractContextManager[Client]:
-        where: Any = {"scheduler_file": str(file)} if is_file else {"address": scheduler}
+    def connect(_: object) -> AbstractContextManager["Client"]:
+        where = {"scheduler_file": str(file)} if is_file else {"address": scheduler}
         try:
-            return Client(**where, set_as_default=False)
+            return workarounds.connect(**where)
         except (OSError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"cannot connect to the scheduler {scheduler}: {error}") from None
 
@@ -157,14 +155,15 @@ def submit(
     ] = False,
 ) -> None:
     """Submit what is missing as a Slurm array, and then a job that writes the report."""
-    from svmstudy.cluster.profile import load_profile
-    from svmstudy.cluster.slurm import SlurmStudy
+    from svmstudy.cluster.slurm import SlurmJob
+    from svmstudy.cluster.submission import SlurmStudy
 
     from ..execution.plan import unfinished_shards
     from ..operations.run import load_for_running
     from ..store.prepare import planned_arrays, prepare_store, store_path
 
-    profile, study = load_profile(cluster), load_for_running(scenario, replicates)
+    profile = _profile(cluster)
+    study = load_for_running(scenario, replicates)
     assert study.file is not None
     root = store_path(study, out)
     jobs = SlurmStudy(profile, study.name, study.file, root)
@@ -173,7 +172,7 @@ def submit(
     extra = ["--replicates", str(study.replicates), *(["--retry-failed"] if retry_failed else [])]
     if dry_run:
         print(f"{jobs.array(shards, extra)}\n" if shards else "# No fits are missing.")
-        print(jobs.report("ARRAY_JOB_ID" if shards else None))
+        print(jobs.report(SlurmJob("ARRAY_JOB_ID") if shards else None))
         return
     jobs.logs.mkdir(parents=True, exist_ok=True)  # without it a job fails with no output
     array = jobs.array(shards, extra).submit() if shards else None

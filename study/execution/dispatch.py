@@ -1,14 +1,11 @@
 """Feeds a plan to a Dask cluster, with a bounded number of tasks in flight."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
-from distributed import Client, Future, KilledWorker
-from distributed.client import AllExit
+from distributed import Client, Future
 
 from ..errors import InputError, StoreError
 from ..spec.own_code import pack
@@ -16,20 +13,18 @@ from .compute import Chunk, Job, failed_values, failure, replicates_of, run_chun
 from .plan import Plan
 from .preflight import preflight
 from .progress import ProgressReport
+from .workarounds import Missing, loss_explained, result_of, thread_count
 
 POLL_SECONDS = 0.25
-RESULT_SECONDS = 2.0
+MOST_DROPS = 20  # of one task, which by then is taken to be their cause
 CRASH = "the worker died while it ran this block alone, as after a segfault or out of memory"
 
 
-def abandon(future: "Future[Any]") -> None:
-    """After a timeout Dask leaves a waiter behind, and asyncio would print how that one ends."""
-    logging.getLogger("asyncio").addFilter(_is_not_a_waiters_exit)
-    future.cancel()
-
-
-def _is_not_a_waiters_exit(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], AllExit))
+class Task(NamedTuple):
+    chunks: list[Chunk]
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    drops: int = 0
 
 
 class Dispatcher:
@@ -39,13 +34,13 @@ class Dispatcher:
         self.client, self.job, self.plan, self.watch = client, job, plan, watch
         self.payload = pack(job)
         self.progress = ProgressReport(plan)
-        self.in_flight: dict[Future[Any], list[Chunk]] = {}
+        self.in_flight: dict[Future[Any], Task] = {}
         self.finished: SimpleQueue[Future[Any]] = SimpleQueue()
         self.workers, self._next_poll = 0, 0.0
 
     def run(self) -> None:
         try:
-            with self.progress:
+            with self.progress, loss_explained(self.client):
                 self._check_from_a_worker()
                 suspects = self._run_all(self._packed(), lambda: 2 * self.workers)
                 # Dask blames a death on every task that the worker held, and a cancelled job looks
@@ -64,32 +59,34 @@ class Dispatcher:
             yield task
 
     def _submit(self, chunks: list[Chunk], function: Callable[..., Any], *arguments: Any) -> None:
-        future = self.client.submit(function, self.payload, *arguments, pure=False)
-        self.in_flight[future] = chunks
+        self._send(Task(chunks, function, arguments))
+
+    def _send(self, task: Task) -> None:
+        if task.drops >= MOST_DROPS:
+            raise ConnectionError(f"the connection to the scheduler broke {task.drops} times over")
+        future = self.client.submit(task.function, self.payload, *task.arguments, pure=False)
+        self.in_flight[future] = task
         future.add_done_callback(self.finished.put)
 
     def _next_result(self) -> tuple[list[Chunk], Any] | None:
-        """A finished task and its result, which is KilledWorker if its worker died."""
+        """The chunks of a task that has ended, and its result or `Missing.WORKER_DIED`."""
         if time.monotonic() >= self._next_poll:
             self.watch()
-            self.workers = sum(self.client.nthreads().values())
+            self.workers = thread_count(self.client, self.workers)
             self.progress.update(self.workers)
             self._next_poll = time.monotonic() + POLL_SECONDS
         try:
             future = self.finished.get(timeout=POLL_SECONDS)
         except Empty:
             return None
-        chunks = self.in_flight.pop(future)
-        try:
-            return chunks, future.result(timeout=RESULT_SECONDS)
-        except KilledWorker:
-            return chunks, KilledWorker
-        except TimeoutError:
-            # The chunks are stored. Only their timings are with a worker that is busy or gone.
-            abandon(future)
-            return chunks, [None] * len(chunks)
-        except CancelledError as error:
-            raise ConnectionError(f"the scheduler dropped the run: {error}") from None
+        task = self.in_flight.pop(future)
+        result = result_of(future)
+        if result is Missing.DROPPED:
+            self._send(task._replace(drops=task.drops + 1))
+            return None
+        if result is Missing.NOT_FETCHED:  # the chunks are stored, and only their timings are lost
+            return task.chunks, [None] * len(task.chunks)
+        return task.chunks, result
 
     def _check_from_a_worker(self) -> None:
         for _ in range(5):
@@ -99,7 +96,7 @@ class Dispatcher:
                     pass
             except (ImportError, AttributeError) as error:
                 raise InputError(f"a worker cannot load the study: {error}") from error
-            if outcome[1] is not KilledWorker:
+            if outcome[1] is not Missing.WORKER_DIED:
                 return
         raise StoreError("workers die before they can start on the study. See their logs")
 
@@ -114,7 +111,7 @@ class Dispatcher:
             if (outcome := self._next_result()) is None:
                 continue
             chunks, seconds = outcome
-            if seconds is KilledWorker:
+            if seconds is Missing.WORKER_DIED:
                 suspects += chunks
             else:
                 for chunk, took in zip(chunks, seconds, strict=True):

@@ -14,7 +14,7 @@ import xarray as xr
 from helpers import SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
 from svmstudy import open_results
 from svmstudy import run as run_study
-from svmstudy.execution.dispatch import abandon
+from svmstudy.execution.workarounds import abandon
 
 REPLICATES = 400
 DEADLY = """
