@@ -21,14 +21,12 @@ def loss_breaches(loss: MarginLoss) -> Iterator[str]:
         return
     if not np.array_equal(loss.value(np.array([MARGINS] * 2))[1], values):
         yield "value must act on each entry of an array, whatever its shape"
-    if loss.structure in ("box", "ramp"):
-        return
-    chain = [
+    chain = [  # a piecewise-linear loss is fitted from its values alone
         ("value", loss.value),
         ("derivative", loss.derivative),
         ("second_derivative", loss.second_derivative),
     ]
-    for (name, function), (slope_name, slope) in pairwise(chain):
+    for (name, function), (slope_name, slope) in pairwise([] if loss.corners else chain):
         numerical = (function(MARGINS + step) - function(MARGINS - step)) / (2 * step)
         error = np.abs(slope(MARGINS) - numerical) / (1 + np.abs(numerical))
         if not error.max() < 1e-4:

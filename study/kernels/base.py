@@ -21,6 +21,19 @@ class Kernel(ABC):
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
         """The matrix K(s_i, t_j)."""
 
+    @property
+    def is_own(self) -> bool:
+        """Whether a user wrote it, so that only its values can show that it is definite."""
+        return not type(self).__module__.startswith(f"{__package__}.")
+
+    def centred(self, x: FloatArray) -> "Kernel":
+        """A kernel that gives the same fits up to their intercepts, and rounds less near `x`."""
+        return self
+
+    def dropped_constant(self, x: FloatArray, coef: FloatArray) -> FloatArray:
+        """What centring took from K c, for each row c."""
+        return np.zeros(len(coef))
+
     def diag(self, x: FloatArray) -> FloatArray:
         blocks = np.array_split(x, -(-len(x) // 64))
         return np.concatenate([np.diag(self(block, block)) for block in blocks])
@@ -53,9 +66,10 @@ class OwnKernel(Kernel):
     """A user's function of two arrays of points."""
 
     function: Callable[[FloatArray, FloatArray], Any]
+    is_own = True
 
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
-        matrix = np.array(self.function(s, t), dtype=float, order="C")
+        matrix = np.array(self.function(s.copy(), t.copy()), dtype=float, order="C")
         require(
             matrix.shape == (len(s), len(t)),
             f"a kernel must return a matrix of shape {(len(s), len(t))}, got {matrix.shape}",

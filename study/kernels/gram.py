@@ -47,6 +47,8 @@ class Gram(ABC):
     """K on the points `x`. Subclasses differ in cost, and agree to rounding error."""
 
     is_dense = False
+    is_definite = True
+    defect = 0.0  # how far a user's K was measured to be from a positive semi-definite matrix
 
     def __init__(self, kernel: Kernel, x: FloatArray) -> None:
         self.kernel, self.x, self.n = kernel, x, len(x)
@@ -73,7 +75,7 @@ class Gram(ABC):
 
     def uncertainty(self, coef: FloatArray) -> FloatArray:
         """How far c'Kc may be from what `multiply` gives. It is added to every duality gap."""
-        return np.asarray(EPSILON * (np.square(coef) @ self.diagonal))
+        return np.asarray(np.square(coef) @ (EPSILON * self.diagonal + self.defect))
 
     def rounding_error(self, coef: FloatArray) -> FloatArray:
         """A generous estimate of the error in the values of h, for each row of `coef`."""
@@ -81,7 +83,7 @@ class Gram(ABC):
 
     def offset(self, coef: FloatArray) -> FloatArray:
         """The constant by which K c exceeds this operator's h, for rows that sum to zero."""
-        return np.zeros(len(coef))
+        return self.kernel.dropped_constant(self.x, coef)
 
     @cached_property
     def diagonal(self) -> FloatArray:
@@ -91,7 +93,7 @@ class Gram(ABC):
 
     @cached_property
     def scale(self) -> float:
-        return float(self.diagonal.max()) or 1.0
+        return float(np.abs(self.diagonal).max()) or 1.0
 
     @cached_property
     def matrix(self) -> FloatArray:
@@ -112,7 +114,10 @@ def cholesky_solver(matrix: FloatArray, noise: FloatArray | float) -> tuple[RowM
         factor, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
         if not failed:
             return (lambda rows: lapack.dpotrs(factor, rows.T, lower=True)[0].T), factor  # noqa: B023
-    raise LinAlgError("the kernel matrix is not positive semi-definite")
+    raise LinAlgError(
+        "the kernel is not positive semi-definite on this sample, so the fit has no minimum. "
+        "Compute the kernel in float64, or choose one that is positive semi-definite"
+    )
 
 
 def inverse_diagonal(factor: FloatArray) -> FloatArray:

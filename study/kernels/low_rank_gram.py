@@ -31,7 +31,7 @@ class LowRankGram(Gram):
         A negative residual is rounding error, and counts as it does in a dense matrix.
         """
         left_out = np.square(np.abs(coef) @ np.sqrt(np.maximum(self.residual, 0)))
-        return np.asarray(left_out + np.square(coef) @ np.abs(self.residual))
+        return np.asarray(left_out + np.square(coef) @ (np.abs(self.residual) + self.defect))
 
     def evaluator(self, points: FloatArray) -> RowMap:
         evaluate = blockwise(points, self.features.shape[1], self._features_at)
@@ -74,8 +74,22 @@ class LowRankGram(Gram):
         return Bordered(inverse, diagonal, np.ones((1, self.n)))
 
 
-def from_features(kernel: Kernel, x: FloatArray) -> LowRankGram:
-    return LowRankGram(kernel, x, kernel.features(x), kernel.features, np.zeros(len(x)))
+class FeatureGram(LowRankGram):
+    """F is the kernel's own feature map, so h is a combination of features however F'c rounds."""
+
+    def __init__(self, kernel: Kernel, x: FloatArray) -> None:
+        super().__init__(kernel, x, kernel.features(x), kernel.features, np.zeros(len(x)))
+
+    def uncertainty(self, coef: FloatArray) -> FloatArray:
+        """Among such combinations the objective is flat at its minimum, so the rounding of h
+        counts by its square. The factor 10 is a margin of safety."""
+        in_values = EPSILON * self.scale * np.linalg.norm(coef, axis=1)
+        share = np.minimum(1, 10 * np.sqrt(self.n) * in_values)
+        return np.asarray(share * Gram.uncertainty(self, coef))
+
+    def rounding_error(self, coef: FloatArray) -> FloatArray:
+        weights = np.linalg.norm(coef @ self.features, axis=1)
+        return np.asarray(1e-14 * np.sqrt(self.scale) * weights)
 
 
 def from_pivoted_cholesky(kernel: Kernel, x: FloatArray, most_rank: int) -> LowRankGram | None:

@@ -3,9 +3,10 @@
 from ..errors import InputError, unknown
 from ..numerics import FloatArray
 from .base import Kernel
+from .definiteness import examine_matrix, factor_holds
 from .dense_gram import DenseGram
 from .gram import Gram
-from .low_rank_gram import from_features, from_pivoted_cholesky
+from .low_rank_gram import FeatureGram, LowRankGram, from_pivoted_cholesky
 from .spline_gram import SplineGram
 
 OPERATORS = ("auto", "dense", "low_rank", "spline")
@@ -20,6 +21,15 @@ def make_gram(
     if operator not in OPERATORS:
         raise InputError(unknown("operator", operator, OPERATORS))
     kernel.check_domain(x)
+    gram = _cheapest(kernel.centred(x), x, operator, matrix_needed)
+    if not kernel.is_own or (isinstance(gram, LowRankGram) and factor_holds(gram, gram.features)):
+        return gram
+    gram = DenseGram(kernel, x)
+    examine_matrix(gram)
+    return gram
+
+
+def _cheapest(kernel: Kernel, x: FloatArray, operator: str, matrix_needed: bool) -> Gram:
     n, dimension = x.shape
     order = kernel.markov_order(dimension)
     if order is not None and operator in ("auto", "spline"):
@@ -29,7 +39,7 @@ def make_gram(
     if operator == "dense":
         return DenseGram(kernel, x)
     if kernel.feature_count(dimension) <= min(max(n, 64), MOST_RANK):
-        return from_features(kernel, x)
+        return FeatureGram(kernel, x)
     gram = None
     if operator == "low_rank":
         gram = from_pivoted_cholesky(kernel, x, n)

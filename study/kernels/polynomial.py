@@ -32,6 +32,13 @@ class Polynomial(Kernel):
     def diag(self, x: FloatArray) -> FloatArray:
         return np.asarray(np.power(np.einsum("ij,ij->i", x, x) + self.offset, self.degree))
 
+    def centred(self, x: FloatArray) -> Kernel:
+        if self.degree > 1 or self.is_own:
+            return self
+        some = x[:: 1 + len(x) // 256]
+        # From the first point, so that a constant column becomes exactly zero.
+        return CentredLinear(some[0] + (some - some[0]).mean(axis=0), self.offset)
+
     def feature_count(self, dimension: int) -> float:
         return math.comb(dimension + (self.offset > 0) + self.degree - 1, self.degree)
 
@@ -44,6 +51,34 @@ class Polynomial(Kernel):
             repeats = math.prod(math.factorial(count) for count in Counter(axes).values())
             columns.append(math.sqrt(math.factorial(self.degree) / repeats) * x[:, axes].prod(1))
         return np.column_stack(columns)
+
+
+@dataclass(frozen=True, eq=False)
+class CentredLinear(Kernel):
+    """(s - centre)·(t - centre). Far from the origin, s·t would lose the differences of points."""
+
+    centre: FloatArray
+    offset: float
+
+    def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
+        left = self.features(s)
+        return np.asarray(left @ (left if s is t else self.features(t)).T)
+
+    def diag(self, x: FloatArray) -> FloatArray:
+        features = self.features(x)
+        return np.asarray(np.einsum("ij,ij->i", features, features))
+
+    def feature_count(self, dimension: int) -> float:
+        return dimension
+
+    def features(self, x: FloatArray) -> FloatArray:
+        return np.asarray(x - self.centre)
+
+    def dropped_constant(self, x: FloatArray, coef: FloatArray) -> FloatArray:
+        # Σc is zero only to rounding, which |centre|² magnifies.
+        total = coef.sum(axis=1, dtype=np.longdouble).astype(float)
+        along = self.features(x) @ self.centre
+        return np.asarray(coef @ along + total * (self.centre @ self.centre + self.offset))
 
 
 def Linear() -> Polynomial:

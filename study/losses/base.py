@@ -1,10 +1,12 @@
 """What every loss offers."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from ..numerics import FloatArray
+from .corners import PROBES, Corners, find_corners, sharp_corner
 from .minimise import minimise_conditional_risk
 
 
@@ -31,6 +33,42 @@ class MarginLoss(Loss, ABC):
 
     @abstractmethod
     def value(self, margin: FloatArray) -> FloatArray: ...
+
+    @property
+    def is_own(self) -> bool:
+        """Whether a user wrote it, so that its fits are held to its values once more."""
+        return not type(self).__module__.startswith(f"{__package__}.")
+
+    @cached_property
+    def corners(self) -> Corners | None:
+        """The pieces of a piecewise-linear loss, always read from `value`."""
+        return find_corners(self.value, self.kinks) if self.is_own else _built_in_corners(self)
+
+    @cached_property
+    def convex(self) -> bool:
+        """For a user's loss, judged from the slopes between about 2,000 margins."""
+        if self.corners or not self.is_own:
+            return not self.corners or self.corners.convex
+        margins = PROBES[np.abs(PROBES) <= 64]
+        slopes = np.diff(self.value(margins)) / np.diff(margins)
+        return bool((np.diff(slopes) >= -1e-8 * (1 + np.abs(slopes[1:]))).all())
+
+    @property
+    def structure(self) -> str:
+        if self.corners:
+            return "box" if self.corners.convex else "ramp"
+        return "smooth" if self.convex else "smooth_nonconvex"
+
+    @cached_property
+    def caution(self) -> str | None:
+        """What a user should hear before this loss is fitted."""
+        by_newton = self.is_own and self.structure in ("smooth", "smooth_nonconvex")
+        if not by_newton or (margin := sharp_corner(self.derivative)) is None:
+            return None
+        return (
+            f"the loss has a corner at z = {margin:g} and is not piecewise linear, so its fits "
+            "can be slow and inexact. Round the corner off, or make every piece a straight line"
+        )
 
     def derivative(self, margin: FloatArray) -> FloatArray:
         raise NotImplementedError
@@ -64,3 +102,8 @@ class MarginLoss(Loss, ABC):
         self, f: FloatArray, positive: FloatArray, negative: FloatArray
     ) -> FloatArray:
         return np.asarray(positive * self.value(f) + negative * self.value(-f))
+
+
+@lru_cache(maxsize=256)
+def _built_in_corners(loss: MarginLoss) -> Corners | None:
+    return find_corners(loss.value, loss.kinks) if loss.kinks else None

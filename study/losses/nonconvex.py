@@ -25,10 +25,6 @@ class Sigmoid(NonConvexLoss):
     def __post_init__(self) -> None:
         require_positive("s", self.s)
 
-    @property
-    def structure(self) -> str:
-        return "smooth_nonconvex"
-
     def value(self, margin: FloatArray) -> FloatArray:
         return np.asarray(2 * expit(-2 * self.s * margin))
 
@@ -47,10 +43,6 @@ class Psi(NonConvexLoss):
     """ψ-learning's ramp, V(z) = min(1, max(1 - z, 0)). The least target is sign(2p - 1)."""
 
     kinks = (0.0, 1.0)
-
-    @property
-    def structure(self) -> str:
-        return "ramp"
 
     def value(self, margin: FloatArray) -> FloatArray:
         return np.asarray(np.clip(1 - margin, 0, 1))

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import require
 from ..numerics import FloatArray
 from .base import Loss, MarginLoss
-from .minimise import GRID
+from .corners import Corners, find_corners
 
 METHODS = ("value", "derivative", "second_derivative")
 
@@ -17,14 +17,22 @@ METHODS = ("value", "derivative", "second_derivative")
 @dataclass(frozen=True)
 class OwnLoss(MarginLoss):
     given: Any
+    is_own = True
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "kinks", tuple(getattr(self.given, "kinks", ())))
+    @cached_property
+    def corners(self) -> Corners | None:
+        return find_corners(self.value, tuple(getattr(self.given, "kinks", ())))
+
+    @property
+    def kinks(self) -> tuple[float, ...]:  # type: ignore[override]
+        if self.corners:
+            return tuple(self.corners.kinks.tolist())
+        return tuple(getattr(self.given, "kinks", ()))
 
     def _call(self, method: str, margin: FloatArray) -> FloatArray:
         require(hasattr(self.given, method), f'to be fitted, a loss needs the method "{method}"')
         with np.errstate(all="ignore"):
-            values = np.asarray(getattr(self.given, method)(margin), dtype=float)
+            values = np.asarray(getattr(self.given, method)(np.array(margin)), dtype=float)
         return np.broadcast_to(values, np.shape(margin))
 
     def value(self, margin: FloatArray) -> FloatArray:
@@ -40,17 +48,6 @@ class OwnLoss(MarginLoss):
 
     def target(self, p: FloatArray) -> FloatArray:
         return self._call("target", p) if hasattr(self.given, "target") else super().target(p)
-
-    @cached_property
-    def convex(self) -> bool:
-        """Judged from the slopes between about 2,000 margins from -64 to 64."""
-        margins = np.union1d(GRID[np.abs(GRID) <= 64], np.arange(-1024, 1025) / 128)
-        slopes = np.diff(self.value(margins)) / np.diff(margins)
-        return bool((np.diff(slopes) >= -1e-8 * (1 + np.abs(slopes[1:]))).all())
-
-    @property
-    def structure(self) -> str:
-        return "smooth" if self.convex else "smooth_nonconvex"
 
     @cached_property
     def determines_p(self) -> bool:

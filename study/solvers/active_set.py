@@ -199,12 +199,13 @@ def starting_vertex(
 ) -> FloatArray:
     """Nearly the solution for a large λ: every point on the bound that its label pulls it to,
     but for the best-classified points of the heavier class, which give way until Σβ = 0."""
+    side = np.where(y > 0, 1.0, -1.0)
     beta = np.where(y > 0, upper, lower)
     excess = float(beta.sum())
-    heavier = y * excess > 0
+    heavier = side * excess > 0
     if excess:
         balanced = beta - heavier * (excess / heavier.sum())
-        give_way(beta, lower, upper, np.argsort(-y * (K @ balanced)), heavier, excess)
+        give_way(beta, lower, upper, np.argsort(-side * (K @ balanced)), heavier, excess)
     return beta
 
 

@@ -1,17 +1,17 @@
-"""Paths of the losses that are solved in the dual: the hinge and absolute families below q = 2."""
+"""Paths of the problems whose dual is a box: which algorithm runs, and what follows a miss."""
 
 from functools import partial
-from typing import cast
 
 import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
-from ..losses.power import PowerLoss
+from ..kernels.gram import Gram
 from ..numerics import FloatArray
 from .active_set import solve_by_active_set
-from .certificate import certify, certify_box
+from .certificate import certify_box
 from .interior_point import Dual, centre_of, solve_by_interior_point
-from .problem import Problem, Solutions
+from .problem import Box, Solutions
+from .working_set import solve_on_working_sets
 
 
 def active_set_is_cheaper(n: int, path_length: int) -> bool:
@@ -19,54 +19,38 @@ def active_set_is_cheaper(n: int, path_length: int) -> bool:
     return n <= min(600 + 70 * path_length, 2500)
 
 
-def solve_box(
-    problem: Problem, costs: FloatArray, bounds: tuple[FloatArray, ...] | None = None
-) -> Solutions:
-    gram, y = problem.gram, problem.y
-    lower, upper = bounds or problem.box(*cast(tuple[float, float], problem.loss.dual_range))
-    judge = partial(certify_box, gram, y, lower, upper)
-
-    def by_interior_point(C: FloatArray) -> Solutions:
-        dual = Dual(gram, y, lower, upper, C[0], lambda beta, _: judge(C, beta[None]))
-        return solve_by_interior_point(dual, centre_of(lower, upper))
-
-    if not (gram.is_dense or problem.may_hold_matrix):
-        return Solutions.joined([by_interior_point(C) for C in costs[:, None]])
-    by_active_set = partial(solve_by_active_set, gram.matrix, gram.scale, y, lower, upper)
-    betas = by_active_set(costs)
-    solutions = judge(costs, betas)
+def solve_box(gram: Gram, box: Box, path: FloatArray, may_hold_matrix: bool) -> Solutions:
+    if not (gram.is_dense or may_hold_matrix):
+        return Solutions.joined([_by_interior_point(gram, box, C) for C in path[:, None]])
+    by_active_set = partial(solve_by_active_set, gram.matrix, gram.scale, *box)
+    betas = by_active_set(path)
+    solutions = certify_box(gram, box, path, betas)
     for row in np.flatnonzero(solutions.gap > CERTIFIED_GAP / 2).tolist():
-        C = costs[row : row + 1]
+        C = path[row : row + 1]
         beta = by_active_set(C, betas[row])  # a restart sheds the rounding gathered on the path
-        # With a tiny objective, margins that are short of 1 by rounding make up the whole gap.
-        for stretch in (1.0, 1 + 1e-13, 1 + 1e-11, 1 + 1e-9, 1 + 2e-8):
-            solutions.keep_better(row, judge(C, beta, stretch))
-            if solutions.gap[row] <= CERTIFIED_GAP / 2:
-                break
-        if solutions.gap[row] > CERTIFIED_GAP:
-            solutions.keep_better(row, by_interior_point(C))
+        solutions.keep_better(row, _stretched(gram, box, C, beta))
+        if solutions.gap[row] > CERTIFIED_GAP and gram.is_definite:
+            solutions.keep_better(row, _by_interior_point(gram, box, C))
     return solutions
 
 
-def solve_power_dual(problem: Problem, costs: FloatArray) -> Solutions:
-    """For q > 1, where φ(β) = w (q - 1) (|β|/(wq))^(q/(q-1))."""
-    loss, weight = cast(PowerLoss, problem.loss), problem.weight
-    q, (low, _) = loss.q, cast(tuple[float, float], loss.dual_range)
-    # No point's loss exceeds nJ at f = 0, which bounds its slope. The box keeps φ from overflow.
-    steepest = q * (2 * weight.sum() / weight) ** ((q - 1) / q)
-    lower, upper = problem.box(np.maximum(low, -steepest), steepest)
-    start = centre_of(*problem.box(max(low, -1.0), 1.0))
+def _stretched(gram: Gram, box: Box, C: FloatArray, beta: FloatArray) -> Solutions:
+    """With a tiny objective, margins that are short of 1 by rounding make up the whole gap."""
+    best = certify_box(gram, box, C, beta)
+    for stretch in (1 + 1e-13, 1 + 1e-11, 1 + 1e-9, 1 + 2e-8):
+        if best.gap[0] > CERTIFIED_GAP / 2:
+            best.keep_better(0, certify_box(gram, box, C, beta, stretch))
+    return best
 
-    def bend(beta: FloatArray) -> tuple[FloatArray, FloatArray]:
-        size = np.maximum(np.abs(beta) / (weight * q), 1e-100)
-        shortfall = size ** (1 / (q - 1))
-        return np.sign(beta) * shortfall, shortfall / (size * weight * q * (q - 1))
 
-    def solve(C: FloatArray) -> Solutions:
-        def judge(beta: FloatArray, intercept: float) -> Solutions:
-            return certify(problem, C, C * beta[None], np.array([intercept]))
-
-        dual = Dual(problem.gram, problem.y, lower, upper, C[0], judge, bend)
-        return solve_by_interior_point(dual, start)
-
-    return Solutions.joined([solve(C) for C in costs[:, None]])
+def _by_interior_point(gram: Gram, box: Box, C: FloatArray) -> Solutions:
+    """Where its support is unsure, the active set goes on from it to a vertex."""
+    dual = Dual(gram, *box, C[0], lambda beta, _: certify_box(gram, box, C, beta[None]))
+    solution = solve_by_interior_point(dual, centre_of(box.lower, box.upper))
+    if solution.support_known[0] or solution.gap[0] > 100 * CERTIFIED_GAP:
+        return solution
+    beta = solve_on_working_sets(gram, box, C[0], solution.coef[0] / C)
+    if beta is None:
+        return solution
+    vertex = _stretched(gram, box, C, beta[None])
+    return vertex if vertex.gap[0] <= max(solution.gap[0], CERTIFIED_GAP) else solution

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..kernels.gram import Gram
 from ..numerics import FloatArray, compiled
-from .problem import Problem, Solutions
+from .problem import Box, Problem, Solutions
 
 
 def row_dot(left: FloatArray, right: FloatArray) -> FloatArray:
@@ -72,32 +72,22 @@ def box_sums(
 
 
 def certify_box(
-    gram: Gram,
-    y: FloatArray,
-    lower: FloatArray,
-    upper: FloatArray,
-    costs: FloatArray,
-    beta: FloatArray,
-    stretch: float = 1.0,
+    gram: Gram, box: Box, C: FloatArray, beta: FloatArray, stretch: float = 1.0
 ) -> Solutions:
-    """For the loss max(lower·(y - f), upper·(y - f)), whose dual is the box that β lies in.
-
-    The primal is c = stretch·C·β.
-    """
-    coef = beta * (stretch * costs)[:, None]
+    """The gap between β, which lies in the box, and the primal c = stretch·C·β."""
+    y, lower, upper = box
+    coef = beta * (stretch * C)[:, None]
     fitted = gram.multiply(coef)
     intercept = optimal_pattern_intercept(y, fitted, beta, lower, upper)
     if (unsettled := np.isnan(intercept)).any():
         intercept[unsettled] = best_intercept(y - fitted[unsettled], lower, upper)
     loss, gap, penalty = box_sums(y, fitted, beta, lower, upper, intercept)
     penalty *= stretch
-    gap += np.abs(penalty) * (1 - 1 / stretch) ** 2 + gram.uncertainty(coef) / (2 * costs)
+    gap += np.abs(penalty) * (1 - 1 / stretch) ** 2 + gram.uncertainty(coef) / (2 * C)
     return Solutions.graded(coef, fitted, intercept, loss + penalty, gap)
 
 
-def certify(
-    problem: Problem, costs: FloatArray, coef: FloatArray, intercept: FloatArray
-) -> Solutions:
+def certify(problem: Problem, C: FloatArray, coef: FloatArray, intercept: FloatArray) -> Solutions:
     """For any convex loss: the Fenchel-Young gaps, plus the distance of c from a dual point."""
     gram, y, weight, loss = problem.gram, problem.y, problem.weight, problem.loss
     fitted = gram.multiply(coef)
@@ -110,15 +100,26 @@ def certify(
         # G(slope) is known from the tangent, and G(ta) ≥ t G(a) since G is concave and V ≥ 0.
         dual = shrink * (values + slope * margin)
     else:
-        a = np.clip(y * coef / (weight * costs[:, None]), *loss.dual_range)
+        a = np.clip(y * coef / (weight * C[:, None]), *loss.dual_range)
         a *= balancing_factors(y * weight * a)
         dual = loss.dual(a)
-    dual_coef = y * weight * a * costs[:, None]
+    dual_coef = y * weight * a * C[:, None]
     apart = coef - dual_coef
     distance = np.abs(row_dot(apart, gram.multiply(apart))) + gram.uncertainty(dual_coef)
-    gap = np.abs((values - dual + a * margin) @ weight) + distance / (2 * costs)
-    objective = values @ weight + row_dot(coef, fitted) / (2 * costs)
+    gap = np.abs((values - dual + a * margin) @ weight) + distance / (2 * C)
+    objective = values @ weight + row_dot(coef, fitted) / (2 * C)
     return Solutions.graded(coef, fitted, intercept, objective, gap)
+
+
+def held_to_tangents(problem: Problem, solutions: Solutions) -> Solutions:
+    """The gap of a user's loss rests on its tangents lying below it. Add what they do not."""
+    loss = problem.loss
+    margin = problem.y * (solutions.fitted + solutions.intercept[:, None])
+    values, slope, above = loss.value(margin), loss.derivative(margin), np.zeros_like(margin)
+    for step in np.outer(4.0 ** np.arange(-7, 4), [-1, 1]).ravel():
+        with np.errstate(all="ignore"):
+            above = np.fmax(above, values + step * slope - loss.value(margin + step))
+    return solutions.regraded(0.0, above @ problem.weight)
 
 
 def balancing_factors(beta: FloatArray) -> FloatArray:

@@ -6,19 +6,18 @@ import numpy as np
 from scipy.optimize import linprog
 
 from ..fit_status import Status
-from ..kernels.low_rank_gram import from_features, from_pivoted_cholesky
-from ..losses.power import Hinge
+from ..kernels.low_rank_gram import FeatureGram, from_pivoted_cholesky
 from ..numerics import FloatArray
 from .box import solve_box
-from .problem import Problem, Solutions
+from .problem import Box, Problem, Solutions
 
 
-def solve_hard_margin(problem: Problem, costs: FloatArray) -> Solutions:
+def solve_hard_margin(problem: Problem, _: FloatArray) -> Solutions:
     """The objective is |h|². A sample that is separable only beyond float64 is inexact."""
     gram, y = problem.gram, problem.y
-    soft = replace(problem, loss=Hinge(), weight=np.ones(gram.n))
+    hinge = Box(y, np.minimum(y, 0), np.maximum(y, 0))
     for count, C in enumerate(np.logspace(2, 14, 7) / gram.scale):
-        solution = solve_box(soft, np.array([C]))
+        solution = solve_box(gram, hinge, np.array([C]), problem.may_hold_matrix)
         if np.abs(solution.coef).max() < 0.99 * C:
             break
         if count == 1 and not is_separable(problem):
@@ -59,7 +58,7 @@ def is_separable(problem: Problem) -> bool:
     if kernel.interpolates:
         return True
     explicit = kernel.feature_count(x.shape[1]) <= gram.n
-    factored = from_features(kernel, x) if explicit else from_pivoted_cholesky(kernel, x, gram.n)
+    factored = FeatureGram(kernel, x) if explicit else from_pivoted_cholesky(kernel, x, gram.n)
     if factored is None:
         return False
     features = np.column_stack([factored.features, np.ones(gram.n)])

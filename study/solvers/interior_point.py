@@ -1,12 +1,13 @@
 """Mehrotra's predictor-corrector method on the dual, through any Gram operator:
 
-    maximise y'β - Σ φ_i(β_i) - (C/2) β'Kβ   subject to   Σβ = 0,  lower ≤ β ≤ upper.
+    maximise target'β - Σ φ_i(β_i) - (C/2) β'Kβ   subject to   Σβ = 0,  lower ≤ β ≤ upper.
 
 φ is zero for the hinge and absolute losses at q = 1, and a power for 1 < q < 2.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,18 +23,19 @@ TO_BOUNDARY = 0.995
 
 @dataclass(frozen=True)
 class Dual:
-    """`bend` gives φ' and φ''. `judge` certifies a β, given a guess at the intercept."""
+    """`derivatives` gives φ' and φ''. `judge` certifies a β, given a guess at the intercept."""
 
     gram: Gram
-    y: FloatArray
+    target: FloatArray
     lower: FloatArray
     upper: FloatArray
     C: float
     judge: Callable[[FloatArray, float], Solutions]
-    bend: Callable[[FloatArray], tuple[FloatArray | float, FloatArray | float]] = lambda _: (0, 0)
+    derivatives: Callable[[FloatArray], tuple[Any, Any]] = lambda _: (0, 0)
 
     def gradient(self, beta: FloatArray) -> FloatArray:
-        return np.asarray(self.y - self.bend(beta)[0] - self.C * self.gram.multiply(beta[None])[0])
+        fitted = self.C * self.gram.multiply(beta[None])[0]
+        return np.asarray(self.target - self.derivatives(beta)[0] - fitted)
 
 
 class Iterate:
@@ -54,7 +56,8 @@ class Iterate:
     def advance(self) -> None:
         dual, slack, price = self.dual, self.slack, self.price
         stiffness = price / slack
-        system = NewtonSystem(dual.gram, (stiffness.sum(0) + dual.bend(self.beta)[1]) / dual.C)
+        curvature = stiffness.sum(axis=0) + dual.derivatives(self.beta)[1]
+        system = NewtonSystem(dual.gram, curvature / dual.C)
         gradient = dual.gradient(self.beta) - self.intercept
 
         step = system.factor.solve(gradient) / dual.C
@@ -93,7 +96,7 @@ class Iterate:
         size = np.abs(beta).mean()
         pinned = self.slack < size * np.maximum(self.price, 1e-4)
         pinned &= self.slack[::-1] > self.slack
-        noise, unsure = dual.bend(beta)[1] / dual.C, 0
+        noise, unsure = dual.derivatives(beta)[1] / dual.C, 0
         for _ in range(MOST_PURIFYING_STEPS):
             beta = np.where(pinned[0], dual.lower, np.where(pinned[1], dual.upper, beta))
             loose = ~pinned.any(axis=0)

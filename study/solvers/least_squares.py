@@ -11,21 +11,21 @@ from .problem import WANTED_GAP, NewtonSystem, Problem, Solutions
 SPECTRAL_FROM = {"dense": 12, "other": 4}
 
 
-def solve_least_squares(problem: Problem, costs: FloatArray) -> Solutions:
+def solve_least_squares(problem: Problem, C: FloatArray) -> Solutions:
     gram, y, weight = problem.gram, problem.y, problem.weight
-    long_path = len(costs) >= SPECTRAL_FROM["dense" if gram.is_dense else "other"]
+    long_path = len(C) >= SPECTRAL_FROM["dense" if gram.is_dense else "other"]
     spectrum = gram.spectrum(weight) if long_path else None
     if spectrum is None:
-        return solve_by_newton(problem, costs)
+        return solve_by_newton(problem, C)
     values, vectors = spectrum
-    share, root, ridge = weight / weight.sum(), np.sqrt(weight), 1 / (2 * costs[:, None])
+    share, root, ridge = weight / weight.sum(), np.sqrt(weight), 1 / (2 * C[:, None])
     centred = root * (y - share @ y)
     residual = centred - (centred @ vectors * values / (values + ridge)) @ vectors.T
     coef = root * residual / ridge
     coef -= coef.sum(axis=1, keepdims=True) * share
-    solutions = certify(problem, costs, coef, (y - gram.multiply(coef)) @ share)
+    solutions = certify(problem, C, coef, (y - gram.multiply(coef)) @ share)
     for row in np.flatnonzero(solutions.gap > 10 * WANTED_GAP).tolist():
-        solutions.keep_better(row, solve_by_newton(problem, costs[row : row + 1]))
+        solutions.keep_better(row, solve_by_newton(problem, C[row : row + 1]))
     return solutions
 
 

@@ -119,7 +119,7 @@ def centred(
 
 
 def solve_multicategory(
-    gram: Gram, labels: IntArray, weight: FloatArray, terms: Terms, costs: FloatArray
+    gram: Gram, labels: IntArray, weight: FloatArray, terms: Terms, path: FloatArray
 ) -> Solutions:
     dual = MulticategoryDual(gram, labels, weight, terms)
-    return Solutions.joined([dual.solve(C) for C in costs.tolist()])
+    return Solutions.joined([dual.solve(C) for C in path.tolist()]).given_kernel(gram)

@@ -5,13 +5,15 @@ With C = 1/(2nλ), a solver minimises nJ = Σ w_i V(y_i f_i) + c'Kc/(2C). Its du
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..fit_status import CERTIFIED_GAP, Status
 from ..kernels.gram import Bordered, Gram
 from ..losses import MarginLoss
+from ..losses.corners import Corners
 from ..numerics import EPSILON, BoolArray, FloatArray
 
 WANTED_GAP = 1e-10  # solvers go well past the certificate, so that fitted values settle too
@@ -28,10 +30,30 @@ class Problem:
     loss: MarginLoss
     may_hold_matrix: bool
 
-    def box(self, low: FloatArray | float, high: FloatArray | float) -> tuple[FloatArray, ...]:
+    @property
+    def corners(self) -> Corners:
+        assert self.loss.corners
+        return self.loss.corners
+
+    def objective(
+        self, C: FloatArray, coef: FloatArray, fitted: FloatArray, margin: FloatArray
+    ) -> FloatArray:
+        """nJ for each row, from the loss's own values."""
+        penalty = np.einsum("ij,ij->i", coef, fitted) / (2 * C)
+        return np.asarray(self.loss.value(margin) @ self.weight + penalty)
+
+    def bounds(self, low: FloatArray | float, high: FloatArray | float) -> tuple[FloatArray, ...]:
         """Bounds on β from bounds on a/w, where a = y β."""
         ends = self.y * self.weight * low, self.y * self.weight * high
         return np.minimum(*ends), np.maximum(*ends)
+
+
+class Box(NamedTuple):
+    """The loss max(lower·(target - f), upper·(target - f)) at each point. β lies between them."""
+
+    target: FloatArray
+    lower: FloatArray
+    upper: FloatArray
 
 
 @dataclass
@@ -70,17 +92,34 @@ class Solutions:
     def joined(cls, parts: Sequence["Solutions"]) -> "Solutions":
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
+    def regraded(self, surplus: FloatArray | float, doubt: FloatArray | float) -> "Solutions":
+        """With `surplus` added to the objective, and `doubt` to the absolute gap."""
+        with np.errstate(invalid="ignore"):
+            gap = self.gap * np.abs(self.objective) + doubt
+        anew = self.graded(self.coef, self.fitted, self.intercept, self.objective + surplus, gap)
+        return replace(anew, support_known=self.support_known)
+
+    def given_kernel(self, gram: Gram) -> "Solutions":
+        """With an indefinite K the objective has no minimum, whatever the gap says."""
+        if not gram.is_definite:
+            fits = self.status != Status.NOT_SEPARABLE
+            self.status[fits], self.gap[fits] = Status.INEXACT, np.inf
+        return self
+
     def norm2(self) -> FloatArray:
         """|h|², summed over a machine's columns."""
         return np.asarray(np.maximum(np.einsum("fic,fic->f", self.coef, self.fitted), 0))
 
-    def take(self, rows: FloatArray | slice) -> "Solutions":
+    def take(self, rows: FloatArray | list[int]) -> "Solutions":
         return Solutions(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def keep_better(self, row: int, rival: "Solutions") -> None:
         if rival.gap[0] < self.gap[row]:
-            for field in fields(self):
-                getattr(self, field.name)[row] = getattr(rival, field.name)[0]
+            self.put(row, rival)
+
+    def put(self, row: int, fit: "Solutions") -> None:
+        for field in fields(self):
+            getattr(self, field.name)[row] = getattr(fit, field.name)[0]
 
 
 class NewtonSystem:

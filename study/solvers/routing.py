@@ -1,30 +1,52 @@
 """The entrance to the binary solvers: which operator and which algorithm a problem gets."""
 
+import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import require
 from ..fit_status import Status
 from ..kernels import Kernel
 from ..kernels.gram import Gram
 from ..kernels.operators import make_gram
 from ..losses import Loss, MarginLoss
+from ..losses.power import PowerLoss
 from ..numerics import BoolArray, FloatArray
-from .box import active_set_is_cheaper, solve_box, solve_power_dual
+from .box import active_set_is_cheaper
+from .certificate import held_to_tangents
 from .hard_margin import solve_hard_margin
 from .least_squares import leave_one_out, solve_least_squares
 from .newton import solve_by_newton
-from .nonconvex import solve_ramp, solve_smooth_nonconvex
+from .nonconvex import solve_smooth_nonconvex
+from .piecewise_linear import solve_convex_pieces, solve_nonconvex_pieces
+from .power_dual import solve_power_dual
 from .problem import DUST, Problem, Solutions
 
-BINARY_SOLVERS: dict[str, Callable[[Problem, FloatArray], Solutions]] = {
-    "box": solve_box,
-    "smooth_dual": solve_power_dual,
-    "smooth": solve_by_newton,
-    "quadratic": solve_least_squares,
-    "hard_margin": solve_hard_margin,
-    "ramp": solve_ramp,
-    "smooth_nonconvex": solve_smooth_nonconvex,
+
+class Solver(NamedTuple):
+    solve: Callable[[Problem, FloatArray], Solutions]
+    needs: str
+    accepts: Callable[[MarginLoss], object]
+
+
+BINARY_SOLVERS = {
+    "box": Solver(
+        solve_convex_pieces,
+        "convex and piecewise linear",
+        lambda loss: loss.corners and loss.corners.convex,
+    ),
+    "ramp": Solver(solve_nonconvex_pieces, "piecewise linear", lambda loss: loss.corners),
+    "smooth_dual": Solver(solve_power_dual, "a power", lambda loss: isinstance(loss, PowerLoss)),
+    "smooth": Solver(solve_by_newton, "convex", lambda loss: loss.convex),
+    "quadratic": Solver(
+        solve_least_squares,
+        "(1 - z)²",
+        lambda loss: loss.value(np.arange(-2.0, 4)).tolist() == [9, 4, 1, 0, 1, 4],
+    ),
+    "hard_margin": Solver(solve_hard_margin, "without a penalty", lambda loss: not loss.penalised),
+    "smooth_nonconvex": Solver(solve_smooth_nonconvex, "penalised", lambda loss: loss.penalised),
 }
 USES_ACTIVE_SET = ("box", "hard_margin", "ramp")
 
@@ -58,7 +80,22 @@ def solve_binary(
         return solutions
     y = np.where(positive, 1.0, -1.0)
     problem = Problem(gram, y, weight, loss, _may_hold_matrix(gram.n, len(C), operator))
-    return BINARY_SOLVERS[loss.structure](problem, C)
+    solutions = _solver_for(loss).solve(problem, C)
+    if loss.is_own and loss.convex and loss.penalised and not loss.corners:
+        solutions = held_to_tangents(problem, solutions)
+    return solutions.given_kernel(gram)
+
+
+def _solver_for(loss: MarginLoss) -> Solver:
+    solver = BINARY_SOLVERS[loss.structure]
+    require(
+        solver.accepts(loss),
+        f'a loss with the structure "{loss.structure}" must be {solver.needs}, and the values of '
+        f"{type(loss).__name__} are not. Leave `structure` out, so that it follows from them",
+    )
+    if caution := loss.caution:
+        warnings.warn(caution, RuntimeWarning, stacklevel=2)
+    return solver
 
 
 def left_out_values(

@@ -5,7 +5,6 @@ from sklearn.gaussian_process.kernels import RBF, Matern
 
 from svmstudy.contracts import kernel_breaches
 from svmstudy.kernels import KERNELS
-from svmstudy.kernels.dense_gram import DenseGram
 from svmstudy.kernels.operators import make_gram
 
 POINTS = np.random.default_rng(0).random((40, 3))
@@ -67,7 +66,7 @@ def test_structured_operators_agree_with_the_dense_matrix(kernel, dimension):
     rng, kernel = np.random.default_rng(1), KERNELS.build(kernel)
     x, new = rng.random((600, dimension)), rng.random((50, dimension))
     x[:6, 0] = 0, 1, 0.5, 0.5, 0.5 + 1e-13, 1e-9
-    fast, dense = make_gram(kernel, x), DenseGram(kernel, x)
+    fast, dense = make_gram(kernel, x), make_gram(kernel, x, "dense")
     assert not fast.is_dense
     coef, noise = rng.normal(size=(3, 600)), 10 ** rng.uniform(-5, 5, 600)
     assert fast.multiply(coef) == pytest.approx(dense.multiply(coef), abs=1e-11)

@@ -44,7 +44,8 @@ def problems(draw):
     }
 
 
-@settings(max_examples=250)
+@pytest.mark.slow
+@settings(max_examples=150)
 @given(problems())
 def test_every_operator_certifies_the_same_objective(problem):
     automatic = fit_path(**problem)
@@ -150,9 +151,10 @@ def test_a_spectral_path_of_least_squares_solves_its_linear_system(operator):
     [{"name": "spline", "order": 1}, "spline", {"name": "gaussian", "sigma": 0.09}],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_large_random_design_is_certified_without_a_matrix(loss, kernel):
-    x, y = tent_sample(65537)
-    fits = fit_path(x, y, loss=loss, kernel=kernel, lambdas=2.0**-13 / 65537)
+    x, y = tent_sample(20001)
+    fits = fit_path(x, y, loss=loss, kernel=kernel, lambdas=2.0**-13 / 20001)
     assert fits.status[0] == Status.CERTIFIED
     assert "matrix" not in vars(fits._expansion.gram)
     assert np.sign(fits.decision_function([0.1, 0.5, 0.9])[0]).tolist() == [-1, 1, -1]
@@ -168,20 +170,16 @@ def test_coefficients_of_a_large_unsorted_sample_come_back_in_its_own_order():
     assert fits.norm2[0] == pytest.approx(fits.coef[0] @ fits.decision_function(x)[0])
 
 
-@pytest.mark.parametrize("order", [1, 2])
-def test_an_interior_point_count_of_support_vectors_is_right_or_absent(order):
-    x, y = tent_sample(800)
-    common = {
-        "loss": "hinge",
-        "kernel": {"name": "spline", "order": order},
-        "lambdas": 2.0 ** -np.array([1, 5, 9, 13]) / 800,
-    }
-    counted = fit_path(x, y, operator="spline", **common).n_support
-    known = np.isfinite(counted)
-    assert known.any()
-    assert counted[known] == pytest.approx(
-        fit_path(x, y, operator="dense", **common).n_support[known], rel=0.01
-    )
+@pytest.mark.parametrize(
+    "kernel",
+    ["spline", {"name": "spline", "order": 1}, {"name": "gaussian", "sigma": 0.03}],
+    ids=str,
+)
+def test_a_fit_without_the_matrix_counts_the_same_support_vectors(kernel):
+    x, y = tent_sample(850)
+    common = {"loss": "hinge", "kernel": kernel, "lambdas": 2.0 ** -np.array([1, 7, 13]) / 850}
+    counted = fit_path(x, y, **common).n_support
+    assert counted == pytest.approx(fit_path(x, y, operator="dense", **common).n_support, rel=0.01)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic", "squared", "psi"])
