@@ -15,7 +15,9 @@ LINE_SECONDS = 10.0
 
 class ProgressReport:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.started = plan, time.monotonic()
+        self.plan = plan
+        self.started = time.monotonic()
+        self._workers = 0
         self._next_line = self.started + LINE_SECONDS
         self._first_result: tuple[float, float] | None = None
         self._bar = None
@@ -33,19 +35,21 @@ class ProgressReport:
 
     def __exit__(self, *_: object) -> None:
         self._next_line = 0.0
-        self.update(1)
+        self.update(self._workers)
         if self._bar:
             self._bar.stop()
 
     def update(self, workers: int) -> None:
-        now, (done, left) = time.monotonic(), self.plan.work()
+        self._workers = workers
+        now = time.monotonic()
+        done, left = self.plan.work()
         if done and not self._first_result:
             self._first_result = now, done
         if now < self._next_line and not self._bar:
             return
         fits = self.plan.fits - self.plan.fits_left()
         text = f"{fits:,} of {self.plan.fits:,} fits in {_clock(now - self.started)}"
-        if not workers:
+        if not workers and fits < self.plan.fits:
             text += ", waiting for workers"
         elif left and self._first_result and done > self._first_result[1]:
             since, before = self._first_result

@@ -1,0 +1,26 @@
+"""Array types, the compiler and the memory guard that the numerical code shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .compiler import compiled
+from .memory import available_memory, require_square_memory
+
+__all__ = [
+    "EPSILON",
+    "BoolArray",
+    "FloatArray",
+    "IntArray",
+    "available_memory",
+    "compiled",
+    "require_square_memory",
+]
+
+# NumPy's stubs lose the dtype in most arithmetic, so these names only document it.
+FloatArray = NDArray[Any]
+IntArray = NDArray[Any]
+BoolArray = NDArray[Any]
+
+EPSILON = float(np.finfo(np.float64).eps)

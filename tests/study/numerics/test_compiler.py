@@ -1,0 +1,108 @@
+import importlib
+import os
+import subprocess
+import sys
+
+import numba
+import pytest
+
+HELPER = """
+from svmstudy.numerics import compiled
+
+@compiled
+def step(x):
+    return x + 1
+"""
+CALLER = """
+from svmstudy.numerics import compiled
+from .constants import SCALE
+from .helper import step
+
+@compiled
+def scaled(x):
+    return SCALE * step(x)
+"""
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    folder = tmp_path / "toy"
+    folder.mkdir()
+    for name, text in {"helper": HELPER, "caller": CALLER, "constants": "SCALE = 10"}.items():
+        (folder / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    return folder
+
+
+def imported():
+    """The compiled function as a new process would have it."""
+    for name in ("toy", "toy.caller", "toy.helper", "toy.constants"):
+        sys.modules.pop(name, None)
+    return importlib.import_module("toy.caller").scaled
+
+
+def call(x=1):
+    """The result, and whether the code came from the cache."""
+    function = imported()
+    return function(x), not function.stats.cache_misses
+
+
+def test_the_cache_follows_edits_to_helpers_and_constants_in_other_files(package):
+    assert [call(), call()] == [(20, False), (20, True)]
+    (package / "helper.py").write_text(HELPER.replace("x + 1", "x + 2"))
+    assert call() == (30, False)
+    (package / "constants.py").write_text("SCALE = 100")
+    assert [call(), call()] == [(300, False), (300, True)]
+
+
+def test_code_imported_before_an_edit_is_not_cached_as_the_edited_code(package):
+    before = imported()
+    (package / "helper.py").write_text(HELPER.replace("x + 1", "x + 2"))
+    assert before(1) == 20
+    assert call() == (30, False)
+
+
+def test_without_a_writable_install_the_home_is_used_and_without_either_nothing(package):
+    (package / "__pycache__").touch()  # a file in the folder's place stops root too
+    home = package.with_name("home")
+    home.touch()
+    with pytest.warns(RuntimeWarning, match="Set NUMBA_CACHE_DIR"):
+        assert [call(), call()] == [(20, False), (20, False)]
+    home.unlink()
+    assert [call(), call()] == [(20, False), (20, True)]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_cache_file_that_was_cut_short_is_written_again(package, suffix):
+    call()
+    for file in package.rglob(f"*.{suffix}"):
+        os.truncate(file, file.stat().st_size // 2)
+    assert [call(), call()] == [(20, False), (20, True)]
+
+
+@pytest.mark.slow
+def test_variants_for_other_types_and_processors_never_write_the_same_file(package):
+    """Each starts on an empty cache, as it would if all compiled at once."""
+
+    def written():
+        files = {*package.rglob("*.nb?")}
+        for file in files:
+            file.unlink()
+        return files
+
+    call(1)
+    integers = written()
+    call(1.0)
+    floats = written()
+    subprocess.run(
+        [sys.executable, "-c", "from toy.caller import scaled; scaled(1)"],
+        cwd=package.parent,
+        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
+        check=True,
+    )
+    elsewhere = written()
+    assert len(integers | floats | elsewhere) == 3 * len(integers) > 0
