@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from .learners.path import fit_path
     from .operations.replay import replay
     from .operations.run import run
+    from .operations.status import status
+    from .operations.verify import verify
     from .spec.load import load_scenario
     from .spec.model import Scenario
     from .store.read import open_results
@@ -26,6 +28,8 @@ _HOMES = {
     "open_results": ".store.read",
     "replay": ".operations.replay",
     "run": ".operations.run",
+    "status": ".operations.status",
+    "verify": ".operations.verify",
 }
 
 __all__ = [
@@ -41,6 +45,8 @@ __all__ = [
     "open_results",
     "replay",
     "run",
+    "status",
+    "verify",
 ]
 
 

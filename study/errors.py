@@ -13,7 +13,7 @@ class StoreError(OSError):
 
 
 class DamagedStoreError(StoreError):
-    """A chunk fails its checksum."""
+    """A file of a store is lost or damaged."""
 
 
 def unknown(what: str, given: object, choices: Iterable[str]) -> str:

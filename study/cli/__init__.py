@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 import typer
 
@@ -28,6 +29,7 @@ for command in (
 
 def main() -> None:
     """Exit 2 is bad input. Exit 1 is an incomplete run, failed fits or a damaged store."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app(prog_name="svmstudy")
     except InputError as error:

@@ -3,17 +3,19 @@
 import json
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import zarr
 from zarr.buffer import cpu
 from zarr.storage import MemoryStore
 
-from ..errors import InputError, StoreError, require
+from ..errors import DamagedStoreError, InputError, require
 from ..paths import user_path
-from .chunks import ResultArray
+from .chunks import ADVICE, ResultArray
 from .files import write_whole
 
 FORMAT = 1
@@ -22,6 +24,43 @@ FORMAT_KEY = "svmstudy_format"
 
 def group_document(attributes: dict[str, Any]) -> dict[str, Any]:
     return {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
+
+
+def root_of(path: str | os.PathLike[str]) -> Path:
+    """For a path as a user gives it."""
+    wrong = f"expected the path of a store, got a {type(path).__name__}"
+    require(isinstance(path, str | os.PathLike), wrong)
+    return user_path(path).resolve()
+
+
+def read_node(file: Path) -> dict[str, Any]:
+    """A `zarr.json` without its copies of other nodes. Empty if it is lost or unreadable."""
+    return _own_metadata(_read_json(file))
+
+
+def _read_json(file: Path) -> Any:
+    try:
+        return json.loads(file.read_bytes())
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
+        return None
+
+
+def _own_metadata(document: Any) -> dict[str, Any]:
+    if not (isinstance(document, dict) and {"node_type", "attributes"} <= document.keys()):
+        return {}
+    return {key: value for key, value in document.items() if key != "consolidated_metadata"}
+
+
+def _is_result(node: dict[str, Any]) -> bool:
+    return {"identity", "fields"} <= {*node.get("attributes", ())}
+
+
+def nodes_on_disk(root: Path, group: str) -> dict[str, Any]:
+    """A group's entries as its own files give them, whatever the root says."""
+    nodes = [group, *(f"{group}/{folder.name}" for folder in (root / group).glob("*/"))]
+    found = {node: read_node(root / node / "zarr.json") for node in nodes}
+    readable = {node: document for node, document in found.items() if document}
+    return {group.partition("/")[0]: group_document({}), **readable}
 
 
 @dataclass
@@ -38,33 +77,67 @@ class Catalogue:
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "Catalogue":
-        """For a path as a user gives it."""
-        wrong = f"expected the path of a store, got a {type(path).__name__}"
-        require(isinstance(path, str | os.PathLike), wrong)
-        return cls.read(user_path(path).resolve())
+        return cls.read(root_of(path))
 
     @classmethod
     def read(cls, root: Path) -> "Catalogue":
         require(root.exists(), f"{root}: no such store")
-        if not (root / "zarr.json").is_file():
-            inside = ", ".join(sorted(path.name for path in root.glob("*.zarr"))[-10:])
-            hint = f". It holds the stores {inside}" if inside else ""
-            raise InputError(f"{root}: this is not an svmstudy store{hint}")
-        try:
-            document = json.loads((root / "zarr.json").read_bytes())
-        except ValueError:
-            raise StoreError(f"{root / 'zarr.json'} is damaged. Restore it from a copy") from None
-        attributes = document.get("attributes", {})
-        require(FORMAT_KEY in attributes, f"{root}: this is not an svmstudy store")
-        if attributes[FORMAT_KEY] > FORMAT:
+        document = _read_json(root / "zarr.json")
+        attributes = _own_metadata(document).get("attributes", {})
+        if attributes.get(FORMAT_KEY, FORMAT) > FORMAT:
             raise InputError(
                 f"{root}: the store has format {attributes[FORMAT_KEY]}, and this svmstudy reads "
                 f"up to format {FORMAT}. Upgrade svmstudy"
             )
-        entries = document["consolidated_metadata"]["metadata"]
-        for entry in entries.values():
-            entry.pop("consolidated_metadata", None)
-        return cls(root, attributes, entries)
+        if FORMAT_KEY in attributes:
+            with suppress(KeyError):
+                copies = document["consolidated_metadata"]["metadata"]
+                entries = {node: _own_metadata(copy) for node, copy in copies.items()}
+                if (catalogue := cls(root, attributes, entries))._is_whole():
+                    return catalogue
+        elif not any(_is_result(read_node(file)) for file in root.glob("*/*/result/zarr.json")):
+            inside = ", ".join(sorted(path.name for path in root.glob("*.zarr"))[-10:])
+            hint = f". It holds the stores {inside}" if inside else ""
+            raise InputError(f"{root}: this is not an svmstudy store{hint}")
+        raise DamagedStoreError(f"{root / 'zarr.json'} is lost or damaged. {ADVICE}")
+
+    @classmethod
+    def rebuilt(cls, root: Path) -> "Catalogue":
+        """From the groups' own files. The name, the description and the order have no copy."""
+        catalogue = cls.empty(root)
+        for folder in sorted(root.glob("*/*/result")):
+            group = folder.parent.relative_to(root).as_posix()
+            alone = cls.empty(root)
+            alone.entries = nodes_on_disk(root, group)
+            alone.describe(root.stem, "", [group])
+            if alone.groups and alone._is_whole():
+                catalogue.entries |= alone.entries
+                catalogue.describe(root.stem, "", [*catalogue.groups, group])
+            elif any(folder.glob("c.*")):  # without results, it is what a crash left half made
+                raise DamagedStoreError(
+                    f"{root}: the root's zarr.json is lost or damaged, and so is metadata of "
+                    f"{group}. Restore either from a copy, or move that group's folder away"
+                )
+        return catalogue
+
+    def _is_whole(self) -> bool:
+        """Whether all results belong to a listed group, and each group has all its entries."""
+        try:
+            for group in self.groups:  # each of these look-ups raises if its entry is broken
+                self.array(group).fields.index("status")
+                self.spec(group)
+                self.coordinate_chunks(group)
+                if not all(self.entries[node] for node in self.nodes_of(group)):
+                    return False
+            arrays = [node for node, entry in self.entries.items() if _is_result(entry)]
+            return len(arrays) == len(self.groups)
+        except (ArithmeticError, KeyError, TypeError, ValueError):
+            return False
+
+    def describe(self, name: str, description: str, first: list[str]) -> None:
+        """Name the study, and put the groups `first` before the others."""
+        order = json.dumps([*dict.fromkeys([*first, *self.groups])], ensure_ascii=False)
+        self.attributes |= {"name": name, "description": description, "groups": order}
 
     @property
     def groups(self) -> list[str]:
@@ -79,6 +152,42 @@ class Catalogue:
 
     def spec(self, group: str) -> dict[str, Any]:
         return dict(json.loads(self.group_attributes(group)["spec"]))
+
+    def names_code(self, group: str) -> bool:
+        """Whether the group has an estimator or a user's code, and so needs its scenario."""
+        spec = self.spec(group)
+        parts = [spec["distribution"], *spec["method"].values()]
+        own_metric = any(":" in name for name in spec["method"].get("metrics", ()))
+        return own_metric or any(isinstance(part, dict) and "code" in part for part in parts)
+
+    def _coordinates(self, group: str) -> list[str]:
+        result = self.entries[f"{group}/result"]
+        return [*result["dimension_names"], *result["attributes"]["coordinates"].split()]
+
+    def nodes_of(self, group: str) -> list[str]:
+        """Its distribution, itself and its arrays."""
+        arrays = (f"{group}/{name}" for name in (*self._coordinates(group), "result"))
+        return [group.partition("/")[0], group, *arrays]
+
+    def coordinate_chunks(self, group: str) -> dict[Path, str]:
+        """The files that hold the group's coordinates, each with the coordinate's name."""
+        files = {}
+        for name in self._coordinates(group):
+            entry = self.entries[f"{group}/{name}"]
+            lengths = entry["chunk_grid"]["configuration"]["chunk_shape"]
+            counts = [
+                -(-size // length) for size, length in zip(entry["shape"], lengths, strict=True)
+            ]
+            for index in np.ndindex(*counts):
+                files[self.root.joinpath(group, name, "c", *map(str, index))] = name
+        return files
+
+    def restore_nodes(self, group: str) -> None:
+        """Write each `zarr.json` of the group that is lost or unreadable, from its copy here."""
+        for node in self.nodes_of(group):
+            if not read_node(file := self.root / node / "zarr.json"):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(file, json.dumps(self.entries[node]).encode())
 
     def remove(self, group: str) -> dict[str, Any]:
         """Forget a group, and return its entries."""
@@ -100,4 +209,9 @@ class Catalogue:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
             zarr.consolidate_metadata(MemoryStore(memory))
-        write_whole(self.root / "zarr.json", memory["zarr.json"].to_bytes())
+        root = json.loads(memory["zarr.json"].to_bytes())
+        # Zarr reads a group's children as one run, but its own order mixes those of x² and of x2.
+        copies = root["consolidated_metadata"]["metadata"]
+        order = sorted(copies, key=lambda node: (node.count("/"), node.split("/")))
+        root["consolidated_metadata"]["metadata"] = {node: copies[node] for node in order}
+        write_whole(self.root / "zarr.json", json.dumps(root, indent=2).encode())

@@ -11,6 +11,8 @@ from ..spec.model import Scenario
 from ..spec.problems import normal_label
 from .catalogue import Catalogue
 
+FIXED_ARRAYS = ("n", "replicate", "field", "result", "lam", "bayes_risk", "bayes_risk_se")
+
 
 def checked_labels(given: Sequence[str], scenario: Scenario, stored: list[str]) -> list[str]:
     paths = [*stored, *(group.path for group in scenario.groups)]
@@ -19,6 +21,23 @@ def checked_labels(given: Sequence[str], scenario: Scenario, stored: list[str]) 
     for label in labels:
         require(label in known, f"--replace: {unknown('label', label, sorted(known))}")
     return labels
+
+
+def check_letter_case(catalogue: Catalogue, scenario: Scenario) -> None:
+    """Labels and grids name folders, and some disks take `KNN` and `knn` for the same one."""
+    root, known = catalogue.root, {node.casefold(): node for node in catalogue.entries}
+    ignores_case = (root / "ZARR.JSON").exists()
+    for group in scenario.groups:
+        nodes = [group.path.partition("/")[0], group.path]
+        if ignores_case:  # elsewhere a kernel's `c` may stand beside the penalty `C`
+            nodes += [f"{group.path}/{name}" for name in (*FIXED_ARRAYS, *group.axes)]
+        for node in nodes:
+            twin = known.setdefault(node.casefold(), node)
+            require(
+                twin == node or node in catalogue.entries,
+                f'{root}: "{node}" differs from "{twin}" only in letter case, and both would name '
+                "folders. Use another name, or another --out",
+            )
 
 
 def groups_to_replace(catalogue: Catalogue, scenario: Scenario, labels: Sequence[str]) -> list[str]:

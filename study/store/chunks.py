@@ -13,11 +13,22 @@ from numcodecs import Zstd
 from numcodecs.checksum32 import CRC32C
 
 from ..errors import DamagedStoreError, StoreError
+from ..fit_status import Status
 from ..numerics import BoolArray, FloatArray
 from .files import write_whole
 
 ZSTD_LEVEL = 1
 FAILURE = ".failure.json"
+FAILURE_KEYS = ("n", "replicate", "cell", "setting", "message")
+ADVICE = "`svmstudy verify --repair` restores it"
+
+
+def decoded(chunk: bytes) -> bytes:
+    """Empty if the chunk is damaged."""
+    try:
+        return bytes(Zstd().decode(CRC32C(location="end").decode(chunk)))
+    except (RuntimeError, ValueError):
+        return b""
 
 
 class Address(NamedTuple):
@@ -79,17 +90,20 @@ class ResultArray:
         index = [address.size, address.block, *cell, *[0] * (len(self.grid_shape) + 1)]
         return self.folder / ".".join(["c", *map(str, index)])
 
-    def _failure_path(self, address: Address) -> Path:
+    def failure_path(self, address: Address) -> Path:
         return self.folder / (self.path(address).name + FAILURE)
 
     def is_current(self, size: int) -> bool:
         """False if the folder at this path has come to hold another study, or none."""
+        file = self.folder / "zarr.json"
         try:
-            now = json.loads((self.folder / "zarr.json").read_bytes())["attributes"]
+            now = json.loads(file.read_bytes())["attributes"]
+            same_size = now["sizes"][size : size + 1] == [self.sizes[size]]
+            return bool(now["identity"] == self.identity and same_size)
         except FileNotFoundError:
             return False
-        same_size = now["sizes"][size : size + 1] == [self.sizes[size]]
-        return bool(now["identity"] == self.identity and same_size)
+        except (KeyError, TypeError, ValueError):
+            raise DamagedStoreError(f"{file} is damaged. {ADVICE}") from None
 
     def require_current(self, size: int) -> None:
         if not self.is_current(size):
@@ -106,27 +120,32 @@ class ResultArray:
         if not self.folder.exists():
             check()
         if failures:
-            write_whole(self._failure_path(address), json.dumps(failures).encode(), check)
+            write_whole(self.failure_path(address), json.dumps(failures).encode(), check)
         compressed = Zstd(ZSTD_LEVEL).encode(np.ascontiguousarray(values, "<f8"))
         write_whole(self.path(address), bytes(CRC32C(location="end").encode(compressed)), check)
         if not failures:
-            self._failure_path(address).unlink(missing_ok=True)
+            self.failure_path(address).unlink(missing_ok=True)
 
     def read(self, address: Address) -> FloatArray | None:
         """None if the chunk has not been run."""
         path = self.path(address)
         try:
-            raw = Zstd().decode(CRC32C(location="end").decode(path.read_bytes()))
-            return np.frombuffer(raw, "<f8").reshape(self.chunk_shape)
+            return np.frombuffer(decoded(path.read_bytes()), "<f8").reshape(self.chunk_shape)
         except FileNotFoundError:
             return None
-        except (RuntimeError, ValueError):
-            raise DamagedStoreError(
-                f"the chunk {path} is damaged. `svmstudy verify --repair` recomputes it"
-            ) from None
+        except ValueError:
+            raise DamagedStoreError(f"the chunk {path} is damaged. {ADVICE}") from None
+
+    def read_if_sound(self, address: Address) -> FloatArray | None:
+        try:
+            return self.read(address)
+        except DamagedStoreError:
+            return None
 
     def _scan(self, suffix: str) -> Iterator[Address]:
         counts, sweeps = self.chunk_counts, len(self.sweep_shape)
+        if not self.folder.exists():
+            return
         with os.scandir(self.folder) as entries:
             for entry in entries:
                 first, *index = entry.name.removesuffix(suffix).split(".")
@@ -152,4 +171,25 @@ class ResultArray:
     def failures(self) -> Iterator[dict[str, Any]]:
         for address in sorted(self._scan(FAILURE)):
             if self.path(address).exists():
-                yield from json.loads(self._failure_path(address).read_bytes())
+                yield from self._failures_of(address)
+
+    def _failures_of(self, address: Address) -> list[dict[str, Any]]:
+        path = self.failure_path(address)
+        try:
+            failures = json.loads(path.read_bytes())
+            return [{key: failure[key] for key in FAILURE_KEYS} for failure in failures]
+        except FileNotFoundError:
+            return []
+        except (KeyError, TypeError, ValueError):
+            raise DamagedStoreError(f"{path} is damaged. {ADVICE}") from None
+
+    def lacks_failures(self, address: Address, values: FloatArray) -> bool:
+        """Whether the file of failures beside a chunk with these values is lost or damaged."""
+        try:
+            recorded = self._failures_of(address)
+        except DamagedStoreError:
+            return True
+        return not recorded and self.has_failed_fits(values)
+
+    def has_failed_fits(self, values: FloatArray) -> bool:
+        return bool((values[..., self.fields.index("status")] == Status.FAILED).any())

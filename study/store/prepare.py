@@ -3,19 +3,21 @@
 import json
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import zarr
 from filelock import BaseFileLock, FileLock
 
-from ..errors import StoreError
+from ..errors import DamagedStoreError, StoreError
 from ..paths import user_path
 from ..spec.model import Group, Scenario
-from .catalogue import Catalogue, group_document
-from .changes import checked_labels, groups_to_replace
+from .catalogue import Catalogue, group_document, nodes_on_disk, read_node
+from .changes import check_letter_case, checked_labels, groups_to_replace
 from .chunks import ResultArray
+from .damage import Fault, faults_in
 from .describe import changing_attributes, group_files, identity
 from .files import PARTIAL, write_whole
 
@@ -43,19 +45,16 @@ def prepare_store(
         stored = [] if is_unused(root) else Catalogue.read(root).groups
         replaced = checked_labels(replaced, scenario, stored)
         root.parent.mkdir(parents=True, exist_ok=True)
-        with _lock(root):
+        with lock(root):
             catalogue = _open_or_create(root)
+            check_letter_case(catalogue, scenario)
             for path in groups_to_replace(catalogue, scenario, replaced):
                 entries = catalogue.remove(path)
                 catalogue.commit()
                 _move_aside(catalogue, path, entries)
             before = json.dumps([catalogue.attributes, catalogue.entries])
-            order = dict.fromkeys([*(group.path for group in scenario.groups), *catalogue.groups])
-            catalogue.attributes |= {
-                "name": scenario.name,
-                "description": scenario.description,
-                "groups": json.dumps(list(order), ensure_ascii=False),
-            }
+            paths = [group.path for group in scenario.groups]
+            catalogue.describe(scenario.name, scenario.description, paths)
             arrays = [_write_group(catalogue, group, scenario) for group in scenario.groups]
             if json.dumps([catalogue.attributes, catalogue.entries]) != before:
                 catalogue.commit()
@@ -66,17 +65,28 @@ def prepare_store(
         raise StoreError(f"cannot write the store {root}: {error.strerror}") from None
 
 
-def _lock(root: Path) -> BaseFileLock:
+def lock(root: Path) -> BaseFileLock:
     """Beside the store, since Zarr warns of stray files inside it."""
     return FileLock(root.with_name(f".{root.name}.lock"))
 
 
-def rewrite_coordinates(root: Path, group: Group) -> None:
-    with _lock(root):
-        catalogue = Catalogue.read(root)
-        _write_files(
-            catalogue, group, catalogue.array(group.path), catalogue.group_attributes(group.path)
-        )
+def coordinate_files(catalogue: Catalogue, group: Group) -> dict[Path, bytes]:
+    """The files of a stored group, computed again."""
+    return _files_of(group, catalogue.array(group.path), catalogue.group_attributes(group.path))
+
+
+def restore_coordinates(catalogue: Catalogue, group: Group, chunks: Iterable[Path]) -> None:
+    files = coordinate_files(catalogue, group)
+    for chunk in chunks:
+        chunk.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(chunk, files[chunk])
+
+
+def _files_of(group: Group, array: ResultArray, changing: dict[str, Any]) -> dict[Path, bytes]:
+    # Zarr would leave out a chunk of zeros, which then cannot be told from a lost one.
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        files = group_files(group, array, changing)
+    return {array.root / group.path / key: data for key, data in files.items()}
 
 
 def _open_or_create(root: Path) -> Catalogue:
@@ -97,18 +107,13 @@ def _move_aside(catalogue: Catalogue, path: str, entries: dict[str, Any]) -> Non
     (root / path).rename(aside / path)
 
 
-def _entries_on_disk(root: Path, path: str) -> dict[str, Any]:
-    files = (root / path).rglob("zarr.json")
-    entries = {str(file.parent.relative_to(root)): json.loads(file.read_bytes()) for file in files}
-    return {path.partition("/")[0]: group_document({}), **entries}
-
-
 def planned_arrays(
     root: Path, scenario: Scenario, replaced: Sequence[str] = ()
 ) -> list[ResultArray]:
     """What `prepare_store` would return, or raise, with nothing written."""
     catalogue = Catalogue.empty(root) if is_unused(root) else Catalogue.read(root)
     labels = checked_labels(replaced, scenario, catalogue.groups)
+    check_letter_case(catalogue, scenario)
     for path in groups_to_replace(catalogue, scenario, labels):
         catalogue.remove(path)
     return [_planned(catalogue, group, scenario) for group in scenario.groups]
@@ -137,9 +142,15 @@ def _write_group(catalogue: Catalogue, group: Group, scenario: Scenario) -> Resu
     stored = catalogue.group_attributes(path) if path in catalogue.entries else {}
     changing = changing_attributes(group, array.replicates, stored)
     if not stored and any(array.folder.glob("c.*")):  # a replacement that crashed halfway
-        _move_aside(catalogue, path, _entries_on_disk(catalogue.root, path))
+        _move_aside(catalogue, path, nodes_on_disk(catalogue.root, path))
     unchanged = changing.items() <= stored.items() and array == catalogue.array(path)
-    if not (unchanged and _is_settled(catalogue, path)):
+    # A crashed extension leaves files ahead of the root. Writing again mends that, and any loss.
+    faults = faults_in(catalogue, path) if stored else {}
+    if faults.get(file := array.folder / "zarr.json") is Fault.DIFFERS:
+        old = catalogue.array(path)
+        if not all(map(old.is_current, range(len(old.sizes)))):  # which no crash brings about
+            raise DamagedStoreError(f"{file} {Fault.DIFFERS.value}")
+    if faults or not unchanged:
         _write_files(catalogue, group, array, changing)
     return array
 
@@ -147,21 +158,10 @@ def _write_group(catalogue: Catalogue, group: Group, scenario: Scenario) -> Resu
 def _write_files(
     catalogue: Catalogue, group: Group, array: ResultArray, changing: dict[str, Any]
 ) -> None:
-    root, path, home = catalogue.root, group.path, group.path.partition("/")[0]
-    files = {f"{home}/zarr.json": json.dumps(group_document({})).encode()}
-    files |= {f"{path}/{key}": data for key, data in group_files(group, array, changing).items()}
-    for key, data in files.items():
-        (root / key).parent.mkdir(parents=True, exist_ok=True)
-        write_whole(root / key, data)
-        if key.endswith("/zarr.json"):
-            catalogue.entries[key.removesuffix("/zarr.json")] = json.loads(data)
-
-
-def _is_settled(catalogue: Catalogue, path: str) -> bool:
-    """False if an extension crashed and left some of the group's own files ahead of the root."""
-    own = [key for key in catalogue.entries if key.startswith(f"{path}/")]
-    return all(
-        (file := catalogue.root / key / "zarr.json").exists()
-        and json.loads(file.read_bytes())["shape"] == catalogue.entries[key]["shape"]
-        for key in own
-    )
+    home = (catalogue.root / group.path).parent
+    files = {home / "zarr.json": json.dumps(group_document({})).encode()}
+    for file, data in (files | _files_of(group, array, changing)).items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(file, data)
+        if file.name == "zarr.json":
+            catalogue.entries[file.parent.relative_to(catalogue.root).as_posix()] = read_node(file)

@@ -3,17 +3,20 @@
 import math
 import os
 import uuid
+import warnings
 from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+from zarr.storage import LocalStore
 
 from ..errors import DamagedStoreError
 from ..numerics import FloatArray
 from .catalogue import Catalogue
-from .chunks import Address, ResultArray
+from .chunks import ADVICE, Address, ResultArray
+from .damage import require_sound
 
 # One Dask task reads many Zarr chunks, since a task for each would cost more than the reading.
 TASK_BYTES = 2**24
@@ -21,18 +24,35 @@ TASK_FILES = 2000
 
 
 def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
-    """`tree["DISTRIBUTION/METHOD"]` has a lazy variable for each field, with n sorted.
+    """Open a store, also while it fills. No code that the store names is imported.
 
-    Fits that have not run are NaN. No code that the store names is imported.
+    Parameters
+    ----------
+    path : str or path
+        The store. If one of its files is damaged, DamagedStoreError names it.
+
+    Returns
+    -------
+    xarray.DataTree
+        `tree["DISTRIBUTION/METHOD"]` has a lazy variable for each field, with n sorted. Fits
+        that have not run are NaN.
+
+    Examples
+    --------
+    >>> tree = svmstudy.open_results("results/lin2002.zarr")
+    >>> tree["tent/spline"]["excess_risk"].mean("replicate").dims
+    ('n', 'n_lambda')
     """
     catalogue = Catalogue.at(path)
+    require_sound(catalogue)
+    folder: Any = LocalStore(catalogue.root, read_only=True)  # a path with :: would be a URL
     try:
-        stored = xr.open_groups(catalogue.root, engine="zarr", chunks=None, consolidated=True)
+        stored = xr.open_groups(folder, engine="zarr", chunks=None, consolidated=True)
         nodes = {g: _by_field(stored[f"/{g}"], catalogue.array(g)) for g in catalogue.groups}
-    except (ValueError, RuntimeError) as error:
+    except (KeyError, RuntimeError, TypeError, ValueError) as error:
         raise DamagedStoreError(
-            f"a coordinate of {catalogue.root} is damaged ({error}). "
-            "`svmstudy verify --repair` writes it again"
+            f"the metadata of {catalogue.root} is damaged ({error}). If `svmstudy verify` finds "
+            "nothing, move the root's zarr.json away, and `svmstudy verify --repair` rebuilds it"
         ) from error
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=catalogue.attributes), **nodes})
 
@@ -72,8 +92,11 @@ def _read_span(array: ResultArray, order: list[int], block_info: Any = None) -> 
     for offset in np.ndindex(values.shape[2 : 2 + len(corner)]):
         cell = np.ravel_multi_index(np.add(corner, offset), array.sweep_shape) if corner else 0
         for first in range(start, stop, array.block):
-            chunk = array.read(Address(order[position], first // array.block, int(cell)))
-            if chunk is not None:
+            address = Address(order[position], first // array.block, int(cell))
+            if (chunk := array.read(address)) is not None:
+                if array.has_failed_fits(chunk) and array.lacks_failures(address, chunk):
+                    lost = array.failure_path(address)
+                    warnings.warn(f"{lost} is lost or damaged. {ADVICE}", stacklevel=1)
                 rows = slice(first - start, first - start + array.block)
                 values[0, rows][(slice(None), *offset)] = chunk[: stop - first]
     array.require_current(order[position])

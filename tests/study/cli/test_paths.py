@@ -1,5 +1,6 @@
 """`~` means the home folder in every path, also where no shell expands it."""
 
+import json
 import os
 
 import pytest
@@ -36,7 +37,7 @@ def test_every_command_reads_and_writes_under_the_home_folder(home, run, command
 
 def test_a_scheduler_file_is_found_under_the_home_folder(home, client, command):
     (home / "small.toml").write_text(SMALL_TOML)
-    client.write_scheduler_file(home / "scheduler.json")
+    (home / "scheduler.json").write_text(json.dumps({"address": client.scheduler.address}))
     command("run", "~/small.toml", "--out=~/small.zarr", "--scheduler=~/scheduler.json")
     assert (svmstudy.open_results(home / "small.zarr")["tent/svm/status"] == 0).all()
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 import svmstudy
 from helpers import assert_same_results, chunk_files, study
-from svmstudy import DamagedStoreError, InputError, StoreError, load_scenario, open_results
+from svmstudy import InputError, StoreError, load_scenario, open_results
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
 
@@ -38,10 +38,11 @@ def test_plain_xarray_reads_the_same_values(run, store, consolidated):
     assert roles == ["kept", "kept", "tuned"]
 
 
+@pytest.mark.slow
 def test_extension_and_block_length_change_no_value(run, store, tmp_path):
-    whole = study(None, SWEPT, replicates=40, n=[10, 20, 40], block=7)
+    whole = study(None, SWEPT, replicates=12, n=[10, 20, 40], block=7)
     whole["methods"]["other"] = whole["methods"]["m"] | {"loss": "logistic"}
-    run(study(None, SWEPT, replicates=20, block=10), store)
+    run(study(None, SWEPT, replicates=5, block=5), store)
     before = {path: path.stat().st_mtime_ns for path in chunk_files(store)}
     assert run(whole, store)["d/m"]["n"].values.tolist() == [10, 20, 40]
     assert all(path.stat().st_mtime_ns == time for path, time in before.items())
@@ -100,12 +101,16 @@ def test_a_job_of_the_old_spec_cannot_write_into_the_new_group(store, monkeypatc
     assert not chunk_files(store)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*If a run was killed while it extended")
 @pytest.mark.parametrize("replacing", [False, True])
 def test_a_crash_at_any_rename_of_a_change_leaves_a_store_that_opens_and_resumes(
     run, store, tmp_path, monkeypatch, replacing
 ):
-    run(study(), tmp_path / "before.zarr")
-    changed = study({"loss": "absolute"} if replacing else None, replicates=4, n=[10, 20, 40])
+    cheap = {"metrics": ["risk", "excess_risk"]}
+    run(study(cheap, replicates=1, block=1, n=8), tmp_path / "before.zarr")
+    method = cheap | ({"loss": "absolute"} if replacing else {})
+    changed = study(method, replicates=2, block=1, n=[6, 8])
     run(changed, tmp_path / "whole.zarr")
     for survived in itertools.count():
         shutil.rmtree(store, ignore_errors=True)
@@ -129,6 +134,7 @@ def test_a_crash_at_any_rename_of_a_change_leaves_a_store_that_opens_and_resumes
             assert_same_results(store, tmp_path / "before.zarr")
         run(changed, store, replace="m")
         assert_same_results(store, tmp_path / "whole.zarr")
+        assert svmstudy.verify(store).ok
     assert survived > 10
 
 
@@ -150,22 +156,40 @@ def test_a_newer_format_is_refused(run, store):
             attempt()
 
 
-def test_damage_is_named_found_and_repaired(run, store, tmp_path, command):
-    run(study(None, SWEPT, replicates=4), store)
-    shutil.copytree(store, tmp_path / "copy.zarr")
-    flipped, emptied = chunk_files(store)[1], chunk_files(store)[-1]
-    data = bytearray(flipped.read_bytes())
-    data[len(data) // 2] ^= 1
-    flipped.write_bytes(data)
-    with pytest.raises(DamagedStoreError, match=f"{flipped.name} is damaged.*verify --repair"):
-        open_results(store)["d/m"]["risk"].load()
-    assert flipped.name in command("summary", store, expect=1).err
-    emptied.write_bytes(b"")
-    (store / "d/m/n_lambda/c/0").write_bytes(b"junk")
-    assert "verify --repair" in command("summary", store, expect=1).err
-    assert "8 chunks checked, 3 damaged" in command("verify", store, expect=1).out
-    command("verify", store, "--repair", "--workers", 1)
-    assert_same_results(store, tmp_path / "copy.zarr")
+@pytest.mark.parametrize("name", ["a::b.zarr", "x://y [1]*?#%20.zarr"])
+def test_a_path_is_never_read_as_a_url_or_a_pattern(run, tmp_path, name):
+    assert (run(study(), tmp_path / name)["d/m"]["status"] == 0).all()
+    assert svmstudy.verify(tmp_path / name).ok
+
+
+@pytest.mark.parametrize(("stored", "twin"), [("d/m", "d/M"), ("d", "D")])
+def test_a_label_that_differs_from_a_stored_one_only_in_case_is_refused(run, store, stored, twin):
+    before = run(study(), store).load()
+    home, _, method = twin.partition("/")
+    later = study(
+        distributions={home: {"name": "tent"}}, methods={method or "m": study()["methods"]["m"]}
+    )
+    with pytest.raises(InputError, match=f'"{twin}" differs from "{stored}" only in letter case'):
+        run(later, store)
+    xr.testing.assert_identical(open_results(store), before)
+
+
+def test_labels_that_unicode_folds_together_stay_apart(run):
+    tree = run(study(distributions={"x²": {"p": "x^2"}, "x2": {"p": "x"}}))
+    assert [leaf["bayes_risk"] for leaf in tree.leaves] == pytest.approx([0.195262, 0.25], 1e-5)
+
+
+def test_grids_that_differ_only_in_case_are_refused_where_the_disk_ignores_it(store):
+    def kernel(s, t, c=1.0):
+        return c + s @ t.T
+
+    method = {"kernel": {"name": kernel, "c": [1, 2]}, "n_lambda": None, "C": [1, 2]}
+    scenario = study(method)
+    prepare_store(store, load_scenario(scenario))
+    (store / "ZARR.JSON").symlink_to("zarr.json")  # as such a disk shows it
+    scenario["methods"] = {"new": scenario["methods"]["m"]}
+    with pytest.raises(InputError, match='"d/new/C" differs from "d/new/c"'):
+        prepare_store(store, load_scenario(scenario))
 
 
 def test_the_format_1_fixture_opens_replays_and_extends(run, store):

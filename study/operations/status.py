@@ -1,0 +1,110 @@
+"""`svmstudy.status`: how far a study has come, and what has failed."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ..store.catalogue import Catalogue
+from ..store.census import census
+from ..store.damage import require_sound
+
+MOST_FAILURES_OF_A_GROUP = 10
+COLUMNS = ["distribution", "method", "n", "fits", "done", "failed"]
+
+
+class Failure(NamedTuple):
+    """`command` fits the sample again, and shows the traceback."""
+
+    group: str
+    message: str
+    command: str
+
+    def __str__(self) -> str:
+        return f"{self.group} failed: {self.message}\n  {self.command}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StoreStatus:
+    """What `svmstudy.status` returns."""
+
+    frame: pd.DataFrame
+    failures: list[Failure]
+
+    @property
+    def fits(self) -> int:
+        return int(self.frame["fits"].sum())
+
+    @property
+    def done(self) -> int:
+        return int(self.frame["done"].sum())
+
+    @property
+    def failed(self) -> int:
+        return int(self.frame["failed"].sum())
+
+    @property
+    def ok(self) -> bool:
+        return self.done == self.fits and not self.failed
+
+    @property
+    def summary(self) -> str:
+        failed = f", of which {self.failed:,} failed" if self.failed else ""
+        return f"{self.done:,} of {self.fits:,} fits done{failed}."
+
+    def __repr__(self) -> str:
+        rows = [self.frame.to_string(index=False), ""] if len(self.frame) else []
+        return "\n".join([*rows, self.summary, *map(str, self.failures)])
+
+
+def status(path: str | os.PathLike[str]) -> StoreStatus:
+    """Count the fits of a store that are done and that failed. It is safe while jobs run.
+
+    Parameters
+    ----------
+    path : str or path
+        The store.
+
+    Returns
+    -------
+    StoreStatus
+        `frame` has the columns `fits`, `done` and `failed` for each group and n, and the
+        attributes of those names are their totals. `failures` has up to ten different ones of
+        each group, with their `group`, `message` and the `command` that replays them. `ok` is
+        true if every fit is done and none failed.
+
+    Examples
+    --------
+    >>> found = svmstudy.status("results/lin2002.zarr")
+    >>> found.done / found.fits
+    1.0
+    """
+    catalogue = Catalogue.at(path)
+    require_sound(catalogue)
+    rows = [
+        [*group.split("/"), *counts.values()]
+        for group in catalogue.groups
+        for counts in census(catalogue.array(group))
+    ]
+    failures = [
+        failure for group in catalogue.groups for failure in _failures(catalogue, group, path)
+    ]
+    return StoreStatus(pd.DataFrame(rows, columns=COLUMNS), failures)
+
+
+def _failures(catalogue: Catalogue, group: str, path: str | os.PathLike[str]) -> Iterator[Failure]:
+    by_message: dict[str, dict[str, Any]] = {}
+    for failure in catalogue.array(group).failures():
+        if len(by_message) < MOST_FAILURES_OF_A_GROUP:
+            by_message.setdefault(failure["message"], failure)
+    for message, failure in by_message.items():
+        words = ["svmstudy", "replay", os.fspath(path), group]
+        words += ["--n", str(failure["n"]), "--replicate", str(failure["replicate"])]
+        for name, value in failure["cell"].items():
+            words += ["--at", f"{name}={value}"]
+        if catalogue.names_code(group):
+            words += ["--scenario", "SCENARIO"]
+        yield Failure(group, message, shlex.join(words))

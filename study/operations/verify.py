@@ -1,0 +1,146 @@
+"""`svmstudy.verify`: finds the files of a store that are lost or damaged, and restores them."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import DamagedStoreError
+from ..execution.plan import Plan
+from ..numerics import BoolArray
+from ..spec.load import Source, load_scenario
+from ..store.catalogue import Catalogue, root_of
+from ..store.chunks import Address, ResultArray, decoded
+from ..store.damage import Fault, faults_in
+from ..store.prepare import coordinate_files, lock, restore_coordinates
+from .run import Workers, execute, local_workers
+from .stored import stored_group
+
+
+@dataclass(frozen=True, repr=False)
+class Verification:
+    """What `svmstudy.verify` returns."""
+
+    checked: int
+    damaged: list[Path]
+    repaired: bool
+
+    @property
+    def ok(self) -> bool:
+        return self.repaired or not self.damaged
+
+    def __repr__(self) -> str:
+        count = len(self.damaged)
+        lines = [f"damaged: {file}" for file in self.damaged]
+        lines.append(f"{self.checked:,} chunks checked, {count:,} damaged")
+        return "\n".join([*lines, f"{count:,} repaired"] if self.repaired else lines)
+
+
+def verify(
+    path: str | os.PathLike[str],
+    *,
+    repair: bool = False,
+    scenario: Source | None = None,
+    workers: int | None = None,
+) -> Verification:
+    """Check every file of a store. A lost chunk of results is no damage: it has not run.
+
+    Parameters
+    ----------
+    path : str or path
+        The store.
+    repair : bool
+        Restore metadata from its copy, and compute coordinates and damaged chunks again.
+        DamagedStoreError says so if something cannot be derived.
+    scenario : shipped name, path, dict or Scenario, optional
+        Needed to repair a group with an estimator or with code of your own.
+    workers : int, optional
+        The number of local processes for a repair; by default one for each CPU.
+
+    Returns
+    -------
+    Verification
+        `checked` counts the chunks of results, `damaged` lists the files found, and `repaired`
+        says whether they were restored. `ok` is true if the store is sound when the call ends.
+
+    Examples
+    --------
+    >>> svmstudy.verify("results/lin2002.zarr", repair=True).ok
+    True
+    """
+    root, where = root_of(path), local_workers(workers)
+    try:
+        catalogue, damaged = Catalogue.read(root), []
+    except DamagedStoreError:
+        catalogue, damaged = Catalogue.rebuilt(root), [root / "zarr.json"]
+    checked, chunks, faults = 0, {}, {}
+    for group in catalogue.groups:
+        array = catalogue.array(group)
+        checked += int(array.present().sum())
+        chunks[group], files = _damaged_chunks(array)
+        faults[group] = faults_in(catalogue, group)
+        damaged += files
+        for file, fault in faults[group].items():
+            if fault is not Fault.ZERO_OR_LOST or _held_values(catalogue, group, file, scenario):
+                damaged.append(file)
+    if repair and (damaged or any(faults.values())):
+        _repair(root, chunks, scenario, where)
+    return Verification(checked, list(dict.fromkeys(damaged)), repair and bool(damaged))
+
+
+def _damaged_chunks(array: ResultArray) -> tuple[BoolArray, list[Path]]:
+    """The chunks to compute again, and the files at fault: a chunk, or its failures' messages."""
+    again, files = np.zeros(array.chunk_counts, dtype=bool), []
+    for address in map(Address._make, np.argwhere(array.present()).tolist()):
+        values = array.read_if_sound(address)
+        if values is None:
+            files.append(array.path(address))
+        elif array.lacks_failures(address, values):
+            files.append(array.failure_path(address))
+        else:
+            continue
+        again[address] = True
+    return again, files
+
+
+def _held_values(catalogue: Catalogue, group: str, chunk: Path, scenario: Source | None) -> bool:
+    """Whether a coordinate's absent chunk held anything but zeros."""
+    if scenario is None and catalogue.names_code(group):
+        warnings.warn(f"{chunk} {Fault.ZERO_OR_LOST.value}, given the scenario", stacklevel=3)
+        return False
+    files = coordinate_files(catalogue, stored_group(catalogue, group, scenario))
+    return any(decoded(files[chunk]))
+
+
+def _repair(
+    root: Path, chunks: dict[str, BoolArray], scenario: Source | None, workers: Workers
+) -> None:
+    """Metadata comes first, since it needs no scenario."""
+    with lock(root):
+        catalogue = _restored_catalogue(root, scenario)
+        for group in catalogue.groups:
+            catalogue.restore_nodes(group)
+        for group in catalogue.groups:
+            faults = faults_in(catalogue, group)
+            for file, fault in faults.items():
+                if fault is Fault.DIFFERS:
+                    raise DamagedStoreError(f"{file} {fault.value}")
+            if faults:
+                restore_coordinates(catalogue, stored_group(catalogue, group, scenario), faults)
+    chunks = {group: again for group, again in chunks.items() if again.any()}
+    groups = [stored_group(catalogue, group, scenario) for group in chunks]
+    execute(groups, Plan([*map(catalogue.array, chunks)], [*chunks.values()]), workers)
+
+
+def _restored_catalogue(root: Path, scenario: Source | None) -> Catalogue:
+    try:
+        return Catalogue.read(root)
+    except DamagedStoreError:
+        catalogue = Catalogue.rebuilt(root)
+    if scenario is not None:
+        study = load_scenario(scenario)
+        catalogue.describe(study.name, study.description, [group.path for group in study.groups])
+    catalogue.commit()
+    return catalogue
