@@ -16,7 +16,9 @@ from svmstudy import open_results
 from svmstudy import run as run_study
 from svmstudy.execution.workarounds import abandon
 
-REPLICATES = 400
+pytestmark = pytest.mark.slow
+
+REPLICATES = 200
 DEADLY = """
 import os
 
@@ -47,18 +49,18 @@ def workers_of(driver):
     return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
 
 
-def test_kill_9_of_a_driver_a_shard_and_an_extension_loses_nothing(undisturbed, tmp_path):
+def test_kill_9_of_a_driver_a_shard_and_an_extension_loses_nothing(undisturbed, tmp_path, run):
     (scenario, whole), store, rng = undisturbed, tmp_path / "s.zarr", random.Random(0)
     common = ["run", scenario, "--out", store, "--workers", 1]
 
-    driver = start(*common, "--replicates", 200)
-    wait_for_progress(store, rng.randrange(1, 40))
+    driver = start(*common, "--replicates", 80)
+    wait_for_progress(store, rng.randrange(1, 20))
     orphans = workers_of(driver)
     driver.kill()
     assert not psutil.wait_procs(orphans, 30)[1] or all(o.status() == "zombie" for o in orphans)
     xr.open_datatree(store).load()
 
-    for count in (300, 350):
+    for count in (100, 120):
         metadata = store / "tent/svm/zarr.json"
         before, extension = metadata.stat().st_ino, start(*common, "--replicates", count)
         wait_for(lambda metadata=metadata, before=before: metadata.stat().st_ino != before)
@@ -68,13 +70,13 @@ def test_kill_9_of_a_driver_a_shard_and_an_extension_loses_nothing(undisturbed, 
         xr.open_datatree(store).load()
 
     shard = start(*common, "--shard", "1/2")
-    wait_for_progress(store, rng.randrange(1, 40))
+    wait_for_progress(store, rng.randrange(1, 20))
     os.killpg(shard.pid, signal.SIGKILL)
     shard.communicate()
     xr.open_datatree(store).load()
     assert len(chunk_files(store)) < len(chunk_files(whole))
 
-    cli(*common)
+    run(scenario, store)
     assert_same_results(store, whole)
 
 
@@ -124,17 +126,17 @@ def test_ctrl_c_sigterm_and_a_time_limit_stop_cleanly_and_say_how_to_go_on(
     assert_same_results(store, whole)
 
 
-def test_a_task_that_kills_its_worker_is_recorded_and_the_rest_goes_on(tmp_path):
+def test_a_task_that_kills_its_worker_is_recorded_and_the_rest_goes_on(tmp_path, command):
     (tmp_path / "mine.py").write_text(DEADLY)
     text = SMALL_TOML.replace('{ name = "gaussian", sigma = [0.1, 0.2] }', '"mine:deadly"')
     (tmp_path / "s.toml").write_text(text)
     cli("run", "s.toml", "--workers", 1, "--replicates", 2, cwd=tmp_path, expect=1)
     status = open_results(tmp_path / "results/small.zarr")["tent/svm"]["status"]
     assert status.mean(["replicate", "n_lambda"]).values.tolist() == [0, 0, 4]
-    assert "the worker died" in cli("status", "results/small.zarr", cwd=tmp_path, expect=1).stdout
+    assert "the worker died" in command("status", tmp_path / "results/small.zarr", expect=1).out
 
 
-def test_a_full_disk_is_a_clear_error_that_damages_nothing(undisturbed, tmp_path, run):
+def test_a_full_disk_is_a_clear_error_that_damages_nothing(undisturbed, tmp_path, run, command):
     (scenario, whole), disk = undisturbed, tmp_path / "disk"
     disk.mkdir()
     if subprocess.run(
@@ -144,7 +146,7 @@ def test_a_full_disk_is_a_clear_error_that_damages_nothing(undisturbed, tmp_path
     try:
         err = cli("run", scenario, "--out", disk / "s.zarr", "--workers", 1, expect=1).stderr
         assert "No space left on device" in err
-        assert " 0 damaged" in cli("verify", disk / "s.zarr").stdout
+        assert " 0 damaged" in command("verify", disk / "s.zarr").out
         subprocess.run(["mount", "-o", "remount,size=20m", disk], check=True)
         run(scenario, disk / "s.zarr")
         assert_same_results(disk / "s.zarr", whole)

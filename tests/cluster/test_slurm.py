@@ -1,0 +1,169 @@
+"""A real Slurm, used as `nobody`: with no home, a read-only install and a hidden partition."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import svmstudy
+from helpers import SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
+from svmstudy.cluster import slurm as commands
+from svmstudy.cluster.slurm import SlurmJob
+
+pytestmark = pytest.mark.slow
+
+AWKWARD = "it's 100% $(touch x) é"
+SCENARIO = SMALL_TOML.replace("replicates = 4", "replicates = 200").replace("small", AWKWARD)
+PROFILE = """\
+scheduler = "slurm"
+jobs = {jobs}
+[options]
+cores = 1
+queue = "hidden"
+walltime = "20m"
+interface = "lo"
+job_extra_directives = ["--mem-per-cpu=900M"]
+"""
+FILTERS = {"SQUEUE_PARTITION": "debug", "SQUEUE_STATES": "PD", "SCANCEL_PARTITION": "debug"}
+
+
+class Slurm:
+    def __init__(self, state):
+        self.state = state
+        # The temporary folder and the caches of whoever runs the tests are not this user's.
+        variables = ["-u", "NUMBA_CACHE_DIR", "-u", "XDG_CACHE_HOME", "-u", "MPLCONFIGDIR"]
+        self.user = [state / "user", "env", *variables, f"TMPDIR={self.new_folder()}"]
+
+    def new_folder(self):
+        folder = tempfile.mkdtemp(dir=self.state)
+        shutil.chown(folder, "nobody")
+        return Path(folder)
+
+    def as_root(self, *command):
+        return subprocess.check_output([self.state / "in", *command], text=True)
+
+    def queued(self, format="%i"):
+        return self.as_root("squeue", "--noheader", "--array", f"--format={format}").splitlines()
+
+    def wait_until_idle(self):
+        wait_for(lambda: time.sleep(0.2) or not self.queued(), 400)
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    if os.geteuid() or not all(map(shutil.which, ["slurmctld", "munged", "ip"])):
+        assert not os.environ.get("REQUIRE_SLURM"), "Slurm is required and cannot be started"
+        pytest.skip("needs root, and Debian's slurm-wlm, munge and iproute2")
+    scripts = Path(__file__).with_name("slurm")
+    install = [sys.base_prefix, sys.prefix, Path(svmstudy.__file__).parents[1], *sys.path]
+    folders = sorted({os.path.realpath(each) for each in install if os.path.isdir(each)})
+    # Not in pytest's folders: they are private, which suits neither munge nor another user.
+    with tempfile.TemporaryDirectory(dir="/tmp") as state:
+        os.chmod(state, 0o755)
+        try:
+            subprocess.run(["bash", scripts / "up.sh", state, *folders], check=True, timeout=120)
+            yield Slurm(Path(state))
+        finally:
+            subprocess.run(["bash", scripts / "down.sh", state], timeout=120)
+
+
+@pytest.fixture(scope="module")
+def whole(slurm, tmp_path_factory, client):
+    """It also leaves compiled code in the install, which the user can read but not write."""
+    folder = tmp_path_factory.mktemp("whole")
+    (folder / "s.toml").write_text(SCENARIO)
+    svmstudy.run(folder / "s.toml", out=folder / "whole.zarr", client=client)
+    return folder / "whole.zarr"
+
+
+@pytest.fixture
+def folder(slurm):
+    folder = slurm.new_folder() / AWKWARD
+    folder.mkdir()
+    shutil.chown(folder, "nobody")
+    (folder / "s.toml").write_text(SCENARIO)
+    return folder
+
+
+def test_submit_survives_a_cancelled_shard_and_then_does_only_what_is_missing(slurm, whole, folder):
+    (folder / "p.toml").write_text(PROFILE.format(jobs=2))
+    store = folder / "results" / f"{AWKWARD}.zarr"
+    submit = ["submit", "s.toml", "--cluster", "p.toml"]
+    array = cli(*submit, cwd=folder, prefix=slurm.user).stdout.split()[2].rstrip(":")
+    assert slurm.queued("%u %P %l %m") == ["nobody hidden 20:00 900M"] * 3
+    slurm.as_root("scancel", f"{array}_1")
+    slurm.wait_until_idle()
+    assert "have not run" in store.with_suffix(".html").read_text()
+    assert "1 of 2 shards" in cli(*submit, cwd=folder, prefix=slurm.user).stdout
+    slurm.wait_until_idle()
+    assert "have not run" not in store.with_suffix(".html").read_text()
+    assert_same_results(store, whole)
+    assert not (folder / "x").exists()
+
+
+def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm, whole, folder):
+    """The job is held at first, so that the driver must find it in the queue."""
+    keys, store = slurm.new_folder(), folder / "s.zarr"
+    profile = PROFILE.format(jobs=1) + f'shared_temp_directory = "{keys}"\n'
+    (folder / "p.toml").write_text(profile)
+    slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=DOWN")
+    arguments = ["run", "s.toml", "--cluster", "p.toml", "--out", store]
+    driver = start(*arguments, cwd=folder, prefix=slurm.user, env=os.environ | FILTERS)
+    try:
+        wait_for(lambda: time.sleep(0.2) or slurm.queued() or driver.poll() is not None)
+        (job,) = slurm.queued()
+        time.sleep(1)  # the driver looks at the queue as soon as it has submitted
+        assert slurm.queued("%i %u %P %l %m") == [f"{job} nobody hidden 20:00 900M"]
+        script = slurm.as_root("scontrol", "write", "batch_script", job, "-")
+        assert "tls://" in script
+        assert "--tls-key" in script
+        assert "--dashboard-address 127.0.0.1:0" in script
+        sockets = psutil.Process(driver.pid).net_connections()
+        assert all(s.laddr.ip.startswith("127.") for s in sockets if s.status == "LISTEN")
+        assert len(list(keys.rglob("*"))) > 1
+        slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=UP")
+        wait_for(lambda: chunk_files(store) or driver.poll() is not None)
+        slurm.as_root("scancel", job)
+        _, err = driver.communicate(timeout=400)
+    finally:
+        driver.kill()
+        slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=UP")
+    assert driver.returncode == 0, err
+    assert "Traceback" not in err
+    assert not list(keys.iterdir())
+    assert len(list(folder.glob("s.zarr.logs/worker-*.log"))) == 2
+    slurm.wait_until_idle()
+    assert_same_results(store, whole)
+
+
+def test_a_missing_python_is_named_with_no_traceback(slurm, folder):
+    (folder / "p.toml").write_text(PROFILE.format(jobs=1) + 'python = "/no/such/python"\n')
+    # With no home the keys lie among the logs, whose path must then be plain.
+    arguments = ["run", "s.toml", "--cluster", "p.toml", "--out", folder.with_name("s.zarr")]
+    err = cli(*arguments, cwd=folder, prefix=slurm.user, expect=1).stderr
+    assert 'there is no program "/no/such/python" here' in err
+    assert "jobs end before their workers connect" in err
+    assert err.endswith("/no/such/python: No such file or directory\n")
+
+
+def test_a_users_filters_hide_no_job_from_being_seen_or_cancelled(slurm, monkeypatch, tmp_path):
+    for program in ("sbatch", "squeue", "scancel"):
+        words = [*slurm.user, shutil.which(program)]
+        (tmp_path / program).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.chdir(slurm.new_folder())
+    for name, value in (FILTERS | {"SQUEUE_NAMES": "other", "SCANCEL_NAME": "other"}).items():
+        monkeypatch.setenv(name, value)
+    job = commands.submit(["--partition=hidden", "--hold"], "#!/bin/sh\n")
+    never = SlurmJob("999999")
+    assert commands.ended([job, never]) == {never}
+    commands.cancel(job)
+    assert commands.ended([job]) == {job}
