@@ -12,8 +12,9 @@ from common import print_header, print_row, tent_sample
 from solvers import GAUSSIAN_GRID, SIGMAS, SPLINE_GRID, svc_paths
 
 import svmstudy
-from svmstudy.execution.compute import compute_chunk
+from svmstudy.execution.job import Chunk, Job
 from svmstudy.execution.local import local_client
+from svmstudy.experiment.block import compute_block
 from svmstudy.kernels import KERNELS
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
@@ -46,10 +47,10 @@ def svc_replicate(seed: int) -> float:
 def bare_loop(store: Path, replicates: int) -> float:
     """The study's blocks, computed and thrown away."""
     scenario = svmstudy.load_scenario("lin2002", replicates=replicates)
-    arrays, started = prepare_store(store, scenario), time.perf_counter()
-    for group, array in zip(scenario.groups, arrays, strict=True):
-        for address in np.ndindex(array.chunk_counts):
-            compute_chunk(group, array, Address(*address))
+    job = Job(scenario.groups, prepare_store(store, scenario), {})
+    started = time.perf_counter()
+    for address in np.ndindex(job.arrays[0].chunk_counts):
+        compute_block([job.outcome(Chunk(i, Address(*address))) for i in range(len(job.groups))])
     return time.perf_counter() - started
 
 

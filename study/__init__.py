@@ -8,8 +8,8 @@ from .fit_status import Status
 
 if TYPE_CHECKING:
     from .estimators import KernelClassifier
-    from .learners.fits import Fits
-    from .learners.path import fit_path
+    from .learners.path import Fits, fit_path
+    from .operations.check import check
     from .operations.replay import replay
     from .operations.run import run
     from .operations.status import status
@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `svmstudy --help` loads neither Dask, Numba nor xarray.
 _HOMES = {
-    "Fits": ".learners.fits",
+    "Fits": ".learners.path",
     "KernelClassifier": ".estimators",
     "Scenario": ".spec.model",
+    "check": ".operations.check",
     "fit_path": ".learners.path",
     "load_scenario": ".spec.load",
     "open_results": ".store.read",
@@ -40,6 +41,7 @@ __all__ = [
     "Scenario",
     "Status",
     "StoreError",
+    "check",
     "fit_path",
     "load_scenario",
     "open_results",

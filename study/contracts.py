@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from .distributions import Truth
 from .kernels import Kernel
 from .losses import MarginLoss
 from .numerics import FloatArray
+from .sources import Source
 
 # Irrational steps, so that no margin falls on a kink.
 MARGINS = np.arange(-40, 41) * 0.0997 + 0.0141
@@ -56,7 +56,7 @@ def kernel_breaches(kernel: Kernel, x: FloatArray) -> Iterator[str]:
         yield "diag must be the diagonal of the matrix"
 
 
-def distribution_breaches(truth: Truth) -> Iterator[str]:
-    x, p = truth.probes
-    if not np.allclose(truth.distribution.probabilities(x[10:50]), p[10:50], rtol=0, atol=1e-12):
+def distribution_breaches(source: Source) -> Iterator[str]:
+    x, p = source.probes
+    if not np.allclose(source.probabilities(x[10:50]), p[10:50], rtol=0, atol=1e-12):
         yield "p must depend on each point alone, and not on chance or on the other points"

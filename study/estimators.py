@@ -1,5 +1,6 @@
 """The scikit-learn face of the solvers."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .components import Registry, parameters_of
 from .costs import as_cost_matrix
-from .errors import InputError, require
+from .errors import InputError, require, unknown
 from .fit_status import Status
+from .kernels import KERNELS
 from .learners.inputs import as_weights
 from .learners.path import fit_path
 from .losses import LOSSES, MarginLoss
 from .numerics import FloatArray
+
+REGISTRIES: dict[str, Registry[Any]] = {"kernel": KERNELS, "loss": LOSSES}
 
 
 def _loss_determines_p(estimator: "KernelClassifier") -> bool:
@@ -33,10 +38,27 @@ def _estimates_p(estimator: "KernelClassifier") -> bool:
 class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Minimises Σ w_i V(y_i f(x_i)) / Σ w_i + lam·|h|² over f = b + h.
 
-    `loss`, `kernel` and `cost` are those of `fit_path`; `cost` follows the order of `classes_`.
-    With a binary loss and more than two classes, `multiclass="auto"` is one-vs-rest where the
-    loss determines p and pairwise voting where it does not, so that it is always consistent.
-    After `fit`, `fits_` holds the coefficients, the duality gap and the status.
+    Parameters
+    ----------
+    loss, kernel
+        As for `fit_path`. A search reaches their parameters as ``kernel__sigma`` or ``loss__q``.
+    lam
+        The penalty. The hard margin ignores it.
+    multiclass
+        For a binary loss and more than two classes. "auto" is one-vs-rest where the loss
+        determines p and pairwise voting where it does not, so that it is always consistent.
+    cost
+        ``cost[true][predicted]``, in the order of `classes_`.
+
+    Attributes
+    ----------
+    fits_ : Fits
+        The coefficients, the duality gap and the status.
+
+    Examples
+    --------
+    >>> KernelClassifier(kernel="linear").fit([[0], [1]], ["no", "yes"]).predict([[2]]).tolist()
+    ['yes']
     """
 
     def __init__(
@@ -53,6 +75,36 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.lam = lam
         self.multiclass = multiclass
         self.cost = cost
+
+    def _table(self, kind: str) -> dict[str, Any]:
+        """A built-in loss or kernel with all its parameters. Empty for anything else."""
+        given = getattr(self, kind)
+        table = {"name": given} if isinstance(given, str) else given
+        try:
+            require(isinstance(table, Mapping), "")
+            known = parameters_of(REGISTRIES[kind].factory(table.get("name", "")))
+        except InputError:
+            return {}  # if it is wrong, `fit` says so
+        return {**{key: parameter.default for key, parameter in known.items()}, **table}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        found: dict[str, Any] = super().get_params(deep)
+        for kind in REGISTRIES if deep else ():
+            found |= {f"{kind}__{key}": v for key, v in self._table(kind).items() if key != "name"}
+        return found
+
+    def set_params(self, **given: Any) -> Self:
+        nested = {key: given.pop(key) for key in list(given) if "__" in key}
+        super().set_params(**given)
+        for key, value in nested.items():
+            kind, _, name = key.partition("__")
+            known = self.get_params()
+            require(key in known, unknown("parameter", key, known))
+            if not (table := self._table(kind)):
+                super().set_params(**{key: value})
+            elif table[name] is not value:
+                setattr(self, kind, table | {name: value})
+        return self
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         points, y = validate_data(self, X, y, dtype=np.float64)
@@ -98,5 +150,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The p whose target is the fitted f. One-vs-rest estimates are scaled to sum to 1."""
         f, loss = self.decision_function(X), LOSSES.build(self.loss)
         assert isinstance(loss, MarginLoss)
-        p = loss.probability(np.column_stack([-f, f]) if f.ndim == 1 else f) + 1e-300
+        columns = np.column_stack([-f, f]) if f.ndim == 1 else f
+        p = loss.probability(columns) + 1e-300
+        # Clipping and rounding make ties, which must go the way of `predict`.
+        p[np.arange(len(p)), columns.argmax(axis=1)] = p.max(axis=1) * (1 + 1e-15)
         return np.asarray(p / p.sum(axis=1, keepdims=True))

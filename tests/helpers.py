@@ -7,7 +7,8 @@ import time
 import numpy as np
 import xarray as xr
 
-from svmstudy import open_results
+from svmstudy import load_scenario, open_results
+from svmstudy.experiment.paths import fit_trials, measure_trials
 
 COMMAND = [sys.executable, "-P", "-m", "svmstudy"]
 
@@ -43,6 +44,15 @@ def study(method=None, distribution=None, **top):
 
 def estimator(name, **keys):
     return {"loss": None, "kernel": None, "n_lambda": None, "estimator": name, **keys}
+
+
+def scored(method, distribution, n, number=0, **top):
+    """The fields of one path, and its sample."""
+    group = load_scenario(study(method, distribution, n=n, **top)).groups[0]
+    replicate = group.replicate(0, n, number)
+    trials = fit_trials(group, 0, [replicate], [{}])
+    (values,) = measure_trials(trials, [*map(group.measure, group.fields)])
+    return dict(zip(group.fields, values.T, strict=True)), *replicate.sample[:2]
 
 
 def tent_sample(n, seed=0):

@@ -3,25 +3,34 @@
 import ast
 import importlib.util
 import tomllib
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
+import svmstudy
+
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"cli", "__main__"},
-    {"analysis", "cluster"},
+    {"analysis.reporting"},
+    {"analysis.figures", "analysis.plots"},
+    {"analysis.tables"},
+    {"analysis.estimates", "cluster"},
     {"operations"},
     {"execution"},
     {"store"},
+    {"experiment"},
     {"spec"},
-    {"scoring", "population", "estimators", "contracts"},
+    {"measures", "estimators", "contracts"},
     {"learners"},
-    {"solvers"},
+    {"sources", "population", "solvers"},
     {"distributions", "losses", "kernels"},
-    {"components", "costs", "errors", "numerics", "paths", "fit_status", "scenarios"},
+    {"components", "costs", "errors", "fit_status", "numerics", "paths", "scenarios"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+HEAVY = ("dask", "distributed", "xarray", "zarr")
+FACADES = [ROOT / "study/__init__.py", ROOT / "analysis/__init__.py"]
 FILES = [
     path for top in ("study", "analysis", "cluster") for path in sorted((ROOT / top).rglob("*.py"))
 ]
@@ -32,29 +41,56 @@ def module_of(path):
     return ["svmstudy", *([] if top == "study" else [top]), *rest]
 
 
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def names_used(text, package):
+    """Imports, and attributes such as `svmstudy.run`, which import when they are read."""
+    for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            yield from (alias.name for alias in node.names if alias.name != "svmstudy")
         elif isinstance(node, ast.ImportFrom):
-            name = "." * node.level + (node.module or "")
-            base = importlib.util.resolve_name(name, ".".join(module_of(path)[:-1]))
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{base}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "svmstudy":
+            yield f"svmstudy.{node.attr}"
+
+
+def depth_of(name):
+    """A public name counts as the module that defines it."""
+    _, *parts = name.split(".")
+    for part in (parts[0], ".".join(parts[:2])):
+        if part in DEPTH:
+            return DEPTH[part]
+    if parts == ["analysis"]:
+        return DEPTH["analysis.reporting"]
+    return depth_of(attrgetter(".".join(parts))(svmstudy).__module__)
+
+
+def breaches(text, module):
+    depth = depth_of(".".join(module))
+    for name in names_used(text, ".".join(module[:-1])):
+        top = name.partition(".")[0]
+        above = top == "svmstudy" and depth_of(name) < depth
+        if above or (depth >= DEPTH["experiment"] and top in HEAVY):
+            yield name
+
+
+def test_no_module_imports_from_above():
+    found = {path: [*breaches(path.read_text(), module_of(path))] for path in {*FILES} - {*FACADES}}
+    assert {path: names for path, names in found.items() if names} == {}
 
 
 @pytest.mark.parametrize(
-    "path",
-    [path for path in FILES if path != ROOT / "study/__init__.py"],
-    ids=lambda path: str(path.relative_to(ROOT)),
+    "line",
+    [
+        "from svmstudy import run",
+        "from .. import open_results",
+        "import svmstudy; svmstudy.replay",
+        "from svmstudy.analysis import rate",
+        "from ..store.chunks import Address",
+        "import xarray",
+    ],
 )
-def test_a_module_imports_nothing_above_it(path):
-    depth = DEPTH[module_of(path)[1]]
-    for name in imports_of(path):
-        top, part, *_ = [*name.split("."), None]
-        if top == "svmstudy":
-            assert DEPTH.get(part, depth) >= depth, name
-        if depth >= DEPTH["spec"]:
-            assert top not in ("dask", "distributed", "xarray", "zarr"), name
+def test_each_way_of_importing_from_above_is_seen(line):
+    assert len([*breaches(line, ["svmstudy", "spec", "load"])]) == 1
 
 
 def test_every_folder_of_code_is_in_the_wheel():

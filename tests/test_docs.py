@@ -14,8 +14,8 @@ import svmstudy
 from svmstudy.distributions import DISTRIBUTIONS
 from svmstudy.kernels import KERNELS
 from svmstudy.losses import LOSSES
+from svmstudy.measures import MEASURES
 from svmstudy.scenarios import shipped_scenarios
-from svmstudy.scoring.fields import FIELDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -68,7 +68,7 @@ def test_the_reference_names_every_component_and_field():
         *LOSSES.factories,
         *KERNELS.factories,
         *DISTRIBUTIONS.factories,
-        *FIELDS,
+        *MEASURES,
         *shipped_scenarios(),
     ]
     assert [name for name in names if f"`{name}`" not in text] == []

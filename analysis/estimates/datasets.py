@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 
 import svmstudy
-from svmstudy.errors import InputError, require
+from svmstudy.errors import InputError, require, unknown
 
 Data = xr.Dataset | xr.DataTree
 Results = xr.DataTree | str | os.PathLike[str]  # a whole store, opened or not
@@ -37,9 +37,10 @@ def stored_name(metric: str, known: Iterable[Any]) -> str:
     for name in [metric] if metric in names else names:
         if name.lower() == metric.lower():
             return name
-    from svmstudy.scoring.fields import not_stored  # loads Numba, which no estimate needs
+    from svmstudy.measures import MEASURES  # loads Numba, which no estimate needs
 
-    raise InputError(not_stored(metric, names))
+    unlisted = f'"{metric}" is not stored. It must be listed in "metrics", and have a meaning here'
+    raise InputError(unlisted if metric in MEASURES else unknown("metric", metric, names))
 
 
 def values_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from svmstudy import Status
 from svmstudy.errors import InputError, require
+from svmstudy.store.corrections import correction_warnings
 
 from ..estimates.datasets import Results, describe_cell, groups_of, method_of, stored
 from ..estimates.means import TROUBLE, health
@@ -77,6 +78,7 @@ class GroupView:
         for name in TROUBLE:
             if count := int(counts[name]):
                 yield f"{self.path}: {count:,} of {total:,} fits {TROUBLE_WORDS[name]}."
+        yield from (f"{self.path}: {text}." for text in correction_warnings(self.whole.attrs))
         yield from self._edge_warnings()
         attributes = self.tuned.attrs
         if "points" in attributes and attributes.get("over") == "replicate":  # noqa: SIM102

@@ -31,6 +31,9 @@ Replace = Annotated[
     ),
 ]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run failed fits again.")]
+BlockTime = Annotated[
+    str | None, typer.Option(help="Record a block as failed after this long, as in 10m, and go on.")
+]
 
 
 def run(
@@ -40,6 +43,7 @@ def run(
     replicates: Replicates = None,
     replace: Replace = None,
     retry_failed: RetryFailed = False,
+    block_time: BlockTime = None,
     max_time: Annotated[
         str | None, typer.Option(help="Stop after this long, as in 90m or 01:30:00.")
     ] = None,
@@ -63,16 +67,17 @@ def run(
         from svmstudy import analysis, open_results
 
         from ..execution.plan import Plan, Shard, missing_chunks
-        from ..operations.run import execute, has_failures, load_for_running
+        from ..operations.run import block_limit, execute, has_failures, load_for_running
         from ..store.prepare import prepare_store, store_path
 
+        block_seconds = block_limit(block_time, "--block-time")
         part = Shard.parse(shard) if shard else Shard()
         study = load_for_running(scenario, replicates)
         root = store_path(study, out)
         where = _workers(workers, scheduler, cluster, root)
         arrays = prepare_store(root, study, replace or ())
         plan = Plan(arrays, missing_chunks(study, arrays, part, retry_failed))
-        execute(study.groups, plan, where, deadline)
+        execute(study.groups, plan, where, deadline, block_seconds)
         say(f"{'Shard ' + shard if shard else 'The study'} is complete in {root}")
         if not shard:
             _mention_dropped_sizes(study.n, arrays)
@@ -150,6 +155,7 @@ def submit(
     replicates: Replicates = None,
     replace: Replace = None,
     retry_failed: RetryFailed = False,
+    block_time: BlockTime = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the jobs, and change nothing.")
     ] = False,
@@ -159,9 +165,10 @@ def submit(
     from svmstudy.cluster.submission import SlurmStudy
 
     from ..execution.plan import unfinished_shards
-    from ..operations.run import load_for_running
+    from ..operations.run import block_limit, load_for_running
     from ..store.prepare import planned_arrays, prepare_store, store_path
 
+    block_seconds = block_limit(block_time, "--block-time")
     profile = _profile(cluster)
     study = load_for_running(scenario, replicates)
     assert study.file is not None
@@ -170,6 +177,7 @@ def submit(
     arrays = (planned_arrays if dry_run else prepare_store)(root, study, replace or ())
     shards = unfinished_shards(study, arrays, profile.jobs, retry_failed)
     extra = ["--replicates", str(study.replicates), *(["--retry-failed"] if retry_failed else [])]
+    extra += ["--block-time", f"{block_seconds:f}"] if block_seconds else []
     if dry_run:
         print(f"{jobs.array(shards, extra)}\n" if shards else "# No fits are missing.")
         print(jobs.report(SlurmJob("ARRAY_JOB_ID") if shards else None))

@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import tomllib
-from datetime import timedelta
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
@@ -56,34 +55,12 @@ def check(
     format: FormatOption = Format.table,
 ) -> None:
     """Check a scenario and any code of your own, and print the plan."""
-    import pandas as pd
-
     from svmstudy.analysis import Table
 
-    from ..operations.audit import audit
-    from ..operations.forecast import forecast, pilot_seconds
-    from ..spec.load import load_scenario
+    from ..operations.check import check
 
-    study, rows = load_scenario(scenario, replicates=replicates), []
-    audit(study)
-    for group in study.groups:
-        need = forecast(study, group)
-        grid = " × ".join(f"{name} ({len(values)})" for name, values in group.axes.items())
-        row = {"group": group.path, "grid": grid, "fits": need.fits, "files": need.files}
-        row |= {"disk_MB": round(need.disk / 1e6, 1), "memory_MB": round(need.memory / 1e6)}
-        rows.append(row | ({"cpu_seconds": round(pilot_seconds(study, group), 1)} if pilot else {}))
-    frame = pd.DataFrame(rows)
-    notes = [
-        f"{study.name} is valid: {study.fits:,} fits in {frame['files'].sum():,} files, at most "
-        f"{frame['disk_MB'].sum():,.1f} MB on disk, and about "
-        f"{frame['memory_MB'].max():,} MB of memory a worker."
-    ]
-    if pilot:
-        total = timedelta(seconds=round(frame["cpu_seconds"].sum()))
-        notes.append(
-            f"About {total} on one core like this one. Divide by the workers, and leave a margin."
-        )
-    show(Table(frame, notes), format)
+    forecast = check(scenario, replicates=replicates, pilot=pilot)
+    show(Table(forecast.groups, forecast.notes, forecast.warnings), format)
 
 
 def consistency(

@@ -4,8 +4,6 @@ from ..components import Registry
 from .base import Distribution
 from .families import Margin, Tent, ThreeClasses, Tsybakov
 from .gaussians import GaussianMixture, Gaussians, Ringnorm, Twonorm
-from .own import adopt_distribution
-from .truth import Truth
 
 DISTRIBUTIONS: Registry[Distribution] = Registry(
     "distribution",
@@ -19,8 +17,8 @@ DISTRIBUTIONS: Registry[Distribution] = Registry(
         "gaussians": Gaussians,
         "gaussian_mixture": GaussianMixture,
     },
-    adopt_distribution,
+    lambda given: given,  # each kind of source completes a user's object in its own way
     inputs=1,
 )
 
-__all__ = ["DISTRIBUTIONS", "Distribution", "Truth"]
+__all__ = ["DISTRIBUTIONS", "Distribution"]

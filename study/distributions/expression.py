@@ -131,10 +131,6 @@ def complement(formula: str) -> str | None:
     return None
 
 
-def names_in(formula: str) -> set[str]:
-    return {node.id for node in ast.walk(_parsed(formula)) if isinstance(node, ast.Name)}
-
-
 @lru_cache(maxsize=256)
 def _evaluator(thread: int) -> Any:
     """One for each thread, since making one costs more than a formula does."""

@@ -21,17 +21,10 @@ class OwnDistribution(Distribution):
         require_dimension(self.dimension)
 
     def probabilities(self, x: FloatArray) -> FloatArray:
-        p = np.asarray(getattr(self.given, "p", self.given)(x), dtype=float)
+        p = np.array(getattr(self.given, "p", self.given)(x.copy()), dtype=float)
         p = p[:, 0] if p.shape == (len(x), 1) else p
         require(
             p.ndim in (1, 2) and len(p) == len(x),
             f"for x of the shape {x.shape}, p must return the shape (n,) or (n, k), got {p.shape}",
         )
         return checked_probabilities(p, x)
-
-
-def adopt_distribution(given: Any) -> Distribution:
-    if isinstance(given, Distribution):
-        return given
-    require(callable(getattr(given, "p", given)), "a distribution needs a method p(x)")
-    return OwnDistribution(given)

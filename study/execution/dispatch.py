@@ -9,7 +9,8 @@ from distributed import Client, Future
 
 from ..errors import InputError, StoreError
 from ..spec.own_code import pack
-from .compute import Chunk, Job, failed_values, failure, replicates_of, run_chunks
+from .compute import run_chunks
+from .job import Chunk, Job
 from .plan import Plan
 from .preflight import preflight
 from .progress import ProgressReport
@@ -42,7 +43,9 @@ class Dispatcher:
         try:
             with self.progress, loss_explained(self.client):
                 self._check_from_a_worker()
-                suspects = self._run_all(self._packed(), lambda: 2 * self.workers)
+                fit_keys = [group.fit_key for group in self.job.groups]
+                tasks = self.plan.tasks(fit_keys, lambda: max(self.workers, 1))
+                suspects = self._run_all(tasks, lambda: 2 * self.workers)
                 # Dask blames a death on every task that the worker held, and a cancelled job looks
                 # the same. So suspects run again one to a worker, and then twice quite alone.
                 for window in (lambda: self.workers, lambda: 1, lambda: 1):
@@ -52,11 +55,6 @@ class Dispatcher:
         finally:
             if self.in_flight and self.client.status == "running":
                 self.client.cancel(list(self.in_flight))
-
-    def _packed(self) -> Iterator[list[Chunk]]:
-        chunks = self.plan.chunks()
-        while task := self.plan.next_task(chunks, max(self.workers, 1)):
-            yield task
 
     def _submit(self, chunks: list[Chunk], function: Callable[..., Any], *arguments: Any) -> None:
         self._send(Task(chunks, function, arguments))
@@ -118,8 +116,8 @@ class Dispatcher:
                     self.plan.record(chunk, took)
 
     def _record_crash(self, chunk: Chunk) -> None:
-        group, array = self.job.groups[chunk.group], self.job.arrays[chunk.group]
-        first = replicates_of(group, array, chunk.address)[0]
-        note = failure(first, {}, f"{CRASH} (any of {array.block} replicates from this one)")
-        array.commit(chunk.address, failed_values(array, array.chunk_shape), [note])
+        outcome = self.job.outcome(chunk)
+        which = f"any of {len(outcome.numbers)} replicates from this one"
+        outcome.note_failure(outcome.numbers.start, {}, f"{CRASH} ({which})")
+        self.job.commit(chunk, outcome)
         self.plan.record(chunk, None)

@@ -1,8 +1,9 @@
 """Which chunks remain, and how they are packed into tasks."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from ..errors import InputError, require
 from ..numerics import BoolArray, IntArray
 from ..spec.model import Scenario
 from ..store.chunks import FAILURE, Address, ResultArray
-from .compute import Chunk
+from .job import Chunk
 
 TASK_SECONDS = 1.0  # a few hundred times what a task costs the scheduler
 MOST_CHUNKS_IN_TASK = 500
+STRETCH = 10  # a task may be this much longer, to keep together the methods that share samples
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,21 @@ def shard_numbers(
 ) -> Iterator[IntArray]:
     """For each group, the shard of each chunk, or -1 where the scenario does not ask for it.
 
-    The blocks of one n go round the shards in turn, which spreads the costly ones evenly.
+    The blocks of one n go round the shards in turn, which spreads the costly ones evenly. Methods
+    with the same fits stay together, and so do all on one distribution if it has blocks enough.
     """
+    first_turn: dict[tuple[str, str], int] = {}
     dealt = 0
-    for array in arrays:
+    for group, array in zip(scenario.groups, arrays, strict=True):
         shards = np.full(array.chunk_counts, -1, dtype=np.min_scalar_type(-count - 1))
         blocks, cells = -(-scenario.replicates // array.block), array.chunk_counts[2]
-        for n in scenario.n:
-            turns = (dealt + np.arange(blocks * cells)) % count
-            shards[array.sizes.index(n), :blocks] = turns.reshape(cells, blocks).T
-            dealt += turns.size
+        sharers = group.path.partition("/")[0], group.fit_key if blocks * cells < 4 * count else ""
+        if sharers not in first_turn:
+            first_turn[sharers] = dealt
+            dealt += len(scenario.n) * blocks * cells
+        for position, n in enumerate(scenario.n):
+            turns = first_turn[sharers] + position * blocks * cells + np.arange(blocks * cells)
+            shards[array.sizes.index(n), :blocks] = (turns % count).reshape(cells, blocks).T
         yield shards
 
 
@@ -77,7 +84,16 @@ class Plan:
         each = seconds / np.maximum(timed, 1)
         return float(seconds.sum()), float(np.where(timed > 0, each, each.max()) @ left)
 
-    def chunks(self) -> Iterator[Chunk]:
+    def _expected_seconds(self, chunk: Chunk) -> float:
+        timed = self._timed[chunk.group][chunk.address.size]
+        return self._seconds[chunk.group][chunk.address.size] / timed if timed else math.inf
+
+    def _samples_of(self, chunk: Chunk) -> tuple[int, str, int, int]:
+        array = self.arrays[chunk.group]
+        home = array.group.partition("/")[0]
+        return -array.sizes[chunk.address.size], home, chunk.address.cell, array.block
+
+    def _with_same_samples(self) -> Iterator[list[Chunk]]:
         """Block by block, so that a store that is still filling has every n. Large n go first."""
         for block in range(max(flags.shape[1] for flags in self.missing)):
             wave = [
@@ -86,19 +102,29 @@ class Plan:
                 if block < flags.shape[1]
                 for size, cell in np.argwhere(flags[:, block]).tolist()
             ]
-            yield from sorted(wave, key=lambda c: -self.arrays[c.group].sizes[c.address.size])
+            wave.sort(key=self._samples_of)
+            yield from (list(chunks) for _, chunks in groupby(wave, self._samples_of))
 
-    def next_task(self, chunks: Iterator[Chunk], workers: int) -> list[Chunk]:
-        """About a second of work, and less towards the end so that the workers finish together."""
-        budget = min(TASK_SECONDS, self.work()[1] / (4 * workers))
-        task, seconds = [], 0.0
-        for chunk in chunks:
-            task.append(chunk)
-            timed = self._timed[chunk.group][chunk.address.size]
-            seconds += self._seconds[chunk.group][chunk.address.size] / timed if timed else np.inf
-            if seconds >= budget or len(task) == MOST_CHUNKS_IN_TASK:
-                break
-        return task
+    def tasks(self, fit_keys: Sequence[str], workers: Callable[[], int]) -> Iterator[list[Chunk]]:
+        """About a second of work each, and less towards the end so that the workers finish
+        together. Chunks with the same fits are never parted."""
+        task: list[Chunk] = []
+        seconds = budget = 0.0
+        for chunks in self._with_same_samples():
+            chunks.sort(key=lambda chunk: fit_keys[chunk.group])
+            for _, same_fits in groupby(chunks, lambda chunk: fit_keys[chunk.group]):
+                if not task:
+                    seconds = 0.0
+                    budget = min(TASK_SECONDS, self.work()[1] / (4 * workers()))
+                added = list(same_fits)
+                task += added
+                seconds += sum(map(self._expected_seconds, added))
+                allowed = budget if added[-1] is chunks[-1] else STRETCH * budget
+                if seconds >= allowed or len(task) >= MOST_CHUNKS_IN_TASK:
+                    yield task
+                    task = []
+        if task:
+            yield task
 
 
 def _done(array: ResultArray, retry_failed: bool) -> BoolArray:

@@ -6,19 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..distributions import Truth
-from ..distributions.designs import Uniform
 from ..distributions.families import Tent
 from ..errors import InputError
-from ..learners.machine import Machine
-from ..scoring.metrics import INTEGRALS
-from ..scoring.scorer import LineScorer
-from ..scoring.yardstick import Yardstick
+from ..learners import Recipe, learner_for
+from ..measures import MEASURES, Case
+from ..measures.integration.line import LineIntegrator
+from ..sources import Sample, Sampling
+from ..sources.truth import Truth
 from ..spec.model import Group
 from ..spec.parts import points_of
 from ..store.files import PARTIAL
-from .compute import unpack
-from .learners import MachineLearner
+from .job import unpack
 
 
 def preflight(payload: bytes) -> None:
@@ -39,8 +37,10 @@ def preflight(payload: bytes) -> None:
 
 def warm_up(groups: Sequence[Group], largest_n: int) -> None:
     """Tiny problems along the study's routes, so that the other workers find them compiled."""
-    x, labels, done = np.linspace(0, 1, 12)[:, None], np.arange(12) // 6, set()
-    truth = Truth(Tent(), Uniform())
+    sample = Sample(np.linspace(0, 1, 12)[:, None], np.arange(12) // 6)
+    truth = Truth(Tent(), Sampling())
+    integrands = [*MEASURES["excess_risk"].integrands, *MEASURES["gckl"].integrands]
+    done = set()
     for group in groups:
         loss, kernel = group.method.loss, group.method.kernel
         if not (loss and kernel) or loss.code or kernel.code:
@@ -53,9 +53,6 @@ def warm_up(groups: Sequence[Group], largest_n: int) -> None:
             done.add(route)
             structured = largest_n > 600 and built.markov_order(1) and max(group.dimensions) == 1
             for operator in ["auto", "spline"] if structured else ["auto"]:
-                machine = Machine(loss.build(setting), truth.cost, operator=operator)
-                learner = MachineLearner(machine, built, np.ones(1), x)
-                yardstick = Yardstick(truth, machine.rule, machine)
-                metrics = {"excess_risk": INTEGRALS["excess_risk"]}
-                scorer = LineScorer(yardstick, metrics, learner.evaluator_at, learner.resolution)
-                scorer.score(learner.train(labels).functions)
+                learner = learner_for(Recipe(loss.build(setting), 2, operator=operator))
+                paths = learner.fit([sample], built, np.ones(1))
+                LineIntegrator(Case(truth, learner), truth, integrands, paths).totals()

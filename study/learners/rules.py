@@ -4,12 +4,12 @@ Columns lie on the last axis: one for a binary machine, one for each class, or o
 """
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Protocol
 
 import numpy as np
 
 from ..numerics import FloatArray, IntArray
+from ..population.multicategory import pair_differences
 
 
 class Rule(Protocol):
@@ -21,11 +21,6 @@ class Rule(Protocol):
 
     def boundaries(self) -> FloatArray:
         """Rows (a, level): the prediction changes only where some a·columns equals its level."""
-
-
-def pair_differences(classes: int) -> FloatArray:
-    """A row e_l - e_j for each pair j < l."""
-    return np.array([later - first for first, later in combinations(np.eye(classes), 2)])
 
 
 def at_level_zero(forms: FloatArray) -> FloatArray:

@@ -6,8 +6,7 @@ import numpy as np
 
 from ..contracts import distribution_breaches, kernel_breaches, loss_breaches
 from ..errors import InputError
-from ..scoring.metrics import own_metric
-from ..scoring.yardstick import Nodes
+from ..measures.case import Nodes
 from ..spec.model import Group, Scenario
 from ..spec.own_code import located
 from ..spec.parts import points_of
@@ -31,9 +30,9 @@ def audit(scenario: Scenario) -> None:
 
 def _checks(group: Group) -> Iterator[tuple[str, Iterator[str]]]:
     (home, label), method = group.path.split("/"), group.method
-    truth = group.distribution.truth(0)
-    if group.distribution.family.code:
-        yield f"distributions.{home}", distribution_breaches(truth)
+    source = group.distribution.source(0)
+    if group.distribution.family.code and source.knows_p:
+        yield f"distributions.{home}", distribution_breaches(source)
     if method.loss and method.loss.code:
         for point in points_of(method.loss.axes):
             yield f"methods.{label}.loss", loss_breaches(method.loss.build(point))
@@ -41,20 +40,20 @@ def _checks(group: Group) -> Iterator[tuple[str, Iterator[str]]]:
         for point in points_of(method.kernel.axes):
             yield (
                 f"methods.{label}.kernel",
-                kernel_breaches(method.kernel.build(point), truth.probes[0][:60]),
+                kernel_breaches(method.kernel.build(point), source.probes[0][:60]),
             )
     if method.own_metrics:
         yield f"methods.{label}.metrics", _metric_breaches(group)
 
 
 def _metric_breaches(group: Group) -> Iterator[str]:
-    yardstick = group.yardstick(0, next(points_of(group.method.setting_axes)))
-    x, p = (values[3:63] for values in yardstick.truth.probes)
-    f = np.random.default_rng(0).normal(size=(1, len(x), yardstick.rule.boundaries().shape[1] - 1))
-    for name, part in group.method.own_metrics.items():
-        integrand = own_metric(part.factory).integrand
-        whole = integrand(f, Nodes(yardstick, x, p))
+    case = group.case(0, next(points_of(group.method.setting_axes)))
+    x, p = (values[3:63] for values in case.source.probes)
+    f = np.random.default_rng(0).normal(size=(1, len(x), case.columns))
+    for name in group.method.own_metrics:
+        integrand = group.measure(name).integrands[0].function
+        whole = integrand(f, Nodes(case, x, p))
         if not np.isfinite(whole).all():
             yield f"{name} returns NaN or infinity"
-        elif not np.allclose(integrand(f[:, :9], Nodes(yardstick, x[:9], p[:9])), whole[:, :9]):
+        elif not np.allclose(integrand(f[:, :9], Nodes(case, x[:9], p[:9])), whole[:, :9]):
             yield f"{name} must depend on each point alone"

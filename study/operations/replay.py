@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..distributions import Truth
 from ..errors import require, unknown
-from ..execution.compute import one_thread
-from ..execution.samples import Replicate
-from ..execution.trial import Trial
+from ..execution.threads import one_thread
+from ..experiment.paths import fit_trials, measure_trials, settings_together
 from ..fit_status import Status
+from ..learners import Offer
+from ..measures import Trial
+from ..measures.case import Nodes
 from ..numerics import FloatArray
-from ..population import class_minimiser
-from ..scoring.yardstick import Nodes, Yardstick
+from ..sources.replicate import Replicate
 from ..spec.load import Source
 from ..spec.model import Group
 from ..spec.parts import points_of
@@ -37,11 +37,29 @@ def replay(
 ) -> xr.Dataset:
     """One sample with the fields of its whole grid, computed again.
 
-    `x` and `y` are the sample, and `fitted` is f there. In one dimension `curve`, `p` and `target`
-    lie along `at`, and in two over `at1` and `at2`; `predicted` and `bayes` are the classes there.
-    Name a value of each swept distribution parameter, as in `dist_a=0.55`. A group with code of
-    your own needs its `scenario`. It warns if the stored scores are not reproduced, and a fit that
-    failed raises its error again.
+    It warns if the stored scores are not reproduced, and a fit that failed raises its error again.
+
+    Parameters
+    ----------
+    path, group
+        The store, and "DISTRIBUTION/METHOD" or the method's label alone.
+    n, replicate
+        Which sample.
+    scenario
+        Needed for a group with an estimator or code of your own.
+    **cell
+        A value of each swept distribution parameter, as in ``dist_a=0.55``.
+
+    Returns
+    -------
+    xarray.Dataset
+        `x` and `y` are the sample, and `fitted` is f there. In one dimension `curve`, `p` and
+        `target` lie along `at`, and in two over `at1` and `at2`; `predicted` and `bayes` are the
+        classes there.
+
+    Examples
+    --------
+    >>> replay("results/lin2002.zarr", "spline", n=257, replicate=0)  # doctest: +SKIP
     """
     catalogue = Catalogue.at(path)
     name = find_group(catalogue, group)
@@ -55,9 +73,9 @@ def replay(
     stored = open_results(path)[name].to_dataset().sel(n=n, replicate=replicate)
     stored = stored.isel(dict(zip(spec.distribution.axes, position, strict=True))).load()
 
-    drawn = Replicate(spec.seed, spec.distribution, index, int(n), int(replicate))
+    drawn = spec.replicate(index, int(n), int(replicate))
     with one_thread():
-        dataset = _refit(spec, drawn, array.fields).assign_coords(stored.coords)
+        dataset = _refit(spec, index, drawn, array.fields).assign_coords(stored.coords)
     done = np.isfinite(stored["status"]) & (stored["status"] != Status.FAILED)
     for field in sorted({*array.fields} - {"gap", "n_support"}):
         same = np.isclose(dataset[field], stored[field], rtol=1e-6, atol=1e-9, equal_nan=True)
@@ -86,75 +104,70 @@ def _cell_index(group: Group, given: dict[str, Any]) -> int:
     return list(points_of(axes)).index(point)
 
 
-def _mesh(truth: Truth, x: FloatArray) -> tuple[dict[str, FloatArray], FloatArray]:
+def _mesh(replicate: Replicate) -> tuple[dict[str, FloatArray], FloatArray]:
     """Axes and points that cover a bounded design, or else the sample."""
-    if truth.dimension not in MESH_SIDE:
+    x = replicate.sample.x
+    dimension = x.shape[1]
+    if dimension not in MESH_SIDE:
         return {}, x[:1]
-    reach = truth.probes[0] if np.ptp(truth.probes[0]) <= 1.5 * np.ptp(x) + 1 else x
-    names = ["at"] if truth.dimension == 1 else ["at1", "at2"]
-    lines = np.linspace(reach.min(axis=0), reach.max(axis=0), MESH_SIDE[truth.dimension]).T
-    points = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, truth.dimension)
+    probes = replicate.source.probes[0]
+    reach = probes if np.ptp(probes) <= 1.5 * np.ptp(x) + 1 else x
+    names = ["at"] if dimension == 1 else ["at1", "at2"]
+    lines = np.linspace(reach.min(axis=0), reach.max(axis=0), MESH_SIDE[dimension]).T
+    points = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, dimension)
     return dict(zip(names, lines, strict=True)), points
 
 
-def _target(group: Group, yardstick: Yardstick, nodes: Nodes) -> FloatArray | None:
-    machine, loss = yardstick.machine, group.method.loss
-    if machine is None or loss is None or not machine.loss.penalised:
-        return None
-    if machine.is_binary:
-        return nodes.exact_target
-    sampled = nodes.p * yardstick.truth.tilt
-    sampled /= sampled.sum(axis=1, keepdims=True)
-    name = machine.multiclass or loss.name
-    return class_minimiser(name, sampled, loss=machine.loss, cost=machine.cost).value
-
-
-def _refit(group: Group, replicate: Replicate, fields: tuple[str, ...]) -> xr.Dataset:
-    truth, (x, labels) = group.distribution.truth(replicate.cell), replicate.sample
-    mesh, points = _mesh(truth, x)
-    found: dict[str, list[FloatArray]] = {
-        key: [] for key in ("fields", "fitted", "curve", "predicted")
+def _functions(trial: Trial, points: FloatArray) -> dict[str, FloatArray]:
+    case, rule = trial.case, trial.case.learner.rule
+    f = trial.fitted.values(points)
+    found = {
+        "fitted": rule.decision(trial.at_sample),
+        "curve": rule.decision(f),
+        "predicted": rule.predict(f),
     }
-    targets = []
-    for setting in points_of(group.method.setting_axes):
-        trial = Trial(group, replicate.cell, replicate.n, setting, fields)
-        values, learner, trained = trial.run(replicate)
-        rule, f = trial.yardstick.rule, trained.functions.through(learner.evaluator_at(points))
-        found["fields"].append(values)
-        found["fitted"].append(rule.decision(trained.fitted))
-        found["curve"].append(rule.decision(f))
-        found["predicted"].append(rule.predict(f))
-        nodes = Nodes(trial.yardstick, points, truth.distribution.probabilities(points))
-        targets.append(_target(group, trial.yardstick, nodes))
+    if case.source.knows_p:
+        nodes = Nodes(case, points, case.source.probabilities(points))
+        found |= {"p": nodes.p, "bayes": nodes.regret.argmin(axis=0)}
+        found |= {"target": nodes.minimum.target} if Offer.TARGET in case.learner.offers else {}
+    return found
+
+
+def _refit(group: Group, cell: int, replicate: Replicate, fields: tuple[str, ...]) -> xr.Dataset:
+    x, labels, _ = replicate.sample
+    classes = replicate.source.classes
+    mesh, points = _mesh(replicate)
+    scores, functions = [], []
+    for settings in settings_together(group, cell, replicate.n):
+        trials = fit_trials(group, cell, [replicate], [setting for _, setting in settings])
+        scores.append(measure_trials(trials, [*map(group.measure, fields)]))
+        functions += [_functions(trial, points) for trial in trials]
+    found = {key: np.array([each[key] for each in functions]) for key in functions[0]}
 
     sizes = {name: len(values) for name, values in (group.method.axes | mesh).items()}
-    sizes |= {"point": len(x), "label": truth.classes, "field": len(fields)}
+    sizes |= {"point": len(x), "label": classes, "field": len(fields)}
 
     def variable(values: Any, *dimensions: str) -> xr.Variable:
         return xr.Variable(dimensions, np.reshape(values, [sizes[name] for name in dimensions]))
 
-    def coded(classes: Any) -> Any:
-        return 2 * np.asarray(classes) - 1 if truth.classes == 2 else classes
+    def coded(labels: FloatArray) -> FloatArray:
+        return 2 * labels - 1 if classes == 2 else labels
 
-    grid, columns = (
-        list(group.method.axes),
-        [] if trial.yardstick.rule.decision(f).ndim == 2 else ["label"],
-    )
-    table = variable(found["fields"], *grid, "field")
+    grid = list(group.method.axes)
+    columns = ["label"] if found["curve"].ndim == 4 else []
+    table = variable(np.concatenate(scores), *grid, "field")
     variables: dict[str, Any] = {name: table[..., i] for i, name in enumerate(fields)}
-    variables["x"] = ("point", x[:, 0]) if truth.dimension == 1 else (("point", "axis"), x)
+    variables["x"] = ("point", x[:, 0]) if x.shape[1] == 1 else (("point", "axis"), x)
     variables["y"] = variable(coded(labels), "point")
     variables["fitted"] = variable(found["fitted"], *grid, "point", *columns)
     if mesh:
         variables["curve"] = variable(found["curve"], *grid, *mesh, *columns)
         variables["predicted"] = variable(coded(found["predicted"]), *grid, *mesh)
-        variables["bayes"] = variable(coded(nodes.regret.argmin(axis=0)), *mesh)
-        binary = truth.classes == 2
-        variables["p"] = (
-            variable(nodes.p[:, 1], *mesh) if binary else variable(nodes.p, *mesh, "label")
-        )
-        if targets[0] is not None and group.method.loss:
-            target = variable(targets, *group.method.setting_axes, *mesh, *columns)
-            kernel_axes = group.method.setting_axes.keys() - group.method.loss.axes.keys()
-            variables["target"] = target.isel(dict.fromkeys(kernel_axes, 0))
+    if mesh and "p" in found:
+        p = found["p"][0]
+        variables["bayes"] = variable(coded(found["bayes"][0]), *mesh)
+        variables["p"] = variable(p[:, 1], *mesh) if classes == 2 else variable(p, *mesh, "label")
+    if mesh and "target" in found:
+        target = variable(found["target"], *group.method.setting_axes, *mesh, *columns)
+        variables["target"] = target.isel(dict.fromkeys(group.method.model.axes, 0))
     return xr.Dataset(variables, coords=mesh)

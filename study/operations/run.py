@@ -11,8 +11,9 @@ import xarray as xr
 from distributed import Client
 
 from ..errors import require
-from ..execution.compute import Job
 from ..execution.dispatch import Dispatcher
+from ..execution.duration import parse_duration
+from ..execution.job import Job
 from ..execution.local import allotted_cpus, local_client
 from ..execution.plan import Plan, Shard, missing_chunks, shard_numbers
 from ..spec.load import Source, load_scenario
@@ -49,8 +50,20 @@ def load_for_running(source: Source, replicates: int | None) -> Scenario:
     return scenario
 
 
+def block_limit(given: float | str | None, place: str) -> float | None:
+    if given is None:
+        return None
+    seconds = parse_duration(given, place) if isinstance(given, str) else float(given)
+    require(0.001 <= seconds <= 1e8, f"{place} must be from 0.001 to 1e8 seconds, got {given}")
+    return seconds
+
+
 def execute(
-    groups: Sequence[Group], plan: Plan, workers: Workers, deadline: float | None = None
+    groups: Sequence[Group],
+    plan: Plan,
+    workers: Workers,
+    deadline: float | None = None,
+    block_seconds: float | None = None,
 ) -> None:
     """`deadline` is on the clock of `time.monotonic`."""
 
@@ -61,7 +74,9 @@ def execute(
 
     if plan.fits:
         with workers.connect(plan) as client:
-            Dispatcher(client, Job(groups, plan.arrays, versions()), plan, watch).run()
+            Dispatcher(
+                client, Job(groups, plan.arrays, versions(), block_seconds), plan, watch
+            ).run()
 
 
 def has_failures(scenario: Scenario, arrays: Sequence[ResultArray], shard: Shard) -> bool:
@@ -81,23 +96,47 @@ def run(
     replicates: int | None = None,
     replace: str | Sequence[str] = (),
     retry_failed: bool = False,
+    block_time: float | str | None = None,
 ) -> xr.DataTree:
     """Run what is missing from the store, and open it.
 
-    scenario: a shipped name, a path, a dict or a Scenario.
-    out: the store; by default results/NAME.zarr.
-    workers: the number of local processes; by default one for each CPU.
-    client: a Dask client to use in their place. Its workers must see `out`.
-    replicates: overrides the scenario's count.
-    replace: labels whose stored results may be set aside, if their spec has changed.
-    retry_failed: run again the blocks that hold a failed fit.
+    Parameters
+    ----------
+    scenario
+        A shipped name, a path, a dict or a Scenario.
+    out
+        The store; by default results/NAME.zarr.
+    workers
+        The number of local processes; by default one for each CPU.
+    client
+        A Dask client to use in their place. Its workers must see `out`.
+    replicates
+        Overrides the scenario's count.
+    replace
+        Labels whose stored results may be set aside, if their spec has changed or they lack a
+        correction.
+    retry_failed
+        Run again the blocks that hold a failed fit.
+    block_time
+        Seconds, or text such as "10m". One method's block that takes longer is recorded as failed.
+
+    Returns
+    -------
+    xarray.DataTree
+        As from `open_results`.
+
+    Examples
+    --------
+    >>> tree = run("lin2002", replicates=10)  # doctest: +SKIP
     """
+    block_seconds = block_limit(block_time, "block_time")
     require(client is None or workers is None, "give workers or client, not both")
     where = Workers(lambda _: nullcontext(client)) if client else local_workers(workers)
     study = load_for_running(scenario, replicates)
     root = store_path(study, out)
     arrays = prepare_store(root, study, [replace] if isinstance(replace, str) else replace)
-    execute(study.groups, Plan(arrays, missing_chunks(study, arrays, Shard(), retry_failed)), where)
+    plan = Plan(arrays, missing_chunks(study, arrays, Shard(), retry_failed))
+    execute(study.groups, plan, where, block_seconds=block_seconds)
     if has_failures(study, arrays, Shard()):
         warnings.warn(f"some fits failed. See `svmstudy status {root}`", RuntimeWarning, 2)
     return open_results(root)

@@ -2,8 +2,8 @@
 
 import json
 
-from ..distributions.truth import SAMPLER_VERSION
 from ..errors import InputError, require, unknown
+from ..sources.base import SAMPLER_VERSION
 from ..spec.load import Source, load_scenario, read_scenario
 from ..spec.model import Group
 from ..spec.own_code import CodeFinder

@@ -2,23 +2,21 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
-from typing import Any, cast
+from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..components import normal_name
-from ..costs import as_cost_matrix
+from ..costs import as_cost_matrix, class_weights
 from ..errors import require, unknown
-from ..learners.machine import REDUCTIONS, Machine
-from ..learners.rules import pair_differences
-from ..losses import LOSSES
+from ..losses import LOSSES, MarginLoss, MulticategoryLoss
 from ..losses.multicategory import Terms
 from ..numerics import FloatArray
 from .binary import margin_loss
 
-MACHINES = ("llw", "weston_watkins", "crammer_singer", *REDUCTIONS)
+MACHINES = ("llw", "weston_watkins", "crammer_singer", "one_vs_rest", "pairwise")
 MOST_CLASSES_ON_LATTICE = 7
 
 
@@ -46,11 +44,24 @@ def vertices(terms: Terms) -> FloatArray:
     return np.asarray(gain * (levels - levels.mean(axis=1, keepdims=True)))
 
 
-def least_risk(terms: Terms, mass: FloatArray) -> FloatArray:
-    """The least conditional risk for each row of class weights."""
-    losses = terms.value(vertices(terms)).T
-    blocks = np.array_split(mass, 1 + len(mass) * losses.shape[1] // 2**22)
-    return np.concatenate([(block @ losses).min(axis=1) for block in blocks])
+def pair_differences(classes: int) -> FloatArray:
+    """A row e_l - e_j for each pair j < l."""
+    return np.array([later - first for first, later in combinations(np.eye(classes), 2)])
+
+
+def terms_under(loss: MulticategoryLoss, cost: FloatArray) -> Terms:
+    if not loss.takes_cost_matrix:
+        class_weights(cost)  # which refuses costs that depend on the prediction
+    return loss.terms(cost)
+
+
+def least_vertices(terms: Terms, mass: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """For each row of class weights, a minimiser and its conditional risk."""
+    candidates = vertices(terms)
+    losses = terms.value(candidates)
+    blocks = np.array_split(mass, 1 + len(mass) * len(losses) // 2**22)
+    best = np.concatenate([(block @ losses.T).argmin(axis=1) for block in blocks])
+    return candidates[best], np.einsum("ik,ik->i", mass, losses[best])
 
 
 @dataclass(frozen=True)
@@ -74,12 +85,14 @@ def class_minimiser(
     require(valid, "p must hold probabilities that sum to 1")
     matrix = as_cost_matrix(cost, p.shape[-1])
     require(len(matrix) == p.shape[-1], "cost and p differ in their number of classes")
-    if name in REDUCTIONS:
-        built = Machine(margin_loss(loss), matrix, name)
-        value = _reduction_target(built, p * built.class_weights)
+    if name in ("one_vs_rest", "pairwise"):
+        target = pairwise_target if name == "pairwise" else one_vs_rest_target
+        value = target(margin_loss(loss), p * class_weights(matrix))
         unique, winners = np.ones(p.shape[:-1], dtype=bool), _leaders(value)
     else:
-        terms = Machine(LOSSES.build(name), matrix).terms
+        joint = LOSSES.build(name)
+        assert isinstance(joint, MulticategoryLoss)
+        terms = terms_under(joint, matrix)
         candidates = np.unique(vertices(terms).round(14), axis=0)
         risks = p @ terms.value(candidates).T
         best = risks <= risks.min(axis=-1, keepdims=True) + 1e-12
@@ -93,14 +106,17 @@ def _leaders(values: FloatArray) -> FloatArray:
     return np.asarray(values >= values.max(axis=-1, keepdims=True) - 1e-12)
 
 
-def _reduction_target(machine: Machine, mass: FloatArray) -> FloatArray:
-    target = cast(Any, machine.loss).target
-    if machine.multiclass == "one_vs_rest":
-        return np.asarray(target(mass / mass.sum(axis=-1, keepdims=True)))
-    pairs = pair_differences(machine.classes)
+def one_vs_rest_target(loss: MarginLoss, mass: FloatArray) -> FloatArray:
+    return loss.target(mass / mass.sum(axis=-1, keepdims=True))
+
+
+def pairwise_target(loss: MarginLoss, mass: FloatArray) -> FloatArray:
+    """The votes for each class."""
+    classes = mass.shape[-1]
+    pairs = pair_differences(classes)
     later, both = mass @ np.maximum(pairs, 0).T, mass @ np.abs(pairs).T
-    margins = target(np.divide(later, both, out=np.full_like(both, 0.5), where=both > 0))
-    return np.asarray((np.sign(margins) @ pairs + machine.classes - 1) / 2)
+    margins = loss.target(np.divide(later, both, out=np.full_like(both, 0.5), where=both > 0))
+    return np.asarray((np.sign(margins) @ pairs + classes - 1) / 2)
 
 
 def simplex_map(

@@ -3,24 +3,26 @@
 import hashlib
 import json
 import keyword
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from ..components import coerce, normal_name, parameters_of, require_positive
 from ..costs import as_cost_matrix
-from ..distributions import DISTRIBUTIONS, Truth
+from ..distributions import DISTRIBUTIONS
 from ..distributions.base import require_dimension
-from ..distributions.designs import Uniform, make_design, shape_names
+from ..distributions.designs import make_design, shape_names
 from ..distributions.expression import CONSTANTS, FUNCTIONS, canonical_formula
 from ..distributions.families import Formula, variable_names
 from ..errors import InputError, require
+from ..sources import Sampling, Source, source_for
 from . import limits
 from .grids import Grid, read_parameter
 from .own_code import REFERENCE, CodeFinder, located
-from .parts import Axes, Part, Point, cell_count, points_of, read_arguments, read_part
+from .parts import Axes, Caching, Part, Point, cell_count, points_of, read_arguments, read_part
 from .problems import Place, as_list
 
 COMMON_KEYS = ("design", "cost", "sampling_shares")
@@ -29,7 +31,7 @@ Matrix = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class DistributionSpec:
+class DistributionSpec(Caching):
     """A cell is one value of each swept parameter. `p` is set if the family is a formula."""
 
     family: Part
@@ -39,16 +41,27 @@ class DistributionSpec:
     sampling_shares: tuple[float, ...] | None
 
     @property
+    def parts(self) -> dict[str, Part]:
+        parts = {"distribution": self.family, "design": self.design, "cost": self.cost}
+        return {kind: part for kind, part in parts.items() if part}
+
+    @property
     def axes(self) -> Axes:
-        parts = filter(None, [self.family, self.design, self.cost])
-        return {name: values for part in parts for name, values in part.axes.items()}
+        return {name: values for part in self.parts.values() for name, values in part.axes.items()}
 
     def point(self, cell: int) -> Point:
         index = np.unravel_index(cell, [*map(len, self.axes.values())])
         return {name: values[i] for (name, values), i in zip(self.axes.items(), index, strict=True)}
 
-    def truth(self, cell: int) -> Truth:
-        return _truth(self, cell)
+    @cached_property
+    def source(self) -> Callable[[int], Source]:
+        """The source of a cell."""
+        return lru_cache(maxsize=32)(self._build_source)
+
+    def _build_source(self, cell: int) -> Source:
+        point = self.point(cell)
+        design, cost = (part.build(point) if part else None for part in (self.design, self.cost))
+        return source_for(self.family.build(point), Sampling(design, cost, self.sampling_shares))
 
     def canonical(self) -> dict[str, Any]:
         table = self._sampling(None)
@@ -60,7 +73,8 @@ class DistributionSpec:
 
     def sampling_key(self, cell: int) -> int:
         """The SHA-256 of all that affects the samples of a cell."""
-        return _sampling_key(self, cell)
+        text = json.dumps(self._sampling(self.point(cell)), sort_keys=True)
+        return int.from_bytes(hashlib.sha256(text.encode()).digest())
 
     def _sampling(self, point: Point | None) -> dict[str, Any]:
         parameters = self.family.listed(point)
@@ -82,22 +96,6 @@ class DistributionSpec:
 
 def defaults_of(factory: Any) -> dict[str, Any]:
     return {key: parameter.default for key, parameter in parameters_of(factory).items()}
-
-
-@lru_cache(maxsize=64)
-def _sampling_key(spec: DistributionSpec, cell: int) -> int:
-    text = json.dumps(spec._sampling(spec.point(cell)), sort_keys=True)
-    return int.from_bytes(hashlib.sha256(text.encode()).digest())
-
-
-@lru_cache(maxsize=32)
-def _truth(spec: DistributionSpec, cell: int) -> Truth:
-    point = spec.point(cell)
-    family = spec.family.build(point)
-    require(not (spec.design and family.design), "this distribution sets its own design")
-    design = family.design or (spec.design.build(point) if spec.design else Uniform())
-    cost = spec.cost.build(point) if spec.cost else None
-    return Truth(family, design, cost, spec.sampling_shares)
 
 
 def read_distribution(given: Any, place: Place, finder: CodeFinder) -> DistributionSpec | None:
@@ -130,8 +128,10 @@ def _check_cells(spec: DistributionSpec, place: Place) -> None:
         return
     for cell, point in enumerate(points_of(spec.axes)):
         try:
-            classes = spec.truth(cell).classes
+            classes = spec.source(cell).classes
             require(2 <= classes <= limits.CLASSES, f"there must be 2 to {limits.CLASSES} classes")
+            for caution in spec.source(cell).cautions():
+                place.warn(caution)
         except Exception as error:
             if spec.family.code is None and not isinstance(error, InputError):
                 raise

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 import unicodedata
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +17,10 @@ from ..paths import user_path
 from . import limits
 from .distribution import read_distribution
 from .grids import read_values
-from .method import MethodSpec, read_method
+from .method import read_method
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
-from .pairing import check_group
+from .pairing import check_group, check_metrics_apply
 from .problems import Place, checked_label
 
 KEYS = ("name", "description", "seed", "replicates", "n", "block", "points", "folds")
@@ -123,9 +124,11 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
             if distribution and home in (method.distributions or distributions):
                 group = Group(f"{home}/{label}", distribution, method, seed, points, folds)
                 own += [group] if check_group(group, sizes, block, at) else []
-        _check_metrics_apply(method, own, at / "metrics")
+        check_metrics_apply(own, at / "metrics")
         groups += own
     place.raise_if_any()
+    for caution in place.cautions:
+        warnings.warn(caution, UserWarning, 3)
     return Scenario(name, description, replicates, sizes, block, tuple(groups), file)
 
 
@@ -161,10 +164,3 @@ def _read_section(
             require(not twin, "labels must differ by more than case, since they name folders")
         specs[label] = read(entry, at, finder)
     return specs
-
-
-def _check_metrics_apply(method: MethodSpec, groups: list[Group], place: Place) -> None:
-    stored = {name for group in groups for name in group.fields}
-    for name in method.metrics:
-        if groups and name not in (*stored, "default"):
-            place.report(f'"{name}" has no meaning for this method on its distributions')

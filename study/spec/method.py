@@ -1,6 +1,6 @@
 """A `[methods.LABEL]` table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,13 @@ import numpy as np
 from ..components import coerce, normal_name
 from ..errors import InputError, require, unknown
 from ..kernels import KERNELS
-from ..learners.machine import REDUCTIONS
+from ..learners import schemes
 from ..losses import LOSSES
+from ..measures import MEASURES
 from ..numerics import FloatArray
-from ..scoring.fields import DEFAULT_FIELDS, FIELDS
-from .fingerprint import fingerprint
 from .grids import Grid, read_parameter
 from .own_code import CodeFinder
+from .own_code.fingerprint import fingerprint
 from .parts import Axes, Part, find_object, own_part, points_of, read_part
 from .problems import Place, as_list, normal_label
 
@@ -35,8 +35,8 @@ SPELLINGS: dict[str, Callable[..., tuple[float, float]]] = {
 
 @dataclass(frozen=True, eq=False)
 class MethodSpec:
-    """Either `estimator` is set, or `loss` and `kernel` are. The last three fields may change
-    freely in a store, and so are no part of the canonical form."""
+    """Either `estimator` is set, or `loss` and `kernel` are. `metrics` has the names as
+    they were listed. The last three fields are no part of the canonical form, and may change."""
 
     loss: Part | None
     kernel: Part | None
@@ -52,10 +52,36 @@ class MethodSpec:
     expected: dict[str, Any] | None
 
     @property
+    def parts(self) -> dict[str, Part]:
+        kinds = ("loss", "kernel", "estimator", "penalty")
+        return {kind: part for kind in kinds if (part := getattr(self, kind))}
+
+    @property
+    def model(self) -> Part:
+        """What a learner is given with each sample."""
+        model = self.kernel or self.estimator
+        assert model is not None
+        return model
+
+    @property
+    def own_objects(self) -> list[int]:
+        """A hash of code can miss a difference, so only the very same objects share fits."""
+        return [id(part.found) for part in self.parts.values()]
+
+    @property
+    def built_in_fields(self) -> list[str]:
+        asked = {"status", *self.metrics} - self.own_metrics.keys()
+        default = "default" in asked
+        return [name for name, m in MEASURES.items() if name in asked or (default and m.default)]
+
+    @property
+    def loss_axes(self) -> Axes:
+        return self.loss.axes if self.loss else {}
+
+    @property
     def setting_axes(self) -> Axes:
         """The grids that need a path of their own for each value."""
-        parts = filter(None, [self.loss, self.kernel, self.estimator])
-        return {name: values for part in parts for name, values in part.axes.items()}
+        return self.loss_axes | self.model.axes
 
     @property
     def path_axes(self) -> Axes:
@@ -67,13 +93,12 @@ class MethodSpec:
 
     @property
     def tuned_axes(self) -> list[str]:
-        kept = [*(self.loss.axes if self.loss else ()), *(self.select or {}).get("keep", ())]
+        kept = [*self.loss_axes, *(self.select or {}).get("keep", ())]
         return [name for name in self.axes if name not in kept]
 
     @property
     def has_own_code(self) -> bool:
-        parts = [self.loss, self.kernel, self.estimator, *self.own_metrics.values()]
-        return any(part and part.code for part in parts)
+        return any(part.code for part in [*self.parts.values(), *self.own_metrics.values()])
 
     def lambdas(self, n: int) -> tuple[FloatArray, FloatArray]:
         """λ and nλ along the path. Without a penalty the path is one fit."""
@@ -91,11 +116,16 @@ class MethodSpec:
         elif self.penalty:
             (table[self.penalty.name],) = self.penalty.listed().values()
         own = [f"{part.name}@{part.code}" for part in self.own_metrics.values()]
-        metrics = sorted([*(name for name in self.metrics if name not in self.own_metrics), *own])
+        implied = default_fields() if "default" in self.metrics else {"status"}
+        metrics = sorted([*({*self.metrics} - implied - self.own_metrics.keys()), *own])
         table |= {"metrics": metrics} if metrics != ["default"] else {}
         table |= {"multiclass": self.multiclass} if self.multiclass else {}
         table |= {"threshold": self.threshold} if self.threshold else {}
         return table | ({} if self.weighted else {"weighted": False})
+
+
+def default_fields() -> set[str]:
+    return {name for name, measure in MEASURES.items() if measure.default}
 
 
 def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | None:
@@ -119,13 +149,14 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
             kernel = read_part(table["kernel"], KERNELS, "", place / "kernel", finder)
         penalty = _read_penalty(table, loss, place)
     multiclass = normal_name(place.read(table, "multiclass", str, "")) or None
-    if multiclass not in (None, *REDUCTIONS):
-        (place / "multiclass").report(unknown("scheme", multiclass, REDUCTIONS))
+    if multiclass not in (None, *schemes()):
+        (place / "multiclass").report(unknown("scheme", multiclass, schemes()))
     labels = None
     if "distributions" in table:
         with (place / "distributions").checking():
             labels = tuple(normal_label(coerce(v, str)) for v in as_list(table["distributions"]))
             require(labels, "the list is empty")
+    metrics, own = _read_metrics(table.get("metrics", "default"), place / "metrics", finder)
     spec = MethodSpec(
         loss,
         kernel,
@@ -134,10 +165,11 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         multiclass,
         place.read(table, "threshold", float, 0.0),
         place.read(table, "weighted", bool, True),
-        *_read_metrics(table.get("metrics", "default"), place / "metrics", finder),
+        metrics,
+        own,
         labels,
-        _read_select(table["select"], place / "select") if "select" in table else None,
-        _read_expected(table["expected"], place / "expected") if "expected" in table else None,
+        _read_select(table["select"], own, place / "select") if "select" in table else None,
+        _read_expected(table["expected"], own, place / "expected") if "expected" in table else None,
     )
     return spec if len(place.found) == mistakes else None
 
@@ -201,9 +233,10 @@ def _read_penalty(table: dict[str, Any], loss: Part | None, place: Place) -> Par
     return Part(name, SPELLINGS[name], parameters)
 
 
-def field_name(given: str) -> str:
+def _field_name(given: str, own: Container[str]) -> str:
     """Built-in fields are found in any letter case. An own metric goes by its function's name."""
-    return normal_name(given) if normal_name(given) in FIELDS else given.rpartition(":")[2]
+    built_in = normal_name(given) in MEASURES and given not in own
+    return normal_name(given) if built_in else given.rpartition(":")[2]
 
 
 def _read_metrics(
@@ -214,39 +247,56 @@ def _read_metrics(
     for entry in as_list(given):
         with place.checking():
             if isinstance(entry, str) and ":" not in entry:
-                known = [*FIELDS, "default"]
+                known = [*MEASURES, "default"]
                 require(normal_name(entry) in known, unknown("metric", entry, known))
                 names.add(normal_name(entry))
                 continue
             reference, function = find_object(entry, finder)
             name = reference.replace(":", ".").rpartition(".")[2]
             require(callable(function) and name.isidentifier(), "a metric is a named function")
-            require(name not in (*FIELDS, *own, "default"), f'the name "{name}" is taken')
+            require(name not in own, f'the name "{name}" is taken')
             own[name] = Part(reference, function, code=fingerprint(function))
     if not as_list(given):
         place.report("the list is empty")
-    names -= {*DEFAULT_FIELDS} if "default" in names else {"status"}
+    # The name of an optional field is free, so that a new one breaks no user's metric.
+    for name in own.keys() & {*names, *default_fields(), "default"}:
+        place.report(f'the name "{name}" is taken')
     return (*sorted(names), *sorted(own)), own
 
 
-def _read_select(given: Any, place: Place) -> dict[str, Any]:
+def _read_select(given: Any, own: Container[str], place: Place) -> dict[str, Any]:
     table = {"metric": given} if isinstance(given, str) else given
-    table = place.table(table, ["metric", "over", "keep"])
-    over = normal_name(place.read(table, "over", str, "replicate"))
-    if over not in ("replicate", "mean"):
-        (place / "over").report(unknown("value", over, ["replicate", "mean"]))
+    table = place.table(table, ["metric", "over", "keep", "better"])
     keep = place.read({"keep": as_list(table.get("keep", []))}, "keep", list[str], [])
-    metric = field_name(place.read(table, "metric", str) or "")
-    return {"metric": metric, "over": over, "keep": ["lam" if k == "lambda" else k for k in keep]}
+    rule = {
+        "metric": _field_name(place.read(table, "metric", str) or "", own),
+        "over": _read_choice(table, "over", ["replicate", "mean"], place),
+        "keep": ["lam" if name == "lambda" else name for name in keep],
+    }
+    if "better" in table:
+        rule["better"] = _read_choice(table, "better", ["lower", "higher"], place)
+    elif rule["metric"] in own:
+        place.warn(
+            f"the lowest {rule['metric']} is taken as the best. Say which way is better, as in "
+            f'select = {{ metric = "{rule["metric"]}", better = "higher" }}'
+        )
+    return rule
 
 
-def _read_expected(given: Any, place: Place) -> dict[str, Any]:
+def _read_choice(table: dict[str, Any], key: str, choices: list[str], place: Place) -> str:
+    choice = normal_name(place.read(table, key, str, choices[0]))
+    if choice not in choices:
+        (place / key).report(unknown("value", choice, choices))
+    return choice
+
+
+def _read_expected(given: Any, own: Container[str], place: Place) -> dict[str, Any]:
     table = place.table(given, ["metric", "slope", "log_power", "tolerance"])
     tolerance = place.read(table, "tolerance", float, 0.05)
     if tolerance <= 0:
         (place / "tolerance").report(f"must be positive, got {tolerance}")
     return {
-        "metric": field_name(place.read(table, "metric", str) or ""),
+        "metric": _field_name(place.read(table, "metric", str) or "", own),
         "slope": place.read(table, "slope", float),
         "log_power": place.read(table, "log_power", float, 0.0),
         "tolerance": tolerance,

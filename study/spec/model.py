@@ -1,26 +1,26 @@
 """A validated scenario, and its groups: one for each distribution and method that meet."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..learners.machine import Machine
-from ..learners.rules import Largest, Sign
-from ..scoring.fields import DEFAULT_FIELDS, FIELDS
-from ..scoring.yardstick import Yardstick
+from ..learners import Recipe, learner_for
+from ..measures import MEASURES, Case, Measure, own_measure
+from ..numerics import FloatArray
+from ..sources.replicate import Replicate
 from .distribution import DistributionSpec
 from .method import MethodSpec
-from .parts import Axes, Point, cell_count, points_of
+from .parts import Axes, Caching, Point, cell_count, points_of
 
 DEFAULT_POINTS = 2**14
 DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class Group(Caching):
     """All that decides the values of one `DISTRIBUTION/METHOD` group of a store."""
 
     path: str
@@ -42,30 +42,76 @@ class Group:
     def has_own_code(self) -> bool:
         return self.method.has_own_code or self.distribution.family.code is not None
 
-    def yardstick(self, cell: int, setting: Point) -> Yardstick:
-        axes = self.method.loss.axes if self.method.loss else {}
-        return _yardstick(self, cell, tuple(axes[name].index(setting[name]) for name in axes))
+    @cached_property
+    def fit_key(self) -> str:
+        """Equal for the groups of one distribution that have the same fits."""
+        return json.dumps(self.method.canonical() | {"metrics": None}, sort_keys=True)
 
     @cached_property
-    def fields(self) -> tuple[str, ...]:
-        """The metrics asked for that mean something in at least one cell."""
+    def path_values(self) -> int:
+        """At most how many values a path of fits has at one point."""
+        classes = self.distribution.source(0).classes
+        return cell_count(self.method.path_axes) * max(classes * (classes - 1) // 2, 1)
+
+    @cached_property
+    def lambdas(self) -> Callable[[int], tuple[FloatArray, FloatArray]]:
+        return lru_cache(maxsize=32)(self.method.lambdas)
+
+    def replicate(self, cell: int, n: int, number: int) -> Replicate:
+        source = self.distribution.source(cell)
+        key = self.distribution.sampling_key(cell)
+        return Replicate(source, self.seed, key, n, number, self.points, self.folds)
+
+    def case(self, cell: int, setting: Point) -> Case:
+        axes = self.method.loss_axes
+        return self._case(cell, *(values.index(setting[name]) for name, values in axes.items()))
+
+    @cached_property
+    def _case(self) -> Callable[..., Case]:
+        return lru_cache(maxsize=32)(self._build_case)
+
+    def _build_case(self, cell: int, *position: int) -> Case:
         method = self.method
-        wanted = {
-            "status",
-            *method.metrics,
-            *(DEFAULT_FIELDS if "default" in method.metrics else ()),
-        }
-        open_questions = wanted & FIELDS.keys()
-        found: set[str] = set()
+        source = self.distribution.source(cell)
+        grids = zip(method.loss_axes.items(), position, strict=True)
+        loss = (
+            method.loss.build({key: grid[i] for (key, grid), i in grids}) if method.loss else None
+        )
+        uneven = source.sampling.cost or source.sampling.shares
+        cost = source.sampling_cost if method.weighted and uneven else None
+        recipe = Recipe(loss, source.classes, cost, method.multiclass, method.threshold)
+        return Case(source, learner_for(recipe))
+
+    @cached_property
+    def _own_measures(self) -> dict[str, Measure]:
+        own = self.method.own_metrics
+        return {name: own_measure(name, part.factory) for name, part in own.items()}
+
+    def measure(self, name: str) -> Measure:
+        return self._own_measures.get(name) or MEASURES[name]
+
+    @cached_property
+    def lacks(self) -> dict[str, str]:
+        """The fields asked for that apply in no cell, each with the reason."""
+        lacks = dict.fromkeys(self.method.built_in_fields, "")
         for cell in range(self.cells):
-            for setting in points_of(method.loss.axes if method.loss else {}):
-                yardstick = self.yardstick(cell, setting)
-                found |= {name for name in open_questions - found if FIELDS[name](yardstick)}
-        return (*(name for name in FIELDS if name in found), *method.own_metrics)
+            for setting in points_of(self.method.loss_axes):
+                case = self.case(cell, setting)
+                lacks = {name: why for name in lacks if (why := MEASURES[name].lack(case))}
+        return lacks
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        built_in = (name for name in self.method.built_in_fields if name not in self.lacks)
+        return (*built_in, *self.method.own_metrics)
+
+    @property
+    def uses_folds(self) -> bool:
+        return any(MEASURES[name].uses_folds for name in self.method.built_in_fields)
 
     @cached_property
     def dimensions(self) -> list[int]:
-        return [self.distribution.truth(cell).dimension for cell in range(self.cells)]
+        return [self.distribution.source(cell).dimension for cell in range(self.cells)]
 
     def canonical(self) -> dict[str, Any]:
         """Defaults are left out, so a key added in a later version changes no stored spec."""
@@ -76,21 +122,9 @@ class Group:
         }
         if self.points != DEFAULT_POINTS and max(self.dimensions) > 1:
             table["points"] = self.points
-        if self.folds != DEFAULT_FOLDS and {"cv_loss", "cv_error"} & {*self.method.metrics}:
+        if self.folds != DEFAULT_FOLDS and self.uses_folds:
             table["folds"] = self.folds
         return table
-
-
-@lru_cache(maxsize=64)
-def _yardstick(group: Group, cell: int, loss_index: tuple[int, ...]) -> Yardstick:
-    method, truth = group.method, group.distribution.truth(cell)
-    if method.loss is None:
-        return Yardstick(truth, Sign() if truth.classes == 2 else Largest(truth.classes), None)
-    grids = zip(method.loss.axes.items(), loss_index, strict=True)
-    loss = method.loss.build({name: values[i] for (name, values), i in grids})
-    cost = truth.sampling_cost if method.weighted else 1 - np.eye(truth.classes)
-    machine = Machine(loss, cost, method.multiclass)
-    return Yardstick(truth, Sign(method.threshold) if machine.is_binary else machine.rule, machine)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,8 @@
 """Checks that a method can run on a distribution."""
 
-from ..costs import class_weights
-from ..distributions.designs import grid_side
 from ..errors import InputError, require, unknown
-from ..scoring.fields import not_stored
+from ..learners import Offer
+from ..measures import MEASURES
 from . import limits
 from .model import Group
 from .own_code import located
@@ -19,7 +18,7 @@ def check_group(group: Group, sizes: tuple[int, ...], block: int, place: Place) 
     try:
         _check_size(group, block)
         for cell in range(group.cells):
-            _check_cell(group, cell, sizes)
+            _check_cell(group, cell, sizes, place)
         _check_names(group)
     except InputError as error:
         place.report(f'on the distribution "{label}": {error}')
@@ -38,30 +37,24 @@ def _check_size(group: Group, block: int) -> None:
     require(grid <= most, f"the grids make {grid:,} fits a sample, past the limit of {most:,}")
     most = limits.FITS_IN_CHUNK
     require(grid * block <= most, f"a block may hold {most:,} fits. Lower `block`")
-    sweeps, most = (
-        group.cells * cell_count(method.loss.axes if method.loss else {}),
-        limits.SWEEP_CELLS,
-    )
+    sweeps, most = group.cells * cell_count(method.loss_axes), limits.SWEEP_CELLS
     require(sweeps <= most, f"the sweeps make {sweeps:,} cells, past the limit of {most:,}")
 
 
-def _check_cell(group: Group, cell: int, sizes: tuple[int, ...]) -> None:
-    method, truth = group.method, group.distribution.truth(cell)
-    if truth.fixed_design:
-        for n in sizes:
-            grid_side(n, truth.dimension)
+def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -> None:
+    method = group.method
     setting = next(points_of(method.setting_axes))
-    yardstick = group.yardstick(cell, setting)
-    require(not method.threshold or yardstick.margin_loss, "only a binary loss has a threshold")
-    if method.kernel:
-        method.kernel.build(setting).check_domain(truth.probes[0])
-    if method.estimator and method.weighted and not truth.is_standard:
-        from sklearn.utils.validation import has_fit_parameter  # slow to import
-
-        class_weights(truth.sampling_cost)
-        require(
-            has_fit_parameter(method.estimator.build(setting), "sample_weight"),
-            "this estimator takes no sample weights. Set weighted = false",
+    case = group.case(cell, setting)
+    for n in sizes:
+        case.source.check_size(n)
+    has_threshold = Offer.MARGIN in case.learner.offers
+    require(not method.threshold or has_threshold, "only a binary loss has a threshold")
+    model = method.model.build(setting)
+    case.learner.check(model, case.source.probes[0])
+    if method.own_metrics and case.learner.lacks_decision_values(model):
+        (place / "metrics").warn(
+            f"{type(model).__name__} has no decision_function, so your metrics are given its "
+            "predictions as f: ±1 for two classes, and else a 0 or 1 for each class"
         )
 
 
@@ -78,11 +71,37 @@ def _check_rules(group: Group, sizes: tuple[int, ...], place: Place) -> None:
     method = group.method
     for key, rule in (("select", method.select), ("expected", method.expected)):
         if rule and rule["metric"] not in group.fields:
-            (place / key).report(not_stored(rule["metric"], group.fields))
+            (place / key).report(_why_not_stored(rule["metric"], group))
     for name in (method.select or {}).get("keep", ()):
         if name not in group.axes:
             (place / "select" / "keep").report(unknown("grid", name, group.axes))
     if method.tuned_axes and not method.select and "excess_risk" not in group.fields:
         place.report('"metrics" leaves out excess_risk, so "select" must say how to tune')
-    if {"cv_loss", "cv_error"} & {*group.fields} and min(sizes, default=group.folds) < group.folds:
+    if group.uses_folds and min(sizes, default=group.folds) < group.folds:
         place.report(f"{group.folds} folds need n ≥ {group.folds}")
+
+
+def _why_not_stored(name: str, group: Group) -> str:
+    """A field that exists gets no suggestion: the nearest to cv_error would be train_error."""
+    if name in group.lacks:
+        return _meaningless(name, group)
+    if name in MEASURES:
+        return f'"{name}" is not stored. It must be listed in "metrics"'
+    return unknown("metric", name, group.fields)
+
+
+def _meaningless(name: str, group: Group) -> str:
+    home = group.path.partition("/")[0]
+    return f'"{name}" has no meaning on the distribution "{home}": {group.lacks[name]}'
+
+
+def check_metrics_apply(groups: list[Group], place: Place) -> None:
+    """For the groups of one method. A listed field that can never be stored is a mistake, unless
+    "default" stands for it too."""
+    for group in groups:
+        for name in sorted(group.lacks.keys() & {*group.method.metrics}):
+            implied = "default" in group.method.metrics and MEASURES[name].default
+            if implied or any(name in other.fields for other in groups):
+                place.warn(f"{_meaningless(name, group)}. It is left out there")
+            else:
+                place.report(_meaningless(name, group))

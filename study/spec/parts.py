@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,15 +12,23 @@ from typing import Any
 from ..components import Registry, coerce, normal_name, parameters_of
 from ..errors import InputError, require, unknown
 from . import limits
-from .fingerprint import fingerprint
 from .grids import RANGE_KEYS, Grid, plain, read_parameter
 from .own_code import CodeFinder, located
-from .own_objects import accepted_keys, make_own, unfitted
+from .own_code.fingerprint import fingerprint
+from .own_code.objects import accepted_keys, make_own, unfitted
 from .problems import Place
 
 Axes = dict[str, tuple[Any, ...]]
 Point = Mapping[str, Any]
 SCALARS = (int, float, float | None)
+
+
+@dataclass(frozen=True, eq=False)
+class Caching:
+    """What its cached properties hold stays behind when it is sent to a worker."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +40,7 @@ class Part:
     parameters: dict[str, Any] = field(default_factory=dict)
     prefix: str = ""
     code: str | None = None  # the fingerprint, for a user's own
+    found: Any = None  # and the object itself
 
     @property
     def axes(self) -> Axes:
@@ -154,4 +163,4 @@ def own_part(
             is_data = isinstance(value, Mapping) and not {*value} & {*RANGE_KEYS}
             arguments[key] = plain(value) if is_data else read_parameter(value, None)
     code = fingerprint(unfitted(found))
-    return Part(name, partial(make_own, found, adopt), arguments, prefix, code)
+    return Part(name, partial(make_own, found, adopt), arguments, prefix, code, found)

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..components import coerce
@@ -15,19 +15,27 @@ REQUIRED: Any = object()
 
 @dataclass(frozen=True)
 class Place:
-    """A key of a file. All the places of one file share `found`."""
+    """A key of a file. All the places of one file share `found` and `cautions`."""
 
     source: str
     path: str = ""
     found: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
 
     def __truediv__(self, key: object) -> "Place":
-        return Place(self.source, f"{self.path}.{key}" if self.path else str(key), self.found)
+        return replace(self, path=f"{self.path}.{key}" if self.path else str(key))
 
     def report(self, cause: object) -> None:
+        self._note(self.found, cause)
+
+    def warn(self, cause: object) -> None:
+        """For what is likely a mistake, but can run."""
+        self._note(self.cautions, cause)
+
+    def _note(self, notes: list[str], cause: object) -> None:
         message = ": ".join(filter(None, [self.source, self.path, str(cause)]))
-        if message not in self.found:
-            self.found.append(message)
+        if message not in notes:
+            notes.append(message)
 
     @contextmanager
     def checking(self) -> Iterator[None]:

@@ -5,11 +5,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..distributions.truth import SAMPLER_VERSION
 from ..errors import InputError, require, unknown
-from ..spec.model import Scenario
+from ..sources.base import SAMPLER_VERSION
+from ..spec.model import Group, Scenario
 from ..spec.problems import normal_label
 from .catalogue import Catalogue
+from .corrections import missed_corrections
 
 FIXED_ARRAYS = ("n", "replicate", "field", "result", "lam", "bayes_risk", "bayes_risk_se")
 
@@ -46,7 +47,9 @@ def groups_to_replace(catalogue: Catalogue, scenario: Scenario, labels: Sequence
     for path in catalogue.groups:
         changes = list(_changes(catalogue, path, scenario))
         home, method = path.split("/")
-        if changes and {path, home, method} & {*labels}:
+        missed = missed_corrections(catalogue.group_attributes(path))
+        rerun = missed and any(group.path == path for group in scenario.groups)
+        if (changes or rerun) and {path, home, method} & {*labels}:
             outdated.append(path)
         elif changes:
             refusals += [f"  {path}: {change}" for change in changes]
@@ -68,12 +71,23 @@ def _changes(catalogue: Catalogue, path: str, scenario: Scenario) -> Iterator[st
             wanted = group.canonical()
             if (used := catalogue.group_attributes(path)["sampler_version"]) != SAMPLER_VERSION:
                 yield f"sampler version: stored {used}, now {SAMPLER_VERSION}"
+            yield from _changed_meanings(catalogue, group, scenario)
             break
         if group.path.split("/")[0] == home:
             wanted["distribution"] = group.distribution.canonical()
         if group.path.split("/")[1] == method:
             wanted["method"] = group.method.canonical()
     yield from differences(stored, wanted, "")
+
+
+def _changed_meanings(catalogue: Catalogue, group: Group, scenario: Scenario) -> Iterator[str]:
+    """Only for a group that would grow. One that is complete stays as it is, with a warning."""
+    for correction in missed_corrections(catalogue.group_attributes(group.path)):
+        if correction.changes_meaning(group):
+            array = catalogue.array(group.path)
+            wider = scenario.replicates > array.replicates or {*scenario.n} - {*array.sizes}
+            if wider or not array.present().all():
+                yield f"method: it was begun by an earlier release, in which {correction.before}"
 
 
 def differences(stored: Any, wanted: Any, key: str) -> Iterator[str]:

@@ -12,10 +12,12 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
-from ..distributions.designs import Uniform
-from ..distributions.truth import SAMPLER_VERSION
+from ..measures.integration.means import is_on_line
+from ..sources.base import SAMPLER_VERSION
 from ..spec.model import Group
+from ..spec.parts import points_of
 from .chunks import ZSTD_LEVEL, ResultArray
+from .corrections import REVISION
 
 # Axes that grow have chunks of a fixed length, so that the old metadata can read the new files.
 GROWING_CHUNKS = {"n": 64, "replicate": 2**16}
@@ -40,6 +42,7 @@ def changing_attributes(group: Group, replicates: int, stored: dict[str, Any]) -
         "replicates": replicates,
         "select": json.dumps(group.method.select),
         "expected": json.dumps(group.method.expected),
+        "revision": stored.get("revision", 1) if stored else REVISION,
         "versions": json.dumps(history + [versions()] * (versions() not in history)),
     }
 
@@ -47,7 +50,8 @@ def changing_attributes(group: Group, replicates: int, stored: dict[str, Any]) -
 def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> dict[str, bytes]:
     """By path within the group."""
     memory: dict[str, Any] = {}
-    known, facts = _about_the_truth(group)
+    known, facts = _about_the_source(group)
+    facts["measures"] = _about_the_fields(group, array.fields)
     spec = json.dumps(group.canonical(), sort_keys=True, ensure_ascii=False)
     attributes = {"spec": spec, "sampler_version": SAMPLER_VERSION, **facts, **changing}
     node = zarr.create_group(MemoryStore(memory), attributes=attributes)
@@ -71,15 +75,18 @@ def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> d
     add("n", ["n"], array.sizes, role="kept")
     add("replicate", ["replicate"], np.arange(padded))
     add("field", ["field"], array.fields)
-    for name, values in group.axes.items():
-        add(name, [name], labels(values), role="tuned" if name in method.tuned_axes else "kept")
+    for kind, part in (group.distribution.parts | method.parts).items():
+        for name, values in part.axes.items():
+            role = "tuned" if name in method.tuned_axes else "kept"
+            parameter = name.removeprefix(part.prefix)
+            add(name, [name], labels(values), role=role, part=kind, parameter=parameter)
     for name, per_cell in known.items():
         add(name, list(group.distribution.axes), per_cell.reshape(array.sweep_shape))
     extra = list(known)
     if method.penalty and "lam" not in group.axes:
         shape = (len(array.sizes), *map(len, method.path_axes.values()))
         lambdas = np.reshape([method.lambdas(n)[0] for n in array.sizes], shape)
-        add("lam", ["n", *method.path_axes], lambdas)
+        add("lam", ["n", *method.path_axes], lambdas, part="penalty", parameter="lam")
         extra.append("lam")
     node.create_array(
         "result",
@@ -109,22 +116,33 @@ def labels(values: tuple[Any, ...]) -> list[Any]:
     return texts if len({*texts}) == len(texts) else [*map(json.dumps, values)]
 
 
-def _about_the_truth(group: Group) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Coordinates over the cells, and the attributes that the analysis needs."""
-    risks, least = [], []
-    for cell in range(group.cells):
-        truth = group.distribution.truth(cell)
-        risks.append(np.concatenate(truth.bayes_risk))
-        least.append(truth.least_probability)
-    value, error = np.transpose(risks)
-    facts: dict[str, Any] = {
-        "classes": truth.classes,
-        "dimension": sorted(set(group.dimensions)) if np.ptp(group.dimensions) else truth.dimension,
-        "uniform_design": int(truth.design == Uniform()),
-        "least_probability": min(least),
+def _about_the_fields(group: Group, fields: tuple[str, ...]) -> str:
+    setting = next(points_of(group.method.setting_axes))
+    on_points = not all(is_on_line(group.case(cell, setting)) for cell in range(group.cells))
+    described = {
+        measure.name: {
+            "title": measure.title,
+            "oracle": measure.oracle,
+            "better": measure.better,
+            "noisy": on_points and bool(measure.integrands),
+        }
+        for measure in map(group.measure, fields)
     }
-    if np.ptp(least):
+    return json.dumps(described, ensure_ascii=False)
+
+
+def _about_the_source(group: Group) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Coordinates over the cells, and the attributes that the analysis needs."""
+    by_cell = [group.distribution.source(cell).facts() for cell in range(group.cells)]
+    columns = {name: np.array([each[name] for each in by_cell]) for name in by_cell[0]}
+    coordinates = {name: columns[name] for name in ("bayes_risk",) if name in columns}
+    if np.any(columns.get("bayes_risk_se")):
+        coordinates["bayes_risk_se"] = columns["bayes_risk_se"]
+    facts = {name: value for name, value in by_cell[-1].items() if "bayes_risk" not in name}
+    if np.ptp(group.dimensions):
+        facts["dimension"] = sorted(set(group.dimensions))
+    if np.ptp(least := columns.get("least_probability", np.zeros(1))):
         axes = [(name, labels(values)) for name, values in group.distribution.axes.items()]
-        facts["least_probabilities"] = json.dumps({"axes": axes, "values": least})
-    facts |= {"points": group.points} if max(group.dimensions) > 1 else {}
-    return {"bayes_risk": value, **({"bayes_risk_se": error} if error.any() else {})}, facts
+        facts["least_probability"] = float(least.min())
+        facts["least_probabilities"] = json.dumps({"axes": axes, "values": least.tolist()})
+    return coordinates, facts | ({"points": group.points} if max(group.dimensions) > 1 else {})

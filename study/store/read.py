@@ -65,7 +65,7 @@ def _by_field(stored: xr.Dataset, array: ResultArray) -> xr.Dataset:
         raise ValueError(f"{array.group}/n")
     fields = {name: (dimensions, values[..., i]) for i, name in enumerate(array.fields)}
     dataset = labels.load().drop_encoding().assign(fields).assign_attrs(group=array.group)
-    if not array.sweep_shape:
+    if "bayes_risk" in dataset.coords and not array.sweep_shape:
         dataset.attrs["bayes_risk"] = float(dataset["bayes_risk"])
     return dataset
 

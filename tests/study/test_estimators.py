@@ -55,3 +55,22 @@ def test_linear_logistic_probabilities_equal_scikit_learns():
 )
 def test_probabilities_are_offered_only_where_the_target_determines_p(loss, offered):
     assert hasattr(KernelClassifier(loss), "predict_proba") == offered
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", {"name": "gaussian", "sigma": 7}])
+def test_a_search_reaches_the_parameters_of_the_kernel_and_the_loss(kernel):
+    grid = {"kernel__sigma": [1e-3, 3], "loss__q": [2]}
+    search = GridSearchCV(KernelClassifier(kernel=kernel), grid, cv=3).fit(X, Y)
+    plain = KernelClassifier({"name": "hinge", "q": 2}, {"name": "gaussian", "sigma": 3}).fit(X, Y)
+    assert (search.decision_function(X) == plain.decision_function(X)).all()
+    assert kernel in ("gaussian", {"name": "gaussian", "sigma": 7})
+    with pytest.raises(ValueError, match='Did you mean "kernel__sigma"'):
+        KernelClassifier(kernel=kernel).set_params(kernel__sigm=1)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_the_predicted_class_has_the_largest_probability_where_clipping_ties_them(loss):
+    x, y = make_blobs(100, centers=5, random_state=0)
+    far = np.random.default_rng(0).normal(scale=300, size=(500, 2))
+    model = KernelClassifier(loss, "linear").fit(x, y)
+    assert (model.predict_proba(far).argmax(axis=1) == model.predict(far)).all()

@@ -14,14 +14,14 @@ MEANS = {"means": [[0, 0], [1, 1]]}
 
 def truth_of(distribution):
     method = {"loss": "llw", "kernel": "linear"}
-    return load_scenario(study(method, distribution)).groups[0].distribution.truth(0)
+    return load_scenario(study(method, distribution)).groups[0].distribution.source(0)
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS.factories)
 def test_every_distribution_samples_what_it_integrates(name):
     truth = truth_of({"name": name} | (MEANS if name.startswith("gaussian") else {}))
     assert not list(distribution_breaches(truth))
-    x, labels = truth.sample(200_000, np.random.default_rng(0))
+    x, labels = truth.draw(200_000, np.random.default_rng(0))
     errors = truth.distribution.probabilities(x).argmax(axis=1) != labels
     assert errors.mean() == pytest.approx(
         truth.bayes_risk.value[0], abs=4 * errors.std() / 447 + 1e-12
@@ -70,14 +70,14 @@ def test_a_one_dimensional_mixture_has_the_right_law():
             "labels": [0, 1, 0],
         }
     )
-    x, labels = truth.sample(30_000, np.random.default_rng(0))
+    x, labels = truth.draw(30_000, np.random.default_rng(0))
     assert stats.kstest(x[labels == 1, 0], stats.norm(0, 0.5).cdf).pvalue > 0.01
     assert labels.mean() == pytest.approx(1 / 3, abs=0.01)
 
 
 def test_biased_sampling_changes_the_shares_and_not_x_given_y():
     truth = truth_of({"p": "x", "sampling_shares": [0.2, 0.8]})
-    x, labels = truth.sample(30_000, np.random.default_rng(0))
+    x, labels = truth.draw(30_000, np.random.default_rng(0))
     assert labels.mean() == pytest.approx(0.8, abs=0.01)
     assert stats.kstest(x[labels == 0, 0], stats.beta(1, 2).cdf).pvalue > 0.01
 

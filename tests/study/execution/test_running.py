@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tomllib
@@ -5,12 +6,11 @@ import warnings
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import svmstudy
 from helpers import SMALL_TOML, assert_same_results, chunk_files, study
 from svmstudy import InputError, load_scenario
-from svmstudy.execution.compute import Job, one_thread
+from svmstudy.execution.job import Job
 from svmstudy.execution.local import allotted_cpus
 from svmstudy.execution.plan import Plan, Shard, missing_chunks
 from svmstudy.execution.preflight import preflight
@@ -46,11 +46,11 @@ def test_a_huge_plan_is_a_byte_a_chunk_and_is_packed_lazily(tmp_path):
     arrays = prepare_store(tmp_path / "s.zarr", scenario)
     plan = Plan(arrays, missing_chunks(scenario, arrays, Shard()))
     assert plan.missing[0].nbytes == 2_000_000
-    chunks = plan.chunks()
+    tasks = plan.tasks([""], lambda: 2)
     for _ in scenario.n:
-        (untimed,) = plan.next_task(chunks, 2)
+        (untimed,) = next(tasks)
         plan.record(untimed, 0.125)
-    assert len(plan.next_task(chunks, 2)) == 8
+    assert len(next(tasks)) == 8
 
 
 def test_a_worker_that_cannot_see_the_store_or_has_other_versions_is_refused(tmp_path):
@@ -68,18 +68,31 @@ def test_workers_follow_the_cpus_of_the_job(monkeypatch):
     assert allotted_cpus() == 1
 
 
-def test_blas_has_one_thread_until_the_last_task_ends():
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+@pytest.mark.slow
+def test_blas_has_one_thread_until_the_last_task_ends_whichever_threads_they_run_in():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy, threadpoolctl
+from svmstudy.execution.threads import one_thread
 
-    with threadpool_limits(2):
-        before, first, second = threads(), one_thread(), one_thread()
-        first.__enter__()
-        second.__enter__()
-        first.__exit__(None, None, None)
-        assert threads() == {1}
-        second.__exit__(None, None, None)
-        assert threads() == before
+def show():
+    print(*{pool["num_threads"] for pool in threadpoolctl.threadpool_info()}, end=" ")
+
+show()
+worker = ThreadPoolExecutor(1)
+first, second = one_thread(), one_thread()
+worker.submit(first.__enter__).result()
+second.__enter__()
+worker.submit(first.__exit__, None, None, None).result()
+show()
+second.__exit__(None, None, None)
+show()
+with one_thread():
+    show()
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    counts = subprocess.check_output([sys.executable, "-c", script], env=environment).split()
+    assert counts == [counts[0], b"1", counts[0], b"1"]
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import SMALL_TOML, estimator, study
-from svmstudy import InputError, load_scenario
-from svmstudy.execution.samples import Replicate
-from svmstudy.operations.forecast import forecast
+from svmstudy import InputError, check, load_scenario
 from svmstudy.spec.grids import read_values
 
 
@@ -174,7 +172,7 @@ def test_an_unreadable_file_says_why(tmp_path, text, cause):
 
 def sample_of(scenario, cell=0):
     group = load_scenario(scenario).groups[0]
-    return Replicate(group.seed, group.distribution, cell, 8, 3).sample
+    return group.replicate(cell, 8, 3).sample[:2]
 
 
 def test_samples_are_pinned():
@@ -276,7 +274,7 @@ def assert_plan_or_clean_error(load):
     except InputError as error:
         assert str(error)
     else:
-        assert sum(forecast(scenario, group).fits for group in scenario.groups) == scenario.fits > 0
+        assert check(scenario).groups["fits"].sum() == scenario.fits > 0
 
 
 @settings(max_examples=600)

@@ -1,0 +1,49 @@
+"""What a worker must know of a run."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..errors import require
+from ..experiment.block import Outcome
+from ..spec.model import Group
+from ..store.chunks import Address, ResultArray
+from ..store.describe import versions
+
+
+class Chunk(NamedTuple):
+    group: int
+    address: Address
+
+
+@dataclass(frozen=True)
+class Job:
+    groups: Sequence[Group]
+    arrays: Sequence[ResultArray]
+    versions: dict[str, str]
+    block_seconds: float | None = None
+
+    def outcome(self, chunk: Chunk) -> Outcome:
+        """Still to be computed."""
+        array = self.arrays[chunk.group]
+        size, block, cell = chunk.address
+        numbers = range(block * array.block, (block + 1) * array.block)
+        return Outcome(self.groups[chunk.group], array.fields, cell, array.sizes[size], numbers)
+
+    def commit(self, chunk: Chunk, outcome: Outcome) -> None:
+        array = self.arrays[chunk.group]
+        array.commit(chunk.address, outcome.values.reshape(array.chunk_shape), outcome.failures)
+
+
+@lru_cache(maxsize=2)
+def unpack(payload: bytes) -> Job:
+    job: Job = pickle.loads(payload)
+    differing = [
+        f"{name} {version} here and {versions()[name]} there"
+        for name, version in job.versions.items()
+        if versions()[name] != version
+    ]
+    require(not differing, f"a worker has other versions: {'; '.join(differing)}")
+    return job

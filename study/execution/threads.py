@@ -1,0 +1,32 @@
+"""One thread for each fit. More would oversubscribe the cores, and change the last bits."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+_lock = threading.Lock()
+_limits: list[Any] = []  # one for each task that runs, of which the first knows the old counts
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The BLAS limit is process-wide, so it is lifted only when the last task has ended."""
+    controller = ThreadpoolController()
+    blas = controller.select(user_api="blas")
+    # threadpoolctl ignores all other threads until the one that set a limit leaves a `with`.
+    with _lock:
+        _limits.append(blas.limit(limits=1))
+        with blas.limit():
+            pass
+    try:
+        with controller.select(user_api="openmp").limit(limits=1):
+            yield
+    finally:
+        with _lock:
+            last = _limits.pop()
+            if not _limits:
+                with last:  # which restores the counts as it ends
+                    pass

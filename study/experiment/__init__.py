@@ -1,0 +1,1 @@
+"""A block of replicates, from seeds to arrays."""

@@ -1,0 +1,100 @@
+"""Fits and measures a few paths that can share work."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ..fit_status import Status
+from ..learners import Fitted, Learner
+from ..measures import Measure, Trial
+from ..measures.integration.means import integrate, is_on_line
+from ..numerics import FloatArray
+from ..sources import Sample
+from ..sources.replicate import Replicate
+from ..spec.model import Group
+from ..spec.parts import Point, points_of
+
+MOST_HELD = 2**23  # numbers in the coefficients or the matrices of paths that are held together
+
+Announce = Callable[[Sequence[Replicate], Point], None]
+
+
+def settings_together(group: Group, cell: int, n: int) -> Iterator[list[tuple[int, Point]]]:
+    """Runs of numbered settings. On test points, those of one loss share their distances."""
+    numbered = enumerate(points_of(group.method.setting_axes))
+    for case, same_loss in groupby(numbered, lambda pair: group.case(cell, pair[1])):
+        settings: list[tuple[int, Point]] = list(same_loss)
+        alone = is_on_line(case) or case.source.fixed_design or group.method.estimator
+        step = 1 if alone else max(1, min(16, MOST_HELD // (n * max(n, group.path_values))))
+        yield from (settings[start : start + step] for start in range(0, len(settings), step))
+
+
+def replicates_together(group: Group, cell: int, n: int) -> int:
+    """The replicates of a fixed design share their matrices and their nodes."""
+    source = group.distribution.source(cell)
+    if not source.fixed_design:
+        return 1
+    test_values = 0 if source.dimension == 1 else group.points * (source.dimension + source.classes)
+    return max(1, MOST_HELD // max(n * group.path_values, test_values))
+
+
+def fit_trials(
+    group: Group,
+    cell: int,
+    replicates: Sequence[Replicate],
+    settings: Sequence[Point],
+    announce: Announce | None = None,
+) -> list[Trial]:
+    """For each setting, the trial of each replicate."""
+    n_lambdas = group.lambdas(replicates[0].n)[1]
+    trials = []
+    for setting in settings:
+        if announce:
+            announce(replicates, setting)
+        case = group.case(cell, setting)
+        model = group.method.model.build(setting)
+        refit = partial(_fit_one, case.learner, model, n_lambdas)
+        paths = case.learner.fit([replicate.sample for replicate in replicates], model, n_lambdas)
+        trials += [Trial(case, *pair, refit) for pair in zip(replicates, paths, strict=True)]
+    return trials
+
+
+def _fit_one(learner: Learner[Any], model: Any, n_lambdas: FloatArray, sample: Sample) -> Fitted:
+    return learner.fit([sample], model, n_lambdas)[0]
+
+
+def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatArray:
+    """The axes are (trial, fit, measure). A measure that does not apply is NaN."""
+    names = [measure.name for measure in measures]
+    status = names.index("status")
+    values = np.full((len(trials), len(trials[0].fitted.status), len(measures)), np.nan)
+    values[..., status] = [trial.fitted.status for trial in trials]
+    solved = {row: trial for row, trial in enumerate(trials) if _has_solution(trial)}
+    applying = {i: m for i, m in enumerate(measures) if not m.lack(trials[0].case)}
+    integrands = [*dict.fromkeys(g for m in applying.values() for g in m.integrands)]
+    # Nodes depend on the set of integrands, so another method's integrals serve only if equal.
+    if stale := [trial for trial in solved.values() if trial.integrals.keys() != {*integrands}]:
+        for trial in stale:
+            trial.integrals.clear()
+        integrate(stale, integrands)
+    uses_folds = any(measure.uses_folds for measure in applying.values())
+    for row, trial in solved.items():
+        for column, measure in applying.items():
+            values[row, :, column] = measure.compute(trial)
+        if uses_folds:
+            values[row, trial.cross_validation.inexact, status] = Status.INEXACT
+    return values
+
+
+def _has_solution(trial: Trial) -> bool:
+    if np.isfinite(trial.at_sample).all():
+        return True
+    if (trial.fitted.status == Status.NOT_SEPARABLE).all():
+        return False
+    raise ArithmeticError(
+        "the fit has values that are not finite. Does a loss or a kernel overflow to NaN at "
+        "large arguments?"
+    )

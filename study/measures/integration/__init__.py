@@ -1,0 +1,1 @@
+"""Means over X of whole paths of fits: exact in one dimension, and on test points otherwise."""

@@ -1,0 +1,62 @@
+"""What a measure may need of a source and a learner."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..learners import Offer
+from ..sources.truth import Truth
+from .case import Case, Nodes
+
+TAIL_MASSES = 2.0 ** -np.arange(13, 53, 0.5)
+ROUNDED_ODDS = 37.0  # the log odds at which p rounds to 1
+
+
+class Need(NamedTuple):
+    """`words` finish the message "it needs …"."""
+
+    words: str
+    is_met: Callable[[Case], bool]
+
+
+def offered(offer: Offer) -> Need:
+    return Need(offer.value, lambda case: offer in case.learner.offers)
+
+
+@lru_cache(maxsize=64)
+def _target_is_square_integrable(case: Case) -> bool:
+    """A log-odds target is infinite where p is 0 or 1, or has rounded to that. Such a set
+    must be too small to matter: isolated points, or the far tails of the design."""
+    x, p = case.source.probes
+    probed = Nodes(case, x[3:], p[3:]).minimum.target  # less the corners and the centre
+    if not np.isfinite(probed).all():
+        return False
+    if not (isinstance(case.source, Truth) and case.source.dimension == 1):
+        return True
+    ends = np.concatenate([TAIL_MASSES, 1 - TAIL_MASSES])
+    target = Nodes(case, *case.source.at(ends[:, None])).minimum.target
+    lost = np.isinf(target)
+    lost_mass = np.tile(TAIL_MASSES, 2)[lost].max(initial=0)
+    reach = np.abs(np.append(probed, target[~lost])).max()
+    return bool(lost_mass * max(reach, ROUNDED_ODDS) ** 2 < 1e-7)
+
+
+def _target_is_bounded(case: Case) -> bool:
+    at_certainty = case.learner.minimum(np.array([[1.0], [0.0]])).target
+    return bool(np.isfinite(at_certainty).all() or case.source.probes[1].min() > 1e-9)
+
+
+KNOWN_P = Need("a distribution whose p is known", lambda case: case.source.knows_p)
+TWO_CLASSES = Need("two classes", lambda case: case.source.classes == 2)
+MORE_CLASSES = Need("more than two classes", lambda case: case.source.classes > 2)
+SQUARE_INTEGRABLE_TARGET = Need("a target that is square-integrable", _target_is_square_integrable)
+BOUNDED_TARGET = Need("a target that is bounded", _target_is_bounded)
+
+SOLUTION = offered(Offer.SOLUTION)
+CERTIFICATE = offered(Offer.CERTIFICATE)
+MARGIN = offered(Offer.MARGIN)
+SURROGATE = offered(Offer.SURROGATE)
+PROBABILITY = offered(Offer.PROBABILITY)
+LEFT_OUT = offered(Offer.LEFT_OUT)

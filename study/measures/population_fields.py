@@ -1,0 +1,91 @@
+"""The fields that judge a fit against the population.
+
+In an integrand, `f` has the fitted columns on its last axis and the nodes on the one before.
+"""
+
+import numpy as np
+
+from ..losses.power import Hinge
+from ..numerics import FloatArray
+from .base import integral, measure
+from .case import Nodes
+from .integration.totals import Integrand
+from .needs import (
+    BOUNDED_TARGET,
+    KNOWN_P,
+    MARGIN,
+    MORE_CLASSES,
+    PROBABILITY,
+    SQUARE_INTEGRABLE_TARGET,
+    SURROGATE,
+)
+from .trial import Trial
+
+HINGE = Hinge()
+
+
+def regret(f: FloatArray, nodes: Nodes) -> FloatArray:
+    predicted = nodes.case.learner.rule.predict(f)
+    if len(nodes.regret) == 2:
+        return np.asarray(np.where(predicted, nodes.regret[1], nodes.regret[0]))
+    return np.asarray(nodes.regret[predicted, np.arange(len(nodes.x))])
+
+
+REGRET = Integrand(regret)
+
+
+@measure("risk", integrands=[REGRET], oracle=True, default=True)
+def risk(trial: Trial) -> FloatArray:
+    return trial.case.source.least_risk + trial.integrals[REGRET]
+
+
+@measure("excess risk", integrands=[REGRET], needs=[KNOWN_P], oracle=True, default=True)
+def excess_risk(trial: Trial) -> FloatArray:
+    return trial.integrals[REGRET]
+
+
+@integral("excess risk where no class has a majority", needs=[KNOWN_P, MORE_CLASSES])
+def excess_risk_no_majority(f: FloatArray, nodes: Nodes) -> FloatArray:
+    return np.where(nodes.p.max(axis=1) < 0.5, regret(f, nodes), 0.0)
+
+
+@integral("excess surrogate risk", needs=[KNOWN_P, SURROGATE], default=True)
+def excess_surrogate_risk(f: FloatArray, nodes: Nodes) -> FloatArray:
+    excess = nodes.case.learner.conditional_risk(f, nodes.mass)
+    excess -= nodes.minimum.risk
+    # NaN is 0 times an overflow, in the term of a class that never occurs.
+    return np.fmax(excess, 0, out=excess)
+
+
+@integral("GCKL", needs=[MARGIN], default=True)
+def gckl(f: FloatArray, nodes: Nodes) -> FloatArray:
+    return HINGE.conditional_risk(f[..., 0], nodes.costs[1], nodes.costs[0])
+
+
+@integral(
+    "squared L2 error",
+    needs=[KNOWN_P, MARGIN, SURROGATE, SQUARE_INTEGRABLE_TARGET],
+    follows_target=True,
+    default=True,
+)
+def l2_squared(f: FloatArray, nodes: Nodes) -> FloatArray:
+    error: FloatArray = f[..., 0] - nodes.target
+    return np.square(error, out=error)
+
+
+@integral(
+    "largest error",
+    needs=[KNOWN_P, MARGIN, PROBABILITY, BOUNDED_TARGET],
+    follows_target=True,
+    is_maximum=True,
+)
+def sup_error(f: FloatArray, nodes: Nodes) -> FloatArray:
+    return np.asarray(np.abs(f[..., 0] - nodes.target))
+
+
+@measure("GCKL at the design points", needs=[KNOWN_P, MARGIN], oracle=True, default=True)
+def gckl_design(trial: Trial) -> FloatArray:
+    p = trial.replicate.p_at_sample
+    costs = trial.case.class_costs[:, None] * p.T / (p @ trial.case.source.oversampling)
+    negative, positive = np.ascontiguousarray(costs)
+    return np.asarray(HINGE.conditional_risk(trial.at_sample[..., 0], positive, negative).mean(1))

@@ -1,0 +1,64 @@
+"""One path of fits on one replicate, as a measure sees it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..fit_status import Status
+from ..learners import Fitted
+from ..learners.base import Solution
+from ..numerics import BoolArray, FloatArray, IntArray
+from ..sources import Sample
+from ..sources.replicate import Replicate
+from .case import Case
+from .integration.totals import Integrand
+
+
+class CrossValidation(NamedTuple):
+    """Each point's values from the fits without its fold, and the fits inexact in some fold."""
+
+    values: FloatArray
+    inexact: BoolArray
+
+
+@dataclass(eq=False)
+class Trial:
+    """What several measures share is computed once, when the first asks for it."""
+
+    case: Case
+    replicate: Replicate
+    fitted: Fitted
+    refit: Callable[[Sample], Fitted]
+    integrals: dict[Integrand, FloatArray] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> IntArray:
+        return self.replicate.sample.labels
+
+    @cached_property
+    def at_sample(self) -> FloatArray:
+        return self.fitted.at_sample()
+
+    @cached_property
+    def solution(self) -> Solution:
+        return self.fitted.solution()
+
+    @cached_property
+    def left_out(self) -> FloatArray:
+        return self.fitted.left_out()
+
+    @cached_property
+    def cross_validation(self) -> CrossValidation:
+        """Each fold keeps nλ, as if its points had been given no weight."""
+        x, labels, random_state = self.replicate.sample
+        values = np.empty_like(self.at_sample)
+        inexact = np.zeros(len(values), dtype=bool)
+        for fold in range(self.replicate.fold_count):
+            out = self.replicate.folds == fold
+            part = self.refit(Sample(x[~out], labels[~out], random_state))
+            values[:, out] = part.values(x[out])
+            inexact |= part.status == Status.INEXACT
+        return CrossValidation(values, inexact)

@@ -1,0 +1,154 @@
+"""`svmstudy.check`: is a scenario sound, and what will it need?"""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from ..errors import InputError
+from ..execution.threads import one_thread
+from ..experiment.paths import (
+    MOST_HELD,
+    fit_trials,
+    measure_trials,
+    replicates_together,
+    settings_together,
+)
+from ..measures.integration.means import is_on_line
+from ..spec.load import Source, load_scenario
+from ..spec.model import Group, Scenario
+from ..spec.parts import Point, cell_count, points_of
+from .audit import audit
+
+WORKER_BYTES = 4e8  # the interpreter, its libraries, and one batch of scoring
+LONGEST_PILOT_SECONDS = 5.0
+PILOT_RUNS = 3
+
+
+@dataclass(frozen=True, repr=False)
+class Forecast:
+    """`groups` has a row for each group. Disk is before compression, and memory is one worker's."""
+
+    groups: pd.DataFrame
+    notes: list[str]
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        warnings = [f"Warning: {warning}" for warning in self.warnings]
+        return "\n".join([self.groups.to_string(index=False), *self.notes, *warnings])
+
+
+def check(scenario: Source, *, replicates: int | None = None, pilot: bool = False) -> Forecast:
+    """Check a scenario and any code of your own, and forecast what it needs.
+
+    Parameters
+    ----------
+    scenario
+        A shipped name, a path, a dict or a Scenario.
+    replicates
+        Overrides the scenario's count.
+    pilot
+        Time a few fits, to estimate the whole.
+
+    Returns
+    -------
+    Forecast
+        With the DataFrame `groups`, and the lists `notes` and `warnings`.
+
+    Raises
+    ------
+    InputError
+        It lists every mistake.
+
+    Examples
+    --------
+    >>> int(check("lin2002").groups["fits"].sum())
+    164000
+    """
+    study = load_scenario(scenario, replicates=replicates)
+    audit(study)
+    frame = pd.DataFrame([_needs(study, group) for group in study.groups])
+    here = psutil.virtual_memory().total / 1e6
+    warnings = [
+        f"{row.group} needs about {row.memory_MB:,} MB of memory a worker, and this machine has "
+        f"{here:,.0f} MB. Its largest fits will fail here: lower n, or use a larger machine"
+        for row in frame[frame["memory_MB"] > here].itertuples()
+    ]
+    verdict = "does not fit in this machine's memory" if warnings else "is valid"
+    notes = [
+        f"{study.name} {verdict}: {study.fits:,} fits in {frame['files'].sum():,} files, at most "
+        f"{frame['disk_MB'].sum():,.1f} MB on disk, and about "
+        f"{frame['memory_MB'].max():,} MB of memory a worker."
+    ]
+    if pilot:
+        frame["cpu_seconds"] = [round(_pilot_seconds(study, group), 1) for group in study.groups]
+        total = timedelta(seconds=round(frame["cpu_seconds"].sum()))
+        notes.append(
+            f"At most about {total} on one core like this one, since methods share some work. "
+            "Divide by the workers, and leave a margin."
+        )
+    return Forecast(frame, notes, warnings)
+
+
+def _needs(study: Scenario, group: Group) -> dict[str, object]:
+    files = len(study.n) * -(-study.replicates // study.block) * group.cells
+    chunk = 8 * study.block * cell_count(group.method.axes) * len(group.fields)
+    return {
+        "group": group.path,
+        "grid": " × ".join(f"{name} ({len(values)})" for name, values in group.axes.items()),
+        "fits": len(study.n) * study.replicates * cell_count(group.axes),
+        "files": files,
+        "disk_MB": round(files * max(chunk, 4096) / 1e6, 1),
+        "memory_MB": round((WORKER_BYTES + chunk + _fit_bytes(study, group)) / 1e6),
+    }
+
+
+def _fit_bytes(study: Scenario, group: Group) -> float:
+    n, d = max(study.n), max(group.dimensions)
+    setting = next(points_of(group.method.setting_axes))
+    case = group.case(0, setting)
+    path = n * cell_count(group.method.path_axes) * case.columns
+    held = min(2 * MOST_HELD, 2 * study.block * path) if case.source.fixed_design else 0
+    test_points = 0 if is_on_line(case) else 4 * group.points * (d + case.source.classes)
+    numbers = n * (80 + 2 * d) + 12 * path + held + test_points
+    return 8.0 * numbers + case.learner.bytes_needed(group.method.model.build(setting), n, d)
+
+
+def _pilot_seconds(study: Scenario, group: Group) -> float:
+    """CPU seconds for the group, from a few fits at each n. Past a size that takes several
+    seconds, the growth seen so far is carried on."""
+    seconds: list[float] = []
+    with one_thread():
+        for done, n in enumerate(study.n):
+            if seconds and seconds[-1] > LONGEST_PILOT_SECONDS:
+                power = 2.0
+                if done > 1:
+                    growth = study.n[done - 1] / study.n[done - 2]
+                    power = np.clip(np.log(seconds[-1] / seconds[-2]) / np.log(growth), 1, 3)
+                seconds.append(seconds[-1] * (n / study.n[done - 1]) ** power)
+                continue
+            runs = [[setting for _, setting in run] for run in settings_together(group, 0, n)]
+            tried = {*np.linspace(0, len(runs) - 1, PILOT_RUNS).astype(int)}
+            seconds.append(float(np.mean([_time_path(study, group, n, runs[i]) for i in tried])))
+    replicates = -(-study.replicates // study.block) * study.block
+    return sum(seconds) * cell_count(group.method.setting_axes) * group.cells * replicates
+
+
+def _time_path(study: Scenario, group: Group, n: int, settings: list[Point]) -> float:
+    """The first run may compile and fill caches, so it is left out."""
+    count = min(study.block, replicates_together(group, 0, n), 1 + 2**12 // n)
+    times: list[float] = []
+    while len(times) < 4 and sum(times[1:]) < 0.3:
+        started = time.perf_counter()
+        replicates = [group.replicate(0, n, count * len(times) + i) for i in range(count)]
+        try:
+            trials = fit_trials(group, 0, replicates, settings)
+            measure_trials(trials, [*map(group.measure, group.fields)])
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise InputError(f"{group.path} fails at n = {n}: {cause}") from error
+        times.append((time.perf_counter() - started) / len(trials))
+    return float(np.mean(times[1:]))

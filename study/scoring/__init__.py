@@ -1,1 +1,0 @@
-"""Integrates the metrics of fitted functions against the truth."""

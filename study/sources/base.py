@@ -1,0 +1,102 @@
+"""What every source offers."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..costs import as_cost_matrix
+from ..distributions.base import Design
+from ..numerics import FloatArray, IntArray
+
+# Raise it whenever a seed would give another sample. Stores record it, and refuse to mix.
+SAMPLER_VERSION = 1
+
+
+class Sample(NamedTuple):
+    """Labels count from 0. `random_state` is for a learner that needs chance."""
+
+    x: FloatArray
+    labels: IntArray
+    random_state: int = 0
+
+
+class Sampling(NamedTuple):
+    """The scenario's keys that any distribution may have. None is the default."""
+
+    design: Design | None = None
+    cost: tuple[tuple[float, ...], ...] | None = None
+    shares: tuple[float, ...] | None = None
+
+
+class Source(ABC):
+    """A population. The defaults suit one that is known only through its draws."""
+
+    sampling: Sampling
+    knows_p = False
+
+    @classmethod
+    @abstractmethod
+    def of(cls, given: Any, sampling: Sampling) -> Self | None:
+        """The source for a built-in family or a user's object, or None if it is of another kind."""
+
+    @abstractmethod
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
+        """Training points and their labels."""
+
+    @abstractmethod
+    def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+        """Points of equal weight, and a column for each class: p, or the label's indicator."""
+
+    @property
+    def probes(self) -> tuple[FloatArray, FloatArray]:
+        """Fixed test points, for checks."""
+        return self.test_points(2**10, np.random.default_rng(0))
+
+    @property
+    def dimension(self) -> int:
+        return int(self.probes[0].shape[1])
+
+    @cached_property
+    def classes(self) -> int:
+        return int(self.probes[1].shape[1])
+
+    @property
+    def fixed_design(self) -> bool:
+        """Whether all samples of one size have the same x."""
+        return False
+
+    @cached_property
+    def cost(self) -> FloatArray:
+        return as_cost_matrix(self.sampling.cost, self.classes)
+
+    @cached_property
+    def oversampling(self) -> FloatArray:
+        """How much more often each class is sampled than it occurs."""
+        return np.ones(self.classes)
+
+    @property
+    def sampling_cost(self) -> FloatArray:
+        """The costs under which a sample's risk is the population's."""
+        return np.asarray(self.cost / self.oversampling[:, None])
+
+    @property
+    def least_risk(self) -> float:
+        """The risk of the best prediction at each test point: the Bayes risk, or 0 on labels."""
+        return 0.0
+
+    def probabilities(self, x: FloatArray) -> FloatArray:
+        """P(class | x), if `knows_p`."""
+        raise NotImplementedError
+
+    def check_size(self, n: int) -> None:  # noqa: B027
+        """Raise if no sample of this size can be drawn."""
+
+    def cautions(self) -> list[str]:
+        """What a user should be told before a run."""
+        return []
+
+    def facts(self) -> dict[str, Any]:
+        """What a store records for the analysis."""
+        return {"classes": self.classes, "dimension": self.dimension}

@@ -1,0 +1,46 @@
+import pytest
+
+from helpers import study
+from svmstudy import InputError, check, load_scenario
+
+THREE = {"name": "three_classes"}
+
+
+def test_a_study_that_needs_terabytes_is_not_called_valid():
+    forecast = check(study({"kernel": "laplace"}, n=[20, 10**6]))
+    assert "is valid" not in str(forecast)
+    assert "d/m needs about 33,6" in forecast.warnings[0]
+    assert "is valid" in str(check(study(n=[20, 10**6])))
+
+
+def test_a_listed_field_that_cannot_apply_is_refused_or_warned_of_with_the_reason():
+    reason = '"gckl" has no meaning on the distribution "d": it needs a binary machine'
+    with pytest.warns(UserWarning, match=reason):
+        load_scenario(study({"loss": "llw", "metrics": ["default", "gckl"]}, THREE))
+    for keys in ({"metrics": ["excess_risk", "gckl"]}, {"select": "gckl"}):
+        with pytest.raises(InputError, match=reason):
+            load_scenario(study({"loss": "llw"} | keys, THREE))
+
+
+def test_a_sample_method_that_is_ignored_is_warned_of():
+    class Moons:
+        def p(self, x):
+            return x[:, 0]
+
+        def sample(self, n, rng):
+            raise AssertionError
+
+    with pytest.warns(UserWarning, match='distributions.d: its method "sample" is ignored'):
+        check(study(None, {"name": Moons}))
+
+
+def test_tuning_by_an_own_metric_asks_which_way_is_better():
+    def accuracy(f, p, x):
+        return abs((f <= 0) - p)
+
+    method = {"metrics": ["default", accuracy]}
+    with pytest.warns(UserWarning, match="the lowest accuracy is taken as the best"):
+        load_scenario(study(method | {"select": "accuracy"}))
+    rule = {"metric": "accuracy", "better": "Higher"}
+    stored = load_scenario(study(method | {"select": rule})).groups[0].method.select
+    assert stored["better"] == "higher"
