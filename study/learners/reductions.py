@@ -61,7 +61,6 @@ class Pairwise(MarginMachine):
         part = solve_binary(self.loss, own, labels[rows] == pair[1], weighted, C / share, operator)
         coef = np.zeros((len(C), gram.n))
         coef[:, rows] = part.coef
-        part.intercept += gram.offset(coef) - own.offset(part.coef)
         part.coef = coef
         part.fitted = gram.multiply(coef)
         part.objective /= share if self.loss.penalised else 1
