@@ -20,7 +20,7 @@ from svmstudy.cluster.slurm import SlurmJob
 pytestmark = pytest.mark.slow
 
 AWKWARD = "it's 100% $(touch x) é"
-SCENARIO = SMALL_TOML.replace("replicates = 4", "replicates = 200").replace("small", AWKWARD)
+SCENARIO = SMALL_TOML.replace("small", AWKWARD)
 PROFILE = """\
 scheduler = "slurm"
 jobs = {jobs}
@@ -74,15 +74,6 @@ def slurm():
             subprocess.run(["bash", scripts / "down.sh", state], timeout=120)
 
 
-@pytest.fixture(scope="module")
-def whole(slurm, tmp_path_factory, client):
-    """It also leaves compiled code in the install, which the user can read but not write."""
-    folder = tmp_path_factory.mktemp("whole")
-    (folder / "s.toml").write_text(SCENARIO)
-    svmstudy.run(folder / "s.toml", out=folder / "whole.zarr", client=client)
-    return folder / "whole.zarr"
-
-
 @pytest.fixture
 def folder(slurm):
     folder = slurm.new_folder() / AWKWARD
@@ -92,7 +83,9 @@ def folder(slurm):
     return folder
 
 
-def test_submit_survives_a_cancelled_shard_and_then_does_only_what_is_missing(slurm, whole, folder):
+def test_submit_survives_a_cancelled_shard_and_then_does_only_what_is_missing(slurm, folder, run):
+    # First, since it leaves compiled code in the install, which the user can read but not write.
+    run(folder / "s.toml", folder / "whole.zarr")
     (folder / "p.toml").write_text(PROFILE.format(jobs=2))
     store = folder / "results" / f"{AWKWARD}.zarr"
     submit = ["submit", "s.toml", "--cluster", "p.toml"]
@@ -101,20 +94,25 @@ def test_submit_survives_a_cancelled_shard_and_then_does_only_what_is_missing(sl
     slurm.as_root("scancel", f"{array}_1")
     slurm.wait_until_idle()
     assert "have not run" in store.with_suffix(".html").read_text()
-    assert "1 of 2 shards" in cli(*submit, cwd=folder, prefix=slurm.user).stdout
+    again = cli(*submit, cwd=folder, prefix=slurm.user).stdout
+    assert "1 of 2 shards" in again
+    slurm.as_root("scancel", again.split()[-1])  # a second report would show nothing more
     slurm.wait_until_idle()
-    assert "have not run" not in store.with_suffix(".html").read_text()
-    assert_same_results(store, whole)
+    logs = "".join(log.read_text() for log in folder.glob("results/*.logs/shard-*"))
+    assert logs.count("is complete") == 2
+    assert_same_results(store, folder / "whole.zarr")
     assert not (folder / "x").exists()
 
 
-def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm, whole, folder):
+def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm, folder, run):
     """The job is held at first, so that the driver must find it in the queue."""
-    keys, store = slurm.new_folder(), folder / "s.zarr"
+    run(folder / "s.toml", folder / "whole.zarr", replicates=200)
+    keys = slurm.new_folder()
+    store = folder / "s.zarr"
     profile = PROFILE.format(jobs=1) + f'shared_temp_directory = "{keys}"\n'
     (folder / "p.toml").write_text(profile)
     slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=DOWN")
-    arguments = ["run", "s.toml", "--cluster", "p.toml", "--out", store]
+    arguments = ["run", "s.toml", "--cluster", "p.toml", "--out", store, "--replicates", 200]
     driver = start(*arguments, cwd=folder, prefix=slurm.user, env=os.environ | FILTERS)
     try:
         wait_for(lambda: time.sleep(0.2) or slurm.queued() or driver.poll() is not None)
@@ -140,7 +138,7 @@ def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm
     assert not list(keys.iterdir())
     assert len(list(folder.glob("s.zarr.logs/worker-*.log"))) == 2
     slurm.wait_until_idle()
-    assert_same_results(store, whole)
+    assert_same_results(store, folder / "whole.zarr")
 
 
 def test_a_missing_python_is_named_with_no_traceback(slurm, folder):

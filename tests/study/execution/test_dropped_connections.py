@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import svmstudy
 from helpers import assert_same_results, study
@@ -46,14 +46,6 @@ class Pipe(socketserver.BaseRequestHandler):
                         relay.cuts.pop(0)
                         return
                     other_end[end].sendall(data)
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    http = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    sizes = {"n_workers": 1, "threads_per_worker": 1, "processes": False}
-    with LocalCluster(host="127.0.0.1", protocol="tcp", **sizes, **http) as cluster:
-        yield cluster
 
 
 @pytest.fixture

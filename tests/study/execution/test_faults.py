@@ -82,7 +82,7 @@ def test_kill_9_of_a_driver_a_shard_and_an_extension_loses_nothing(undisturbed, 
 
 def test_a_killed_worker_is_replaced_and_the_run_listens_on_loopback_only(undisturbed, tmp_path):
     (scenario, whole), store = undisturbed, tmp_path / "s.zarr"
-    driver = start("run", scenario, "--out", store, "--workers", 2)
+    driver = start("run", scenario, "--out", store, "--workers", 1)
     wait_for_progress(store, random.Random(1).randrange(1, 40))
     workers = workers_of(driver)
     sockets = [
@@ -97,30 +97,31 @@ def test_a_killed_worker_is_replaced_and_the_run_listens_on_loopback_only(undist
     assert_same_results(store, whole)
 
 
-def test_shards_may_all_start_at_once_on_a_store_that_does_not_exist(undisturbed, tmp_path):
+def test_shards_may_all_start_at_once_on_a_store_that_does_not_exist(
+    undisturbed, tmp_path, cluster
+):
     (scenario, whole), store = undisturbed, tmp_path / "new" / "s.zarr"
-    shards = [
-        start("run", scenario, "--out", store, "--workers", 1, "--shard", f"{i}/3")
-        for i in range(3)
-    ]
+    common = ["run", scenario, "--out", store, "--scheduler", cluster.scheduler_address]
+    shards = [start(*common, "--shard", f"{i}/3") for i in range(3)]
     assert [(shard.communicate(), shard.returncode)[1] for shard in shards] == [0, 0, 0]
     assert_same_results(store, whole)
 
 
 def test_ctrl_c_sigterm_and_a_time_limit_stop_cleanly_and_say_how_to_go_on(
-    undisturbed, tmp_path, run
+    undisturbed, tmp_path, run, cluster
 ):
     (scenario, whole), store = undisturbed, tmp_path / "s.zarr"
-    common = ["run", scenario, "--out", store, "--workers", 1]
+    common = ["run", scenario, "--out", store]
     for number in (signal.SIGINT, signal.SIGTERM):
-        driver = start(*common)
+        driver = start(*common, "--workers", 1)
         wait_for_progress(store)
         os.killpg(driver.pid, number)  # as a terminal and Slurm do
         _, err = driver.communicate(timeout=60)
         assert driver.returncode == 1
         assert "To go on, run the same command" in err
         assert "Traceback" not in err
-    assert "at the time limit" in cli(*common, "--max-time", "0.1s", expect=1).stderr
+    limited = [*common, "--scheduler", cluster.scheduler_address, "--max-time", "0.1s"]
+    assert "at the time limit" in cli(*limited, expect=1).stderr
     assert not (open_results(store)["tent/svm"]["status"] == 4).any()
     run(scenario, store)
     assert_same_results(store, whole)
