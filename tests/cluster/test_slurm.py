@@ -3,16 +3,17 @@
 import os
 import shlex
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
 import pytest
 
-import svmstudy
 from helpers import SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
 from svmstudy.cluster import slurm as commands
 from svmstudy.cluster.slurm import SlurmJob
@@ -56,19 +57,26 @@ class Slurm:
         wait_for(lambda: time.sleep(0.2) or not self.queued(), 400)
 
 
+def install():
+    """The folders of Python and of svmstudy. A private checkout is left out, but not its code."""
+    packages = ["svmstudy", "svmstudy.analysis", "svmstudy.cluster", "svmstudy.scenarios"]
+    paths = [sys.base_prefix, sys.prefix, *sys.path]
+    paths += [Path(find_spec(package).origin).parent for package in packages]
+    folders = {Path(path).resolve() for path in paths if os.path.isdir(path)}
+    return sorted(folder for folder in folders if folder.stat().st_mode & stat.S_IXOTH)
+
+
 @pytest.fixture(scope="module")
 def slurm():
     if os.geteuid() or not all(map(shutil.which, ["slurmctld", "munged", "ip"])):
         assert not os.environ.get("REQUIRE_SLURM"), "Slurm is required and cannot be started"
         pytest.skip("needs root, and Debian's slurm-wlm, munge and iproute2")
     scripts = Path(__file__).with_name("slurm")
-    install = [sys.base_prefix, sys.prefix, Path(svmstudy.__file__).parents[1], *sys.path]
-    folders = sorted({os.path.realpath(each) for each in install if os.path.isdir(each)})
     # Not in pytest's folders: they are private, which suits neither munge nor another user.
     with tempfile.TemporaryDirectory(dir="/tmp") as state:
         os.chmod(state, 0o755)
         try:
-            subprocess.run(["bash", scripts / "up.sh", state, *folders], check=True, timeout=120)
+            subprocess.run(["bash", scripts / "up.sh", state, *install()], check=True, timeout=120)
             yield Slurm(Path(state))
         finally:
             subprocess.run(["bash", scripts / "down.sh", state], timeout=120)
