@@ -9,13 +9,16 @@ from typing import Any
 
 from .estimates.bounds import risk_bounds
 from .estimates.comparison import compare
-from .estimates.means import health, quantiles, replicates_needed, summarize
+from .estimates.means import health, replicates_needed, summarize
+from .estimates.quantiles import quantiles
 from .estimates.rates import rate
 from .estimates.selection import choices, select
 from .estimates.theorems import predicted_rate, verdict
+from .tables.comparisons import comparison_table
 from .tables.export import export
 from .tables.formats import Table, table
-from .tables.overview import comparison_table, rate_table, summary_table
+from .tables.rates import rate_table
+from .tables.summaries import summary_table
 
 __all__ = [
     "Table",

@@ -1,42 +1,85 @@
 """Excess risk beside the two bounds that link it to estimation."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from svmstudy.errors import require
+from svmstudy.errors import InputError, require
 
-from .datasets import Data, as_dataset, is_standard_binary, loss_at, values_of
+from .datasets import Data, as_dataset, values_of
+from .meanings import is_standard_binary, loss_at, parameter_of
 from .means import computed, summarize
 
 EXCESS_GRID = np.concatenate([[0], np.geomspace(1e-6, 1, 4000)])
 
 
 def risk_bounds(data: Data, *, loss: Any = None) -> xr.Dataset:
-    """Means of the excess risk and of each fit's own bounds on it, along `quantity`.
+    """Means of the excess risk and of each fit's own bounds on it.
 
-    "psi_bound" is ψ⁻¹(excess surrogate risk), and "l2_bound" is c √(squared L2 error).
-    `violations` counts the fits above a bound by more than the integrals' tolerance; on Sobol
-    points their noise can do that. Pass a loss of your own as `loss`.
+    Parameters
+    ----------
+    data : Dataset or node of the tree
+        Fits with a binary loss, under equal costs.
+    loss : class, object, name or table, optional
+        Needed for a loss of your own. A class gets the stored parameters. Where the
+        loss is swept, anything else is made anew with each cell's values.
+
+    Returns
+    -------
+    Dataset
+        As `summarize`, along `quantity`: "excess_risk", "psi_bound", which is ψ⁻¹(excess
+        surrogate risk), and "l2_bound", which is c √(squared L2 error). `violations` counts the
+        fits above a bound by more than the integrals' tolerance, as the noise of Sobol points can
+        bring about.
+
+    Examples
+    --------
+    >>> analysis.risk_bounds(analysis.select(tree["tent/spline"]))["violations"].any().item()
+    False
     """
     dataset = as_dataset(data)
     require(is_standard_binary(dataset), "the bounds are for two classes with equal costs")
-    for name in dataset.dims:
-        if str(name).startswith("loss_"):
-            each = [risk_bounds(dataset.isel({name: i})) for i in range(dataset.sizes[name])]
+    return _by_loss(dataset, loss, [])
+
+
+def _by_loss(dataset: xr.Dataset, loss: Any, swept: list[str]) -> xr.Dataset:
+    """`swept` names the parameters of the loss that are fixed so far."""
+    for name in map(str, dataset.dims):
+        if (parameter := parameter_of(dataset, name)).part == "loss":
+            cells = (dataset.isel({name: i}) for i in range(dataset.sizes[name]))
+            each = [_by_loss(cell, loss, [*swept, parameter.name]) for cell in cells]
             return xr.concat(each, dataset[name].reset_coords(drop=True), join="outer")
-    table = loss_at(dataset)
-    require(loss or (table and "code" not in table), "pass the method's loss as loss=")
-    bounds = _bounds_of_each_fit(dataset, loss or table)
+    bounds = _bounds_of_each_fit(dataset, _loss_of_cell(loss_at(dataset), loss, swept))
     require(bounds, "the bounds need excess_surrogate_risk or l2_squared")
-    excess, parts = values_of(dataset, "excess_risk"), []
+    excess = values_of(dataset, "excess_risk")
+    parts = []
     for values in {"excess_risk": excess, **bounds}.values():
         above = (excess > 1.002 * values + 1e-9).sum("replicate")
-        mean = summarize(dataset.assign(bound=values), "bound")
+        mean = summarize(dataset.assign(excess_risk=values), "excess_risk")
         parts.append(mean.assign(computed({"violations": above}).data_vars))
     stacked = xr.concat(parts, "quantity").assign_coords(quantity=["excess_risk", *bounds])
-    return stacked.transpose(..., "quantity").assign_attrs(metric="excess_risk")
+    return stacked.transpose(..., "quantity")
+
+
+def _loss_of_cell(table: dict[str, Any], given: Any, swept: list[str]) -> Any:
+    """`table` is the stored loss in this cell, and `given` the caller's."""
+    if given is None:
+        require(table and "code" not in table, "pass the method's loss as loss=")
+        return table
+    parameters = {key: value for key, value in table.items() if key not in ("name", "code")}
+    if isinstance(given, str | Mapping):
+        described = {"name": given} if isinstance(given, str) else given
+        return {**described, **{key: parameters[key] for key in swept}}
+    is_class = inspect.isclass(given)
+    if not (swept or (is_class and "code" in table)):
+        return given
+    try:
+        return (given if is_class else type(given))(**parameters)
+    except TypeError as error:
+        raise InputError(f"loss= must take the stored parameters {parameters}: {error}") from None
 
 
 def _bounds_of_each_fit(dataset: xr.Dataset, loss: Any) -> dict[str, xr.DataArray]:

@@ -11,18 +11,36 @@ from .datasets import Data, as_dataset, values_of
 from .means import computed, moments, t_quantile, trouble_in, with_interval
 
 
+@np.errstate(invalid="ignore")  # infinite scores
 def compare(first: Data, second: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
     """The mean of first - second, paired by n and replicate, over the pairs that have both.
 
-    `ratio` is that of the two means, with a delta-method interval on the log scale. The counts
-    of inexact, failed and missing fits are summed over both methods.
+    Parameters
+    ----------
+    first, second : Dataset or node of the tree
+        Two methods on one distribution, as a rule after `select`.
+    metric : str
+    level : float
+        That of the intervals.
+
+    Returns
+    -------
+    Dataset
+        As `summarize`, with the counts of other fits summed over both methods. `ratio` is that of
+        the two means, with `ratio_se`, and a delta-method interval on the log scale from
+        `ratio_low` to `ratio_high`.
+
+    Examples
+    --------
+    >>> gaussian, spline = (analysis.select(node) for node in tree["tent"].leaves)
+    >>> print(analysis.table(analysis.compare(gaussian, spline, "excess_risk")))
     """
     ours, theirs = xr.align(as_dataset(first), as_dataset(second), join="inner", copy=False)
     a, b = values_of(ours, metric), values_of(theirs, metric)
     require(a.size and b.size, "the two methods share no n, replicate or grid value")
-    difference = a - b
-    a, b = a.where(difference.notnull()), b.where(difference.notnull())
-    lazy = moments(difference)
+    paired = a.notnull() & b.notnull()  # inf - inf is NaN, and such a pair must not drop out
+    a, b = a.where(paired), b.where(paired)
+    lazy = moments(a - b, paired)
     for name, values in (("a", a), ("b", b)):
         lazy |= {f"mean_{name}": values.mean("replicate"), f"var_{name}": values.var("replicate")}
     counts, other_counts = trouble_in(ours), trouble_in(theirs)
@@ -44,4 +62,7 @@ def compare(first: Data, second: Data, metric: str, *, level: float = 0.95) -> x
         ratio=ratio, ratio_se=ratio * log_se, ratio_low=ratio / reach, ratio_high=ratio * reach
     )
     rules = dict.fromkeys(side.attrs.get("tuning", "not tuned") for side in (ours, theirs))
+    doubts = dict.fromkeys(side.attrs.get("tuning_warning", "") for side in (ours, theirs))
+    if any(doubts):
+        result.attrs["tuning_warning"] = " ".join(filter(None, doubts))
     return result.assign_attrs(metric=metric, level=level, tuning=" against ".join(rules))

@@ -1,8 +1,7 @@
-"""Reads the labels that a store puts on its datasets."""
+"""From what a caller gives to datasets, their fields and their cells."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -11,9 +10,10 @@ import xarray as xr
 import svmstudy
 from svmstudy.errors import InputError, require, unknown
 
+from .meanings import method_of
+
 Data = xr.Dataset | xr.DataTree
 Results = xr.DataTree | str | os.PathLike[str]  # a whole store, opened or not
-PENALTY_DIMENSIONS = ("lam", "n_lambda", "C", "scale")
 
 
 def as_dataset(data: Data) -> xr.Dataset:
@@ -30,39 +30,38 @@ def groups_of(results: Results) -> dict[str, xr.Dataset]:
     return {leaf.path.lstrip("/"): leaf.to_dataset() for leaf in tree.leaves if leaf.data_vars}
 
 
-def stored_name(metric: str, known: Iterable[Any]) -> str:
-    """The field that `metric` means, in any letter case."""
+def stored_name(metric: str, *datasets: xr.Dataset) -> str:
+    """The field that `metric` means, in any letter case. One of the datasets must have it."""
     require(isinstance(metric, str), f"expected the name of one metric, got {metric!r:.80}")
-    names = [*map(str, known)]
+    names = [*dict.fromkeys(str(name) for dataset in datasets for name in dataset)]
     for name in [metric] if metric in names else names:
         if name.lower() == metric.lower():
             return name
     from svmstudy.measures import MEASURES  # loads Numba, which no estimate needs
 
-    unlisted = f'"{metric}" is not stored. It must be listed in "metrics", and have a meaning here'
-    raise InputError(unlisted if metric in MEASURES else unknown("metric", metric, names))
+    # A field that exists gets no suggestion: the nearest to cv_error would be train_error.
+    field = metric.lower()
+    require(field in MEASURES, unknown("metric", metric, names))
+    for method in filter(None, map(method_of, datasets)):
+        listed = method.get("metrics", ["default"])
+        if field in listed or ("default" in listed and MEASURES[field].default):
+            raise InputError(
+                f'"{field}" is not stored, although "metrics" asks for it: it has no meaning for '
+                "this method on this distribution"
+            )
+    raise InputError(f'"{field}" is not stored. It must be listed in "metrics"')
 
 
 def values_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
     """A field or a chosen parameter, without the coordinates that vary with the replicate."""
     if not (isinstance(metric, str) and metric in dataset.coords):
-        metric = stored_name(metric, dataset.data_vars)
+        metric = stored_name(metric, dataset)
     require("replicate" in dataset.dims, 'this needs the dimension "replicate"')
     values = dataset[metric]
     values = values.drop_vars([name for name in values.coords if name not in values.dims])
     if "replicate" not in values.dims:
         values = values.expand_dims(replicate=dataset["replicate"].values)
     return values.drop_attrs(deep=False)
-
-
-def stored(dataset: xr.Dataset, key: str) -> Any:
-    """An attribute that holds JSON, or None."""
-    return json.loads(dataset.attrs.get(key, "null"))
-
-
-def method_of(dataset: xr.Dataset) -> dict[str, Any]:
-    """The method's table in the spec. A dataset made by hand has an empty one."""
-    return dict((stored(dataset, "spec") or {}).get("method", {}))
 
 
 def kept_dimensions(data: xr.Dataset | xr.DataArray) -> list[str]:
@@ -80,24 +79,3 @@ def describe_cell(cell: dict[str, Any]) -> str:
         f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in cell.items()
     )
-
-
-def parameter_at(cell: xr.Dataset, given: Any, dimension: str) -> Any:
-    """A parameter of the spec in one cell. None if it was tuned, and so has no one value."""
-    if not isinstance(given, list):
-        return given
-    fixed = dimension in cell.coords and cell[dimension].ndim == 0
-    return cell[dimension].item() if fixed else None
-
-
-def loss_at(cell: xr.Dataset) -> dict[str, Any]:
-    """The loss's table in one cell, or an empty one for an outside estimator."""
-    loss = method_of(cell).get("loss", {})
-    return {key: parameter_at(cell, value, f"loss_{key}") for key, value in loss.items()}
-
-
-def is_standard_binary(dataset: xr.Dataset) -> bool:
-    """Two classes, equal costs, an unbiased sample and the rule sign(f)."""
-    spec = stored(dataset, "spec")
-    special = {"cost", "sampling_shares", "threshold", "multiclass"}
-    return dataset.attrs["classes"] == 2 and not special & {*spec["distribution"], *spec["method"]}

@@ -24,15 +24,34 @@ def rate(
     log_power: float | xr.DataArray = 0.0,
     level: float = 0.95,
 ) -> xr.Dataset:
-    """Fit mean = c · n^slope · (log n)^log_power over the sizes from `n_min` to `n_max`.
+    """Fit mean = c · n^slope · (log n)^log_power.
 
     Least squares is unweighted and the variance is the delta method's, so the interval is for the
-    slope over these sizes, whether or not the points lie on a line. `lack_of_fit` is the p-value
-    of a test that they do. `local_slope` runs between neighbouring sizes. A size with fewer than
-    two replicates is left out; `sizes` counts those used, and `replicates` is their least count.
+    slope over these sizes, whether or not the points lie on a line. Too few sizes or a mean of
+    zero is refused. Where that holds for only some cells of a sweep, those are NaN, and
+    `attrs["refusals"]` has the reasons.
 
-    Too few sizes or a mean of zero is refused. Where that holds for only some cells of a sweep,
-    those are NaN, and `attrs["refusals"]` has the reasons.
+    Parameters
+    ----------
+    data : Dataset or node of the tree
+    metric : str
+    n_min, n_max : int, optional
+        The range of sizes. A size with fewer than two replicates is left out.
+    log_power : float or DataArray
+        Declared, and not fitted.
+    level : float
+        That of the interval.
+
+    Returns
+    -------
+    Dataset
+        The slope as `estimate`, with `se`, `low` and `high`. `sizes` counts those used, and
+        `replicates` is their least count. `lack_of_fit` is the p-value of a test that the means
+        lie on a line. `local_slope` and `local_se` run between neighbouring sizes.
+
+    Examples
+    --------
+    >>> slope = analysis.rate(tuned, "excess_risk", n_min=65)["estimate"]
     """
     dataset = as_dataset(data)
     require("n" in dataset.dims, 'a rate needs the dimension "n"')
@@ -97,11 +116,11 @@ def _unfit_cells(
             )
             continue
         first = means.isel(index).isel(n=int(bad.isel(index).values.argmax()))
+        mean = first["estimate"].item()
+        zeros = f" ({first['zeros'].item()} of {first['replicates'].item()} replicates are zero)"
         reasons.append(
-            f"the mean {metric} is {first['estimate'].item():g} at "
-            f"{describe_cell({'n': first['n'].item(), **cell})} "
-            f"({first['zeros'].item()} of {first['replicates'].item()} replicates are zero), "
-            "so it has no logarithm. Narrow the range of n"
+            f"the mean {metric} is {mean:g} at {describe_cell({'n': first['n'].item(), **cell})}"
+            f"{zeros if mean == 0 else ''}, so it has no finite logarithm. Narrow the range of n"
         )
     return unfit, reasons
 

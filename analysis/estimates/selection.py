@@ -1,5 +1,6 @@
 """Tuning: one cell of the grid for each replicate, or for their mean."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,13 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
-from .datasets import Data, as_dataset, stored, stored_name, values_of
+from .datasets import Data, as_dataset, values_of
+from .meanings import coordinate_of, parameter_of
+from .means import computed
+from .rules import Rule, Wish
 
 TIE = 1e-12  # relative; scores of one and the same rule differ by this much through rounding
 LEAST_COVERAGE = 0.9
-DATA_ONLY = {"cv_loss", "cv_error", "loo_loss", "loo_error", "train_error"}
-DATA_ONLY |= {"objective", "norm2", "n_support"}
 
 
 def select(
@@ -22,35 +24,58 @@ def select(
     *,
     over: str | None = None,
     keep: str | Sequence[str] = (),
+    better: str | None = None,
 ) -> xr.Dataset:
-    """Keep the cell with the least `metric`, skipping NaN. Ties go to the largest λ.
+    """Keep the cell of the grid with the best `metric`, skipping NaN. Ties go to the largest λ.
 
-    over: "replicate" tunes each sample, and "mean" takes one cell for all.
-    keep: tuned dimensions to leave in place.
-    With no metric, the scenario's rule applies, or else excess risk over the mean.
-    The chosen values become coordinates, and `attrs["tuning"]` names the rule.
+    Parameters
+    ----------
+    data : Dataset or node of the tree
+    metric : str, optional
+        By default the scenario's rule applies, or else excess risk over the mean.
+    over : {"replicate", "mean"}, optional
+        Tune each sample, or take one cell for all.
+    keep : str or sequence of str
+        Tuned dimensions to leave in place.
+    better : {"lower", "higher"}, optional
+        By default what the scenario's rule says of this metric, or else the metric's own
+        direction. If neither is known it is "lower", with a warning.
+
+    Returns
+    -------
+    Dataset
+        The chosen fits, with the chosen values as coordinates. `attrs["tuning"]` names the rule.
+
+    Examples
+    --------
+    >>> analysis.select(tree["tent/gaussian"], "gckl").attrs["tuning"]
+    'least gckl on each replicate (an oracle: it uses the true p)'
     """
     dataset = as_dataset(data)
-    keep = [keep] if isinstance(keep, str) else list(keep)
+    tuned = tune(dataset, Wish(metric, over, better), [keep] if isinstance(keep, str) else keep)
+    if "tuning_warning" in tuned.attrs and tuned.sizes != dataset.sizes:
+        warnings.warn(tuned.attrs["tuning_warning"], stacklevel=2)
+    return tuned
+
+
+def tune(dataset: xr.Dataset, wish: Wish, keep: Sequence[str] = ()) -> xr.Dataset:
+    """`select`, with any warning left in the attributes for a table to show."""
     for name in keep:
         require(name in dataset.dims, unknown("dimension", name, map(str, dataset.dims)))
-    if metric is None:
-        rule = stored(dataset, "select") or {"metric": "excess_risk", "over": "mean"}
-        metric, over = rule["metric"], over or rule["over"]
-    over = over or "replicate"
-    require(over in ("replicate", "mean"), unknown("value of over", over, ["replicate", "mean"]))
-    tuned = [
-        str(name) for name in dataset.dims if _is_tuned(dataset, str(name)) and name not in keep
-    ]
+    free = [name for name in map(str, dataset.dims) if name not in keep]
+    tuned = [name for name in free if parameter_of(dataset, name).role == "tuned"]
     if not tuned:
         return dataset.assign_attrs(tuning=dataset.attrs.get("tuning", "not tuned"))
-    metric = stored_name(metric, dataset.data_vars)
+    rule = Rule.of(dataset, wish)
     dataset = dataset.chunk(dict.fromkeys(tuned, -1)) if dataset.chunks else dataset
 
-    score = dataset[metric].variable
-    if over == "mean":
-        score = _comparable_mean(values_of(dataset, metric), tuned).variable
-    lam = dataset["lam"].variable if "lam" in dataset.coords else xr.Variable((), 0.0)
+    score = dataset[rule.metric].variable
+    if rule.over == "mean":
+        score = _comparable_mean(values_of(dataset, rule.metric), tuned)
+    if rule.better == "higher":
+        score = -score.astype(float)
+    penalty = coordinate_of(dataset, "penalty", "lam")
+    lam = dataset[penalty].variable if penalty else xr.Variable((), 0.0)
     sizes = {name: dataset.sizes[name] for name in tuned}
 
     def on_grid(variable: xr.Variable) -> Any:
@@ -73,7 +98,7 @@ def select(
         variable = dataset[name].variable
         if not {*variable.dims} & {*tuned}:
             return variable
-        attributes = {"grid": variable.values.tolist()} if name in tuned else {}
+        attributes = variable.attrs | ({"grid": variable.values.tolist()} if name in tuned else {})
         if variable.dtype.kind != "f":
             variable = variable.to_base_variable().copy(
                 data=np.array(variable.values.tolist(), dtype=_widened(variable))
@@ -81,21 +106,14 @@ def select(
         picked = over_grid(_take, on_grid(variable), best, dtype=variable.dtype, cores=1)
         if name == "status":  # where nothing could be chosen, keep the reason
             picked = picked.fillna(variable.max(tuned, skipna=False))
-        picked = picked.transpose(*[d for d in dataset[metric].dims if d in picked.dims])
+        picked = picked.transpose(*[d for d in dataset[rule.metric].dims if d in picked.dims])
         return xr.Variable(picked.dims, picked.data, attributes)
 
     return xr.Dataset(
         {name: chosen(name) for name in dataset.data_vars},
         {name: chosen(name) for name in dataset.coords},
-        dataset.attrs | {"tuning": describe_rule(metric, over), "tuned_by": metric, "over": over},
+        rule.attributes(dataset),
     )
-
-
-def _is_tuned(dataset: xr.Dataset, name: str) -> bool:
-    """A dataset made by hand has no roles, so there the names decide."""
-    prefixed = name.startswith(("dist_", "loss_", "design_", "cost_"))
-    by_name = "kept" if name in ("n", "replicate") or prefixed else "tuned"
-    return bool(dataset[name].attrs.get("role", by_name) == "tuned")
 
 
 def _widened(variable: xr.Variable) -> type:
@@ -103,11 +121,14 @@ def _widened(variable: xr.Variable) -> type:
     return float if variable.dtype.kind in "iub" else str
 
 
-def _comparable_mean(values: xr.DataArray, tuned: list[str]) -> xr.DataArray:
+def _comparable_mean(values: xr.DataArray, tuned: list[str]) -> xr.Variable:
     """A cell that lacks many replicates does not compete, since it may have only the easy ones."""
-    sums = xr.Dataset({"total": values.sum("replicate"), "count": values.count("replicate")})
-    total, count = sums.compute().data_vars.values()
-    return total / count.where((count > 0) & (count >= LEAST_COVERAGE * count.max(tuned)))
+    scores = values.variable
+    sums = {"sum of scores": scores.sum("replicate"), "their count": scores.count("replicate")}
+    total, count = computed(sums).data_vars.values()
+    return (
+        total / count.where((count > 0) & (count >= LEAST_COVERAGE * count.max(tuned)))
+    ).variable
 
 
 def _flat(values: Any, axes: int) -> Any:
@@ -118,7 +139,7 @@ def _best_cell(score: Any, lam: Any, axes: int) -> Any:
     """The flat index of the best cell, or -1 if all are NaN."""
     score, lam = _flat(score, axes), _flat(lam, axes)
     least = np.fmin.reduce(score, axis=-1, keepdims=True)
-    tied = score <= least + TIE * np.abs(least)
+    tied = score <= least + TIE * np.where(np.isfinite(least), np.abs(least), 0)
     return np.where(tied.any(axis=-1), np.where(tied, lam, -np.inf).argmax(axis=-1), -1)
 
 
@@ -133,26 +154,39 @@ def _take(values: Any, index: Any, axes: int) -> Any:
     return np.where(index >= 0, np.take_along_axis(values, index[..., None], -1)[..., 0], nothing)
 
 
-def describe_rule(metric: str, over: str) -> str:
-    rule = f"least {metric} on each replicate" if over == "replicate" else f"least mean {metric}"
-    if metric not in DATA_ONLY:
-        return f"{rule} (an oracle: it uses the true p)"
-    return rule if over == "replicate" else f"{rule} (an oracle: it pools the replicates)"
-
-
 def tuned_parameters(tuned: xr.Dataset) -> list[str]:
     return [str(name) for name, chosen in tuned.coords.items() if "grid" in chosen.attrs]
 
 
 def choices(tuned: Data, parameter: str) -> xr.Dataset:
-    """How often `select` chose each value of a parameter: the share and its standard error."""
+    """How often `select` chose each value of a parameter.
+
+    Parameters
+    ----------
+    tuned : Dataset
+        The result of `select`.
+    parameter : str
+        One of the dimensions that it tuned.
+
+    Returns
+    -------
+    Dataset
+        The share as `estimate` along the parameter's grid, its `se`, and the `replicates`.
+
+    Examples
+    --------
+    >>> shares = analysis.choices(tuned, "n_lambda")["estimate"]
+    """
     dataset = as_dataset(tuned)
     known = tuned_parameters(dataset)
     require(parameter in known, unknown("tuned parameter", parameter, known))
-    grid = dataset[parameter].attrs["grid"]
-    values = values_of(dataset, parameter).rename("chosen").compute()
+    meaning = dict(dataset[parameter].attrs)
+    grid = meaning.pop("grid")
+    values = values_of(dataset, parameter).rename(None).compute()
     hits = xr.concat([(values == value).sum("replicate") for value in grid], parameter)
     count = hits.sum(parameter)
     share = hits.assign_coords({parameter: grid}) / count.where(count > 0)
     found = {"estimate": share, "se": np.sqrt(share * (1 - share) / count), "replicates": count}
-    return xr.Dataset(found, attrs=dataset.attrs | {"metric": "share"}).transpose(..., parameter)
+    result = xr.Dataset(found, attrs=dataset.attrs | {"metric": "share"})
+    result[parameter].attrs = meaning
+    return result.transpose(..., parameter)

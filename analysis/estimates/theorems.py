@@ -5,16 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from .datasets import (
-    Data,
-    as_dataset,
-    cells,
-    is_standard_binary,
-    kept_dimensions,
-    loss_at,
-    parameter_at,
-    stored,
-)
+from .datasets import Data, as_dataset, cells, kept_dimensions
+from .meanings import is_standard_binary, loss_at, stored, value_at
 
 TOLERANCE = 0.05
 CLEAR_OF_ZERO = 1e-3  # p is known only at probes, which can pass close by a zero
@@ -29,9 +21,24 @@ class Prediction(NamedTuple):
 
 
 def predicted_rate(data: Data, metric: str) -> xr.Dataset:
-    """`slope`, `log_power`, `tolerance` and `source`. The method's own `expected` comes first.
+    """The slope that the scenario's `expected`, or else one of Lin's theorems, predicts.
 
-    Where no theorem applies the slope is NaN, and `source` says why. p is assumed smooth.
+    Parameters
+    ----------
+    data : Dataset or node of the tree
+        Its p is assumed smooth.
+    metric : str
+
+    Returns
+    -------
+    Dataset
+        `slope`, `log_power`, `tolerance` and `source`. Where no theorem applies the slope is NaN,
+        and `source` says why.
+
+    Examples
+    --------
+    >>> analysis.predicted_rate(tuned, "l2_squared")["source"].item()
+    'no theorem for this loss'
     """
     dataset = as_dataset(data)
     dimensions = kept_dimensions(dataset)
@@ -61,8 +68,8 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
         return Prediction("no theorem: it needs a uniform random design and equal costs")
     if name == "hinge" and _least_probability(cell) < CLEAR_OF_ZERO:
         return Prediction("no theorem: p reaches 0 or 1")
-    m, a = parameter_at(cell, kernel.get("order", 2), "order"), _decay(cell, method)
-    d = parameter_at(cell, cell.attrs["dimension"], "dist_dimension")
+    m, a = value_at(cell, "kernel", "order", kernel.get("order", 2)), _decay(cell, method)
+    d = value_at(cell, "distribution", "dimension", cell.attrs["dimension"])
     if m is None or a is None or d is None:
         return Prediction("no theorem: lambda or the order is tuned")
     if not 0 < a < 2 * m / 3 - 1e-9:
@@ -83,9 +90,9 @@ def _decay(cell: xr.Dataset, method: dict[str, Any]) -> float | None:
     key = next(key for key in ("lambda", "n_lambda", "C") if key in method)
     given = method[key]
     if isinstance(given, dict):
-        decay: float | None = parameter_at(cell, given["decay"], "decay")
+        decay: float | None = value_at(cell, "penalty", "decay", given["decay"])
         return decay
-    if parameter_at(cell, given, "lam" if key == "lambda" else key) is None:
+    if value_at(cell, "penalty", "lam" if key == "lambda" else key, given) is None:
         return None
     return 0.0 if key == "lambda" else 1.0
 
@@ -101,11 +108,24 @@ def _bound(metric: str, m: int, d: int, a: float, theorem: str) -> Prediction:
 
 
 def verdict(measured: xr.Dataset, predicted: xr.Dataset) -> xr.DataArray:
-    """For the results of `rate` and `predicted_rate`.
+    """Say how a measured slope compares with the predicted one.
 
-    "faster than the bound" or "slower": the whole interval is beyond the tolerance.
-    "agrees": the estimate is within it, and the interval reaches no farther than it to each side.
-    "undecided" otherwise, and "" where there is no prediction or no estimate.
+    Parameters
+    ----------
+    measured, predicted : Dataset
+        The results of `rate` and of `predicted_rate`.
+
+    Returns
+    -------
+    DataArray of text
+        "faster than the bound" or "slower" if the whole interval is beyond the tolerance.
+        "agrees" if the estimate is within it, and the interval's half-width is too. Otherwise
+        "undecided", and "" where there is no prediction or no estimate.
+
+    Examples
+    --------
+    >>> measured = analysis.rate(fits, "l2_squared")
+    >>> analysis.verdict(measured, analysis.predicted_rate(fits, "l2_squared"))
     """
     slope, tolerance = predicted["slope"], predicted["tolerance"]
     precise = measured["high"] - measured["low"] <= 2 * tolerance

@@ -15,9 +15,23 @@ MOST_POINTS = 600  # of a sample in two dimensions; more would hide the regions
 
 
 def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """One fit of a one-dimensional `replay` against its target, which is dashed.
+    """One fit in one dimension against its target, which is dashed.
 
-    With a dimension `replicate`, the mean fit with a band of two standard errors.
+    Parameters
+    ----------
+    one : Dataset
+        The result of `replay`, with one cell of the grid selected. With a dimension `replicate`,
+        the mean fit is drawn with a band of two standard errors.
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = analysis.plots.fitted(one.sel(sigma=0.09, n_lambda=0.5))
     """
     require("curve" in one, "this draws one fit of what svmstudy.replay returns")
     ax, curve = axes_or_new(ax), one["curve"]
@@ -70,7 +84,23 @@ def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def decision_regions(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """One fit of a two-dimensional `replay`: its classes, the sample, and the Bayes boundary."""
+    """One fit in two dimensions: its classes, the sample, and the Bayes boundary.
+
+    Parameters
+    ----------
+    one : Dataset
+        The result of `replay`, with one cell of the grid selected.
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = analysis.plots.decision_regions(one.sel(n_lambda=0.5))
+    """
     require("predicted" in one, "this draws one fit of what svmstudy.replay returns")
     ax = axes_or_new(ax)
     require({*one["predicted"].dims} == {"at1", "at2"}, "select one fit of a 2-D replay")

@@ -5,12 +5,20 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import NullLocator
 
 from svmstudy.errors import require, unknown
 
-from ..estimates.datasets import Data, as_dataset, cells, describe_cell, kept_dimensions
+from ..estimates.datasets import (
+    Data,
+    as_dataset,
+    cells,
+    describe_cell,
+    kept_dimensions,
+    stored_name,
+)
+from ..estimates.meanings import better_of
 from ..estimates.means import summarize
 from ..estimates.selection import choices
 from .style import DASHES, GREY, axes_or_new, is_geometric, label_axis, legend, literal, style
@@ -33,8 +41,10 @@ def _bands(ax: Axes, result: xr.Dataset, along: str, label: str | None) -> None:
 
 
 def _for_log_axis(means: xr.Dataset) -> xr.Dataset:
-    """Without means of zero, and with bands that stop a decade below the mean."""
-    positive = means[["estimate", "low", "high"]].where(means["estimate"] > 0)
+    """Without means of zero or infinity, and with bands that stop a decade below the mean."""
+    positive = means[["estimate", "low", "high"]].where(
+        (means["estimate"] > 0) & np.isfinite(means["estimate"])
+    )
     return means.assign(positive).assign(low=np.maximum(positive["low"], positive["estimate"] / 10))
 
 
@@ -47,7 +57,27 @@ def rates(
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Means against n on log-log axes, with 95% bands, and a reference slope beside them."""
+    """Means against n on log-log axes, with 95% bands.
+
+    Parameters
+    ----------
+    data : Dataset or node of the tree
+    metric : str
+    slope, log_power : float, optional
+        Of a reference line, which is drawn beside the means.
+    label : str, optional
+        For the legend.
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = analysis.plots.rates(tuned, "excess_risk", slope=-0.8)
+    """
     ax, means = axes_or_new(ax), _for_log_axis(summarize(data, metric))
     positive = means["estimate"]
     _bands(ax, means, "n", label)
@@ -76,12 +106,31 @@ def rates(
 def sweep(
     result: xr.Dataset, along: str, *, label: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Any estimate with its interval along one dimension, such as slopes against a parameter."""
+    """Any estimate with its interval along one dimension, such as slopes against a parameter.
+
+    Parameters
+    ----------
+    result : Dataset
+        From `summarize`, `rate` or `compare`.
+    along : str
+    label : str, optional
+        For the legend.
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = analysis.plots.sweep(analysis.rate(fits, "l2_squared"), "decay")
+    """
     require("estimate" in result, "a sweep draws the result of summarize, rate or compare")
     require(along in result.dims, unknown("dimension", along, map(str, result.dims)))
     ax = axes_or_new(ax)
     _bands(ax, result, along, label)
-    label_axis(ax, "x", result[along])
+    label_axis(ax, "x", result, along)
     kind = "slope of" if "local_slope" in result else "mean"
     ax.set_ylabel(literal(f"{kind} {result.attrs.get('metric', '')}"))
     legend(ax)
@@ -89,9 +138,25 @@ def sweep(
 
 
 def tuning_curves(data: Data, metric: str, along: str, *, ax: Axes | None = None) -> Axes:
-    """The mean against one parameter, with a curve for each n and each other cell."""
+    """The mean against one parameter, with a curve for each n and each other cell.
+
+    Parameters
+    ----------
+    data : Dataset or node of the tree
+    metric, along : str
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = analysis.plots.tuning_curves(tree["tent/spline"], "gckl", "n_lambda")
+    """
     means = summarize(data, metric)
-    wide = is_geometric(means["estimate"].fillna(means["estimate"].max()).values)
+    wide = is_geometric(means["estimate"].values[np.isfinite(means["estimate"].values)])
     ax = sweep(_for_log_axis(means) if wide else means, along, ax=ax)
     if wide:
         ax.set_yscale("log")
@@ -99,7 +164,24 @@ def tuning_curves(data: Data, metric: str, along: str, *, ax: Axes | None = None
 
 
 def chosen(tuned: Data, parameter: str, *, ax: Axes | None = None) -> Axes:
-    """The distribution of the value that `select` chose."""
+    """How often `select` chose each value of a parameter.
+
+    Parameters
+    ----------
+    tuned : Dataset
+        The result of `select`.
+    parameter : str
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = analysis.plots.chosen(tuned, "n_lambda")
+    """
     ax = sweep(choices(tuned, parameter), parameter, ax=ax)
     ax.set_ylabel("share of samples that chose it")
     return ax
@@ -108,31 +190,52 @@ def chosen(tuned: Data, parameter: str, *, ax: Axes | None = None) -> Axes:
 def heat_map(
     data: Data, metric: str, x: str = "n_lambda", y: str = "sigma", *, ax: Axes | None = None
 ) -> Axes:
-    """The metric over two grids, or its mean if there are replicates. A cross marks the least."""
+    """The metric over two grids, or its mean if there are replicates.
+
+    A cross marks the least, or the greatest where the store says that higher is better.
+
+    Parameters
+    ----------
+    data : Dataset or node of the tree
+        With one value selected of every other dimension.
+    metric, x, y : str
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> ax = analysis.plots.heat_map(tree["tent/gaussian"].sel(n=257), "gckl")
+    """
     ax, dataset = axes_or_new(ax), as_dataset(data)
     for name in (x, y):
         require(name in dataset.dims, unknown("grid", name, kept_dimensions(dataset)))
         require(dataset[name].dtype.kind in "iuf", f"a heat map needs numbers, and {name} is text")
+    metric = metric if metric in dataset.coords else stored_name(metric, dataset)
     averaged = "replicate" in dataset.dims
     values = summarize(dataset, metric)["estimate"] if averaged else dataset[metric]
     require({*values.dims} == {x, y}, f"select one value of each dimension but {x} and {y}")
     values = values.transpose(y, x).sortby([x, y]).compute()
-    # Colours saturate above the ninth decile, since a few wild cells would flatten the valley.
-    least, top = float(values.min()), float(values.quantile(0.9))
-    scale: dict[str, Any] = (
-        {"norm": LogNorm(least, top)} if top > 5 * least > 0 else {"vmin": least, "vmax": top}
-    )
+    finite = values.where(np.isfinite(values))
+    require(finite.notnull().any(), f"no cell has a finite {metric}")
+    higher_is_better = better_of(dataset, metric) == "higher"
+    # Colours saturate in the worst tenth, since a few wild cells would flatten the rest.
+    low, high = finite.quantile([0.1, 1] if higher_is_better else [0, 0.9]).values
+    scale = LogNorm(low, high) if high > 5 * low > 0 else Normalize(low, high)
+    edges = _edges(values[x].values), _edges(values[y].values)
     mesh = ax.pcolormesh(
-        _edges(values[x].values), _edges(values[y].values), values, cmap="cividis", **scale
+        *edges, finite, cmap="cividis_r" if higher_is_better else "cividis", norm=scale
     )
     mesh.set_edgecolor("face")
-    best = values.isel(values.argmin([y, x]))
+    best = values.isel((-values if higher_is_better else values).argmin([y, x]))
     ax.plot(best[x], best[y], "x", color="white", markersize=8, markeredgewidth=2)
-    label_axis(ax, "x", values[x])
-    label_axis(ax, "y", values[y])
-    ax.figure.colorbar(
-        mesh, ax=ax, extend="max", label=literal(f"mean {metric}" if averaged else metric)
-    )
+    label_axis(ax, "x", dataset, x)
+    label_axis(ax, "y", dataset, y)
+    label = literal(f"mean {metric}" if averaged else metric)
+    ax.figure.colorbar(mesh, ax=ax, extend="min" if higher_is_better else "max", label=label)
     return ax
 
 

@@ -7,11 +7,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..estimates.meanings import parameter_of
+
 # Okabe and Ito's palette, less its yellow, which is lost on paper.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vP*X<>"
 DASHES = ("-", "--", "-.", ":")
-SYMBOLS = {"lam": "λ", "n_lambda": "nλ", "sigma": "σ"}
+SYMBOLS = {("penalty", "lam"): "λ", ("penalty", "n_lambda"): "nλ", ("kernel", "sigma"): "σ"}
 GREY = "0.4"
 
 
@@ -55,16 +57,24 @@ def canvas(
 
 def is_geometric(values: Any) -> bool:
     """Whether a log axis suits the values: they span a wide range, or have a constant ratio."""
-    if not (values.dtype.kind in "iuf" and values.min() > 0):
+    if not (values.dtype.kind in "iuf" and values.size and values.min() > 0):
         return False
     steps = np.diff(np.log(np.unique(values)))
     return bool(values.max() > 12 * values.min() or (len(steps) > 1 and np.ptp(steps) < 1e-9))
 
 
-def label_axis(ax: Axes, axis: str, grid: xr.DataArray) -> None:
-    ax.set(**{f"{axis}label": literal(SYMBOLS.get(str(grid.name), str(grid.name)))})
+def symbol(dataset: xr.Dataset, coordinate: str) -> str:
+    part, name, _ = parameter_of(dataset, coordinate)
+    return SYMBOLS.get((part or "", name), coordinate)
+
+
+def label_axis(ax: Axes, axis: str, dataset: xr.Dataset, coordinate: str) -> None:
+    grid = dataset[coordinate]
+    ax.set(**{f"{axis}label": literal(symbol(dataset, coordinate))})
     if is_geometric(grid.values):
         base = 2 if (np.log2(grid.values).round(9) % 0.5 == 0).all() else 10
+        # A log axis needs a range, and curves with no finite point give it none.
+        ax.update_datalim(np.column_stack([grid, grid]), updatex=axis == "x", updatey=axis == "y")
         getattr(ax, f"set_{axis}scale")("log", base=base)
 
 

@@ -1,33 +1,28 @@
 """The report: one HTML page that needs no other file."""
 
-import base64
 import json
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from importlib.resources import files
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 
 import svmstudy
 from svmstudy.errors import InputError
 from svmstudy.paths import user_path
 
-from ..estimates.datasets import describe_cell, stored
-from ..tables.formats import Table, as_frame, rounded, stacked
-from ..tables.overview import comparison_table, rate_table, summary_table
+from ..estimates.meanings import measure_of, stored
+from ..tables.comparisons import comparison_table
+from ..tables.formats import Table, as_frame, stacked
+from ..tables.rates import rate_table
+from ..tables.summaries import summary_table
 from ..tables.views import GroupView, views_of
-from .sample_figures import SampleFigures
-from .score_figures import Illustration, distribution_figures, tuning_figures
-
-MOST_DETAILED_GROUPS = 40
-MOST_FINDINGS = 40
+from .findings import findings
+from .gallery import Gallery
 
 
 def report(
@@ -37,10 +32,27 @@ def report(
     figures: str | os.PathLike[str] | None = None,
     scenario: Any = None,
 ) -> Path:
-    """Write the report of a store, by default beside it, and return its path.
+    """Write the report of a store, whatever has failed or has not run.
 
-    figures: a folder that also gets each figure as PDF.
-    scenario: lets the report refit single samples of estimators and of code of your own.
+    Parameters
+    ----------
+    store : str or path
+    out : str or path, optional
+        The page; by default NAME.html beside the store.
+    figures : str or path, optional
+        A folder that also gets each figure as PDF.
+    scenario : shipped name, path, dict or Scenario, optional
+        Lets the report refit single samples of estimators and of code of your own.
+
+    Returns
+    -------
+    Path
+        That of the page.
+
+    Examples
+    --------
+    >>> analysis.report("results/lin2002.zarr").name
+    'lin2002.html'
     """
     tree = svmstudy.open_results(store)
     views = views_of(tree)
@@ -61,15 +73,16 @@ def report(
         (files(__package__) / "report.html.jinja").read_text("utf-8")
     )
     page = template.render(
-        name=tree.attrs["name"],
-        description=tree.attrs["description"],
-        findings=[*_findings(summary.frame, rates.frame)],
-        warnings=dict.fromkeys([*summary.warnings, *rates.warnings]),
+        name=tree.attrs.get("name", ""),
+        description=tree.attrs.get("description", ""),
+        findings=[*findings(summary.frame, rates.frame)],
+        warnings=dict.fromkeys(text for table in tables.values() for text in table.warnings),
         tables={title: table for title, table in tables.items() if len(table.frame)},
         sections=[*gallery.sections(views)],
         folded=len(views) > 6,
         health=Table(stacked([as_frame(view.health, **view.labels) for view in views], "missing")),
         methods=_methods(views),
+        field_titles=_field_titles(views, tables.values()),
         specs={
             view.path: json.dumps(stored(view.whole, "spec"), ensure_ascii=False) for view in views
         },
@@ -79,88 +92,21 @@ def report(
     return target
 
 
-class Gallery:
-    def __init__(self, replay: Any, pdf_folder: Path | None) -> None:
-        self.replay, self.pdf_folder, self.count = replay, pdf_folder, 0
-
-    def sections(self, views: list[GroupView]) -> Iterator[dict[str, Any]]:
-        for home in dict.fromkeys(view.labels["distribution"] for view in views):
-            here = [view for view in views if view.labels["distribution"] == home]
-            overview, details = self._rendered(home, distribution_figures(here)), []
-            p_shown = False
-            for view in here:
-                drawn, note = (
-                    [],
-                    f"Only the first {MOST_DETAILED_GROUPS} groups are drawn one by one.",
-                )
-                if views.index(view) < MOST_DETAILED_GROUPS:
-                    drawn, note = self._rendered(view.path, tuning_figures(view)), ""
-                    try:
-                        samples = SampleFigures(view, self.replay)
-                        if not p_shown:
-                            overview += self._rendered(home, samples.probability())
-                            p_shown = bool(samples.usable)
-                        drawn += self._rendered(view.path, samples.figures())
-                    except InputError as error:
-                        note = f"No single samples are drawn: {error}."
-                details.append({"title": view.path, "figures": drawn, "note": note})
-            yield {
-                "title": home,
-                "figures": sorted(overview, key=lambda f: f["name"] != "p"),
-                "details": details,
-            }
-
-    def _rendered(self, owner: str, illustrations: Iterable[Illustration]) -> list[dict[str, str]]:
-        rendered = []
-        for name, caption, figure in illustrations:
-            self.count += 1
-            if self.pdf_folder:
-                self.pdf_folder.mkdir(parents=True, exist_ok=True)
-                stem = re.sub(r"[^\w-]+", "-", f"{self.count:02}-{owner[:60]}-{name}")
-                figure.savefig(self.pdf_folder / f"{stem}.pdf")
-            image = BytesIO()
-            figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
-            data = base64.b64encode(image.getvalue()).decode()
-            rendered.append({"name": name, "caption": caption, "data": data})
-        return rendered
-
-
-def _cell_of(row: dict[Any, Any], end: str) -> str:
-    """The swept values of a row, which lie between its metric and the column `end`."""
-    names = list(row)
-    swept = names[names.index("metric") + 1 : names.index(end)]
-    text = describe_cell({name: row[name] for name in swept if pd.notna(row[name])})
-    return f"{row['distribution']}/{row['method']}" + (f" ({text})" if text else "")
-
-
-def _findings(means: pd.DataFrame, rates: pd.DataFrame) -> Iterator[str]:
-    """Verdicts on predicted rates first, and then each method's excess risk at the largest n."""
-    lines, slopes = [], {}
-    for row in rates.to_dict("records"):
-        if pd.isna(row["estimate"]):
-            continue
-        slope = f"{rounded(row['estimate'], row['se'])} (s.e. {rounded(row['se'], row['se'])})"
-        slopes[_cell_of(row, "estimate"), row["metric"]] = slope
-        if row["verdict"]:
-            lines.append(
-                f"{_cell_of(row, 'estimate')}: {row['metric']} has the slope {slope}, against "
-                f"{row['predicted']:.3g} from {row['source']}: {row['verdict']}."
-            )
-    scored = means[means["replicates"] > 0]
-    for _, own in scored.groupby(["distribution", "method"], sort=False):
-        first = own[own["metric"] == own["metric"].iloc[0]]
-        for row in first[first["n"] == first["n"].max()].to_dict("records"):
-            error = f" (s.e. {rounded(row['se'], row['se'])})" if row["replicates"] > 1 else ""
-            slope = slopes.get((_cell_of(row, "n"), row["metric"]), "")
-            lines.append(
-                f"{_cell_of(row, 'n')}: mean {row['metric']} is "
-                f"{rounded(row['estimate'], row['se'])}"
-                f"{error} at n = {row['n']}"
-                + (f", and its slope on n is {slope}." if slope else ".")
-            )
-    yield from lines[:MOST_FINDINGS]
-    if len(lines) > MOST_FINDINGS:
-        yield f"The tables hold {len(lines) - MOST_FINDINGS} more."
+def _field_titles(views: list[GroupView], tables: Iterable[Table]) -> dict[str, str]:
+    """Of the fields that the tables show or tune by. An own metric has only its name."""
+    shown = {name for table in tables for name in table.frame.get("metric", ())}
+    shown |= {view.tuned.attrs.get("tuned_by") for view in views}
+    titles = {
+        name: measure_of(view.whole, name).title
+        for view in views
+        for name in map(str, view.whole)
+        if name in shown
+    }
+    return {
+        name: title
+        for name, title in titles.items()
+        if title != name.replace("_", " ") and title != name
+    }
 
 
 def _methods(views: list[GroupView]) -> dict[str, Any]:

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from svmstudy import Status
+from svmstudy import InputError, Status
 
-from ..estimates.datasets import describe_cell, is_standard_binary, kept_dimensions
+from ..estimates.datasets import describe_cell, kept_dimensions
+from ..estimates.meanings import is_penalty_strength, is_standard_binary, parameter_of
 from ..estimates.selection import tuned_parameters
 from ..figures.fits import MOST_POINTS, decision_regions, fitted
 from ..figures.scores import heat_map, sweep
-from ..figures.style import DASHES, GREY, SYMBOLS, canvas, legend, literal, style
-from ..tables.views import GroupView
+from ..figures.style import DASHES, GREY, canvas, legend, literal, style, symbol
+from ..tables.views import GroupView, set_apart
 from .score_figures import (
     MOST_SIZES,
     Illustration,
@@ -28,6 +29,8 @@ from .score_figures import (
 MOST_PANELS = 25
 AVERAGED_SAMPLES = 16
 LARGEST_AVERAGED_N = 2048
+POPULATION_PARTS = ("distribution", "design", "cost")
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class SampleFigures:
@@ -36,7 +39,11 @@ class SampleFigures:
     def __init__(self, view: GroupView, replay: Callable[..., xr.Dataset]) -> None:
         self.view, self._replay, self.cell = view, replay, first_cell(view)
         self.tuned = view.tuned.sel(self.cell)
-        self.swept = {name: value for name, value in self.cell.items() if _is_of_distribution(name)}
+        self.swept = {
+            name: value
+            for name, value in self.cell.items()
+            if parameter_of(view.whole, name).part in POPULATION_PARTS
+        }
         # A sample with a failed path would only raise again.
         status = view.whole["status"].isel(replicate=slice(200)).sel(self.swept)
         drawable = np.min(view.whole.attrs["dimension"]) <= 2
@@ -54,7 +61,12 @@ class SampleFigures:
     def sample(self, n: int, position: int = 0) -> xr.Dataset:
         key = n, self.usable[n][position]
         if key not in self._samples:
-            one = self._replay(self.view.path, n=n, replicate=key[1], **self.swept)
+            try:
+                one = set_apart(self._replay(self.view.path, n=n, replicate=key[1], **self.swept))
+            except InputError:
+                raise
+            except Exception as error:  # such as less memory here than the workers had
+                raise InputError(f"fitting one again raised {error!r}") from error
             self._samples[key] = one.sel(
                 {name: self.cell[name] for name in self.cell if name not in self.swept}
             )
@@ -123,7 +135,9 @@ class SampleFigures:
         sizes = [sorted(self.usable)[i] for i in spread(len(self.usable), MOST_SIZES)]
         choices = [self.choice(self.sample(n)) for n in sizes]
         fits = [self.sample(n).sel(choice) for n, choice in zip(sizes, choices, strict=True)]
-        titles = [", ".join([f"n = {n}", *_named(c)]) for n, c in zip(sizes, choices, strict=True)]
+        titles = [
+            ", ".join([f"n = {n}", *self._named(c)]) for n, c in zip(sizes, choices, strict=True)
+        ]
         figure = self._draw_each(fits, titles, 4 if len(sizes) == 4 else 3, (3.0, 2.7))
         return Illustration(
             "tuned-fits", f"The tuned fit to one sample at each n.{self._key}", figure
@@ -156,7 +170,7 @@ class SampleFigures:
 
     def _along(self, name: str) -> tuple[xr.Dataset, str]:
         others = {key: value for key, value in self.choice(self.largest).items() if key != name}
-        return self.largest.sel(others), "".join(f", {text}" for text in _named(others))
+        return self.largest.sel(others), "".join(f", {text}" for text in self._named(others))
 
     def _gckl_and_error(self, penalty: str) -> Illustration:
         path, fixed = self._along(penalty)
@@ -195,12 +209,10 @@ class SampleFigures:
     def _panel(self, name: str) -> Illustration:
         path, fixed = self._along(name)
         fits = [path.isel({name: i}) for i in spread(path.sizes[name], MOST_PANELS)]
-        titles = [_named({name: fit[name].item()})[0] for fit in fits]
+        titles = [self._named({name: fit[name].item()})[0] for fit in fits]
         figure = self._draw_each(fits, titles, 5, (2.2, 1.7))
-        symbol = SYMBOLS.get(name, name)
-        return Illustration(
-            f"fits-{name}", f"The fits over {symbol}, for {self.about}{fixed}.{self._key}", figure
-        )
+        caption = f"The fits over {symbol(path, name)}, for {self.about}{fixed}.{self._key}"
+        return Illustration(f"fits-{name}", caption, figure)
 
     def _surface(self, *pair: str) -> Illustration:
         figure, (whole, *slices) = canvas(3, size=(4.0, 3.2))
@@ -208,24 +220,18 @@ class SampleFigures:
         best = self.largest["gckl"].argmin(list(pair))
         for ax, name, other in zip(slices, pair, pair[::-1], strict=True):
             line = self.largest["gckl"].isel({other: best[other]})
-            sweep(line.to_dataset(name="estimate"), name, ax=ax).set_ylabel("gckl")
-            ax.set_title(literal(_named({other: line[other].item()})[0]), fontsize="small")
+            sweep(xr.Dataset({"estimate": line}, attrs=self.largest.attrs), name, ax=ax).set_ylabel(
+                "gckl"
+            )
+            ax.set_title(literal(self._named({other: line[other].item()})[0]), fontsize="small")
         caption = f"GCKL over both grids for {self.about}, and the slices through its least value."
         return Illustration("gckl-surface", caption + at_cell(self.cell), figure)
 
-
-def _is_of_distribution(name: str) -> bool:
-    return name.startswith(("dist_", "design_", "cost_"))
-
-
-def _named(choice: dict[str, Any]) -> list[str]:
-    """Penalties that are powers of two are written as such."""
-    texts = []
-    for name, value in choice.items():
-        binary = name in ("lam", "n_lambda", "C") and np.log2(value) % 1 == 0
-        shown = f"2{f'{np.log2(value):.0f}'.translate(SUPERSCRIPTS)}" if binary else value
-        texts.append(describe_cell({SYMBOLS.get(name, name): shown}))
-    return texts
-
-
-SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+    def _named(self, choice: dict[str, Any]) -> list[str]:
+        """Penalties that are powers of two are written as such."""
+        texts = []
+        for name, value in choice.items():
+            if is_penalty_strength(self.view.whole, name) and np.log2(value) % 1 == 0:
+                value = "2" + f"{np.log2(value):.0f}".translate(SUPERSCRIPTS)
+            texts.append(describe_cell({symbol(self.view.whole, name): value}))
+        return texts

@@ -9,12 +9,15 @@ from matplotlib.figure import Figure
 
 from svmstudy.errors import InputError
 
-from ..estimates.datasets import PENALTY_DIMENSIONS, describe_cell, kept_dimensions
-from ..estimates.selection import select, tuned_parameters
+from ..estimates.datasets import describe_cell, kept_dimensions
+from ..estimates.meanings import is_penalty_strength
+from ..estimates.means import summarize
+from ..estimates.rules import BEST, Wish
+from ..estimates.selection import tune, tuned_parameters
 from ..estimates.theorems import predicted_rate
 from ..figures import scores
 from ..figures.style import canvas
-from ..tables.overview import judged_rate
+from ..tables.rates import judged_rate
 from ..tables.views import GroupView
 
 MOST_SIZES = 6
@@ -45,7 +48,8 @@ def at_cell(cell: dict[str, Any]) -> str:
 
 
 def penalty_of(view: GroupView) -> str | None:
-    return next((name for name in tuned_parameters(view.tuned) if name in PENALTY_DIMENSIONS), None)
+    tuned = tuned_parameters(view.tuned)
+    return next((name for name in tuned if is_penalty_strength(view.whole, name)), None)
 
 
 def distribution_figures(views: list[GroupView]) -> Iterator[Illustration]:
@@ -94,11 +98,12 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
         return
     metric, sizes = view.tuned.attrs["tuned_by"], spread(view.whole.sizes["n"], MOST_SIZES)
     whole = view.whole[[metric]].sel(cell).isel(n=sizes)
-    if whole[metric].isnull().all():
+    has_mean = abs(summarize(whole, metric)["estimate"]) < np.inf
+    if not has_mean.any():
         return
     figure, axes = canvas(len(parameters))
     for ax, name in zip(axes, parameters, strict=True):
-        scores.tuning_curves(select(whole, metric, over="mean", keep=name), metric, name, ax=ax)
+        scores.tuning_curves(tune(whole, Wish(metric, "mean"), [name]), metric, name, ax=ax)
     others = ", with the other parameters at their best" if len(parameters) > 1 else ""
     yield Illustration("tuning", f"Mean {metric} along each grid{others}.{at_cell(cell)}", figure)
 
@@ -109,12 +114,11 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
         yield Illustration("chosen", f"How often each value was chosen.{at_cell(cell)}", figure)
 
     largest = whole.isel(n=-1)
-    if (pair := numeric_pair(view)) and largest[metric].notnull().any():
+    if (pair := numeric_pair(view)) and has_mean.isel(n=-1).any():
         figure, (ax,) = canvas(size=(6.4, 3.8))
         scores.heat_map(largest, metric, *pair, ax=ax)
-        caption = (
-            f"Mean {metric} over both grids at n = {int(largest['n'])}. The cross marks the least."
-        )
+        caption = f"Mean {metric} over both grids at n = {int(largest['n'])}. "
+        caption += f"The cross marks the {BEST[view.tuned.attrs['better']]}."
         yield Illustration("heat-map", caption + at_cell(cell), figure)
 
 

@@ -1,6 +1,7 @@
 """Every fit as a row of tidy CSV."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import TextIO
@@ -12,18 +13,44 @@ import xarray as xr
 from svmstudy.paths import user_path
 
 from ..estimates.datasets import Results, groups_of
-from ..estimates.selection import select
+from ..estimates.meanings import renamed
+from ..estimates.rules import Wish
+from ..estimates.selection import tune
 from .formats import as_csv
 
 ROWS_AT_ONCE = 200_000
 
 
 def export(tree: Results, file: TextIO | str | os.PathLike[str], *, tuned: bool = False) -> int:
-    """Write one row for each fit, or with `tuned` for each chosen fit, and return their number.
+    """Write every fit as a row of CSV.
 
-    A column that a group lacks is empty, as is the status of a fit that has not run.
+    A column that a group lacks is empty, as is the status of a fit that has not run. A metric of
+    your own called `distribution`, `method` or `tuning` gets the prefix `metric_`, and a kernel's
+    parameter of such a name `kernel_`.
+
+    Parameters
+    ----------
+    tree : DataTree or path
+        A whole store.
+    file : path or open text file
+    tuned : bool
+        Only the fits that each group's rule chose.
+
+    Returns
+    -------
+    int
+        The number of rows.
+
+    Examples
+    --------
+    >>> rows = analysis.export("results/lin2002.zarr", "tuned.csv", tuned=True)
     """
-    groups = {path: select(data) if tuned else data for path, data in groups_of(tree).items()}
+    groups = {}
+    for path, data in groups_of(tree).items():
+        chosen = tune(data, Wish()) if tuned else data
+        if "tuning_warning" in chosen.attrs:
+            warnings.warn(f"{path}: {chosen.attrs['tuning_warning']}", stacklevel=2)
+        groups[path] = renamed(chosen, ["distribution", "method", "tuning"])
     if not isinstance(file, str | os.PathLike):
         return _write(groups, file, tuned)
     target = user_path(file)

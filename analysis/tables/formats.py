@@ -10,6 +10,7 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
+from ..estimates.meanings import renamed
 from ..estimates.means import TROUBLE
 from .latex import as_latex
 
@@ -24,14 +25,22 @@ ROUNDED_BY = {
 
 @dataclass(frozen=True)
 class Table:
-    """`frame` has every digit. `notes` say how to read it, and `warnings` what to distrust."""
+    """Rows of estimates. Printing one gives aligned text, and `render` the other formats.
+
+    Attributes
+    ----------
+    frame : pandas.DataFrame
+        It has every digit.
+    notes, warnings : list of str
+        How to read it, and what to distrust.
+    """
 
     frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def render(self, format: str = "table") -> str:
-        """Text and LaTeX are rounded by the standard error. CSV and JSON are not rounded."""
+        """As "table" or "latex", rounded by the standard error, or unrounded "csv" or "json"."""
         require(format in FORMATS, unknown("format", format, FORMATS))
         if format == "csv":
             return as_csv(self.frame).rstrip("\n")
@@ -91,14 +100,32 @@ class Table:
 
 
 def table(result: xr.Dataset, **labels: str) -> Table:
-    """The result of any estimate as a table, with `labels` as its first columns."""
+    """The result of any estimate as a table.
+
+    Parameters
+    ----------
+    result : Dataset
+        From `summarize`, `rate`, `compare` or the like.
+    **labels : str
+        The first columns, each with one value.
+
+    Returns
+    -------
+    Table
+
+    Examples
+    --------
+    >>> print(analysis.table(analysis.summarize(tuned, "risk"), method="SVM").render("latex"))
+    """
     notes = [f"Tuning: {result.attrs['tuning']}."] if "tuning" in result.attrs else []
-    refusals = [f"no rate: {reason}." for reason in result.attrs.get("refusals", ())]
-    return Table(as_frame(result, **labels), notes, refusals)
+    warnings = [f"no rate: {reason}." for reason in result.attrs.get("refusals", ())]
+    if "tuning_warning" in result.attrs:
+        warnings.append(result.attrs["tuning_warning"])
+    return Table(as_frame(result, **labels), notes, warnings)
 
 
 def as_frame(result: xr.Dataset, **labels: str) -> pd.DataFrame:
-    result = result.reset_coords(drop=True)
+    result = renamed(result.reset_coords(drop=True), [*labels, "tuning"])
     if "estimate" in result:  # local slopes would repeat every row of a rate
         result = result.drop_dims(
             [name for name in result.dims if name not in result["estimate"].dims]
@@ -107,9 +134,8 @@ def as_frame(result: xr.Dataset, **labels: str) -> pd.DataFrame:
         map(str, result.dims),
         key=lambda name: (name == "n") + 2 * (name in ("q", "quantity", "value", "n_to")),
     )
-    frame = (
-        result.expand_dims(row=1).to_dataframe(["row", *order]).reset_index().drop(columns="row")
-    )
+    only = "the only row"  # a result may have no dimension, and no grid can have this name
+    frame = result.expand_dims(only).to_dataframe([only, *order]).reset_index().drop(columns=only)
     for position, (name, label) in enumerate(labels.items()):
         frame.insert(position, name, label)
     return frame.assign(tuning=result.attrs["tuning"]) if "tuning" in result.attrs else frame

@@ -1,7 +1,7 @@
 """One group of a store, tuned by its rule, with what a reader should be warned of."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,11 @@ from svmstudy import Status
 from svmstudy.errors import InputError, require
 from svmstudy.store.corrections import correction_warnings
 
-from ..estimates.datasets import Results, describe_cell, groups_of, method_of, stored
+from ..estimates.datasets import Results, describe_cell, groups_of
+from ..estimates.meanings import measure_of, method_of, parameter_of, renamed, stored
 from ..estimates.means import TROUBLE, health
-from ..estimates.selection import DATA_ONLY, choices, select, tuned_parameters
+from ..estimates.rules import Wish
+from ..estimates.selection import choices, tune, tuned_parameters
 
 OFTEN = 0.15  # the share of optima on a grid's edge that earns a warning
 LOADED_BYTES = 2**27
@@ -24,6 +26,20 @@ TROUBLE_WORDS = {
     "not_separable": "have no solution (not separable), and are left out",
     "missing": "have not run",
 }
+# Any grid can become a dimension of an estimate, and a kept one becomes a column of each table.
+ESTIMATE_NAMES = {
+    "estimate",
+    "se",
+    "low",
+    "high",
+    "replicates",
+    "zeros",
+    "total",
+    "variance",
+    *TROUBLE,
+}
+COLUMN_NAMES = {"distribution", "method", "metric", "baseline", "parameter", "value", "tuning", "q"}
+COLUMN_NAMES |= {"quantity", "ratio", "sizes", "slope", "log_power", "tolerance", "source"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +48,7 @@ class GroupView:
 
     path: str
     whole: xr.Dataset
-    metric: str | None = None
-    over: str | None = None
+    wish: Wish = field(default_factory=Wish)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -45,7 +60,7 @@ class GroupView:
     @cached_property
     def tuned(self) -> xr.Dataset:
         try:
-            tuned = select(self.whole, self.metric, over=self.over)
+            tuned = tune(self.whole, self.wish)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
         return tuned.compute() if tuned.nbytes <= LOADED_BYTES else tuned
@@ -79,17 +94,19 @@ class GroupView:
             if count := int(counts[name]):
                 yield f"{self.path}: {count:,} of {total:,} fits {TROUBLE_WORDS[name]}."
         yield from (f"{self.path}: {text}." for text in correction_warnings(self.whole.attrs))
+        rule = self.tuned.attrs
+        if "tuning_warning" in rule:
+            yield f"{self.path}: {rule['tuning_warning']}"
         yield from self._edge_warnings()
-        attributes = self.tuned.attrs
-        if "points" in attributes and attributes.get("over") == "replicate":  # noqa: SIM102
-            if attributes["tuned_by"] not in (*DATA_ONLY, "gckl_design"):
-                yield (
-                    f"{self.path}: an oracle on each replicate profits from the noise of its "
-                    f"{attributes['points']:,} Sobol points, which biases its score low."
-                )
+        if rule.get("over") == "replicate" and measure_of(self.whole, rule["tuned_by"]).noisy:
+            yield (
+                f"{self.path}: tuning by {rule['tuned_by']} on each replicate profits from the "
+                f"noise of its {rule['points']:,} Sobol points, which biases that score "
+                f"{'low' if rule['better'] == 'lower' else 'high'}."
+            )
 
     def gaps_in(self, metric: str) -> Iterator[str]:
-        """Fits that ran well and are still in no estimate."""
+        """Fits that ran well, and still give no finite score."""
         scored = self.tuned["status"] <= Status.ONE_CLASS.value
         if count := int((scored & self.tuned[metric].isnull()).sum()):
             by = self.tuned.attrs.get("tuned_by", metric)
@@ -97,6 +114,11 @@ class GroupView:
             yield (
                 f"{self.path}: {metric} is missing for {count:,} of {int(scored.sum()):,} fits, "
                 f"since {what} has no meaning there or cannot be computed."
+            )
+        if count := int((abs(self.tuned[metric]) == float("inf")).sum()):
+            yield (
+                f"{self.path}: {metric} is infinite for {count:,} of {int(scored.sum()):,} fits, "
+                "so no mean that holds them is finite. Quantiles can be."
             )
 
     def _edge_warnings(self) -> Iterator[str]:
@@ -128,9 +150,16 @@ class GroupView:
 Study = Results | list[GroupView]
 
 
-def views_of(study: Study, metric: str | None = None, over: str | None = None) -> list[GroupView]:
+def views_of(study: Study, wish: Wish | None = None) -> list[GroupView]:
     if isinstance(study, list):
         return study
-    views = [GroupView(path, data, metric, over) for path, data in groups_of(study).items()]
-    require(views, "the store holds no results")
-    return views
+    groups = groups_of(study)
+    require(groups, "the store holds no results")
+    return [GroupView(path, set_apart(data), wish or Wish()) for path, data in groups.items()]
+
+
+def set_apart(dataset: xr.Dataset) -> xr.Dataset:
+    """Rename the grids that have the name of a result, as a user's kernel can bring about."""
+    grids = [*map(str, dataset.dims)]
+    kept = [name for name in grids if parameter_of(dataset, name).role == "kept"]
+    return renamed(dataset, ESTIMATE_NAMES.intersection(grids) | COLUMN_NAMES.intersection(kept))

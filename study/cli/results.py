@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-import svmstudy
-
 from ..errors import require
 from .common import Format, FormatOption, OwnScenario, StoreArgument, say, show
 
@@ -18,6 +16,9 @@ Select = Annotated[
     str | None, typer.Option(metavar="METRIC", help="Tune by this, not by the scenario's rule.")
 ]
 Over = Annotated[str | None, typer.Option(help='Tune on each "replicate", or on the "mean".')]
+Better = Annotated[
+    str | None, typer.Option(help='Whether a "lower" or a "higher" tuning metric is better.')
+]
 
 
 def summary(
@@ -25,6 +26,7 @@ def summary(
     metrics: Metrics = None,
     select: Select = None,
     over: Over = None,
+    better: Better = None,
     view: Annotated[
         str,
         typer.Option(
@@ -33,16 +35,23 @@ def summary(
         ),
     ] = "means",
     relative_error: Annotated[
-        float, typer.Option(help="The standard error wanted, for --show needed.")
+        float, typer.Option(help="For --show needed: the standard error over the mean.")
     ] = 0.02,
     format: FormatOption = Format.table,
 ) -> None:
     """Print means with their Monte Carlo errors, by method and n."""
     from svmstudy.analysis import summary_table
 
-    tree = svmstudy.open_results(store)
-    options = {"select": select, "over": over, "show": view, "relative_error": relative_error}
-    show(summary_table(tree, metrics or (), **options), format)  # type: ignore[arg-type]
+    table = summary_table(
+        store,
+        metrics or (),
+        select=select,
+        over=over,
+        better=better,
+        show=view,
+        relative_error=relative_error,
+    )
+    show(table, format)
 
 
 def rates(
@@ -50,6 +59,7 @@ def rates(
     metrics: Metrics = None,
     select: Select = None,
     over: Over = None,
+    better: Better = None,
     n_min: int | None = None,
     n_max: int | None = None,
     log_power: Annotated[
@@ -64,10 +74,11 @@ def rates(
     from svmstudy.analysis import rate_table
 
     table = rate_table(
-        svmstudy.open_results(store),
+        store,
         metrics or (),
         select=select,
         over=over,
+        better=better,
         n_min=n_min,
         n_max=n_max,
         log_power=log_power,
@@ -91,18 +102,22 @@ def compare(
     ] = None,
     select: Select = None,
     over: Over = None,
+    better: Better = None,
     format: FormatOption = Format.table,
 ) -> None:
     """Print paired differences and ratios: METHOD less BASELINE."""
     from svmstudy.analysis import comparison_table
 
-    tree = svmstudy.open_results(store)
-    show(
-        comparison_table(
-            tree, metric, method=method, baseline=baseline or against, select=select, over=over
-        ),
-        format,
+    table = comparison_table(
+        store,
+        metric,
+        method=method,
+        baseline=baseline or against,
+        select=select,
+        over=over,
+        better=better,
     )
+    show(table, format)
 
 
 def report(

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import DamagedStoreError
+from ..errors import DamagedStoreError, require
 from ..execution.plan import Plan
 from ..numerics import BoolArray
 from ..spec.load import Source, load_scenario
 from ..store.catalogue import Catalogue, root_of
 from ..store.chunks import Address, ResultArray, decoded
+from ..store.corrections import missed_corrections
 from ..store.damage import Fault, faults_in
 from ..store.prepare import coordinate_files, lock, restore_coordinates
 from .run import Workers, execute, local_workers
@@ -131,6 +132,13 @@ def _repair(
                 restore_coordinates(catalogue, stored_group(catalogue, group, scenario), faults)
     chunks = {group: again for group, again in chunks.items() if again.any()}
     groups = [stored_group(catalogue, group, scenario) for group in chunks]
+    for spec in groups:
+        for correction in missed_corrections(catalogue.group_attributes(spec.path)):
+            require(
+                not correction.changes_meaning(spec),
+                f"{spec.path} is from an earlier release, in which {correction.before}. New chunks "
+                f"would differ, so compute it all with `svmstudy run --replace {spec.path}`",
+            )
     execute(groups, Plan([*map(catalogue.array, chunks)], [*chunks.values()]), workers)
 
 

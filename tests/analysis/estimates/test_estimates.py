@@ -4,10 +4,12 @@ import xarray as xr
 from scipy import stats
 
 from helpers import study
-from svmstudy import InputError, analysis
+from svmstudy import InputError, analysis, load_scenario, open_results
+from svmstudy.store.prepare import prepare_store
 
 SIZES = np.array([64, 128, 256, 512, 1024])
 NAN = np.nan
+INF = np.inf
 
 
 def scores(values, **coords):
@@ -166,10 +168,12 @@ def test_selection_on_a_store_equals_numpy_and_keeps_what_it_is_told(run):
     ],
 )
 def test_predicted_slopes_are_those_of_the_theorems(
-    run, method, distribution, metric, slope, log_power, source
+    tmp_path, method, distribution, metric, slope, log_power, source
 ):
     method = {"loss": "squared", "n_lambda": None, "lambda": {"scale": 0.01, "decay": 0.8}} | method
-    node = run(study(method, {"p": "0.2 + 0.6*x1"} | distribution, n=9, points=16))["d/m"]
+    scenario = study(method, {"p": "0.2 + 0.6*x1"} | distribution, n=9, points=16)
+    prepare_store(tmp_path / "s.zarr", load_scenario(scenario))  # a prediction needs no fit
+    node = open_results(tmp_path / "s.zarr")["d/m"]
     found = analysis.predicted_rate(analysis.select(node), metric)
     assert found["slope"] == pytest.approx(slope, nan_ok=True)
     assert found["log_power"] == log_power
@@ -191,6 +195,7 @@ def test_verdicts_use_the_tolerance(estimate, half, word):
     assert analysis.verdict(measured, xr.Dataset({"slope": -0.8, "tolerance": 0.05})).item() == word
 
 
+@pytest.mark.slow
 def test_no_fit_breaks_either_risk_bound(run):
     node = run(study({"loss": {"name": "hinge", "q": [1, 2, 3]}}, replicates=10))["d/m"]
     found = analysis.risk_bounds(node)
@@ -199,3 +204,28 @@ def test_no_fit_breaks_either_risk_bound(run):
     assert found["estimate"].sel(loss_q=2, quantity="psi_bound").values == pytest.approx(
         for_squares.values, rel=1e-4
     )
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_infinite_scores_count_in_every_estimate(lazy):
+    data = scores([[1, 2, 3, INF, INF, NAN], [-INF, 1, 2, 3, 4, NAN]])
+    data = data.chunk(replicate=2) if lazy else data
+    found = analysis.quantiles(data, "excess_risk", [0.1, 0.25, 0.5, 0.6, 0.9])["estimate"]
+    np.testing.assert_allclose(found, [[1.4, 2, 3, INF, INF], [-INF, 1, 2, 2.4, 3.6]])
+    mean = analysis.summarize(data, "excess_risk")
+    assert mean["estimate"].values.tolist() == [INF, -INF]
+    assert mean["se"].isnull().all()
+    difference = analysis.compare(data, data, "excess_risk")
+    assert (difference["replicates"] == 5).all()
+    assert difference["estimate"].isnull().all()
+
+
+def test_a_quantile_at_a_whole_rank_is_untouched_by_its_neighbour():
+    data = scores([[*range(8), *[INF] * 93]])  # in floating point, 0.07 * 100 is above 7
+    assert analysis.quantiles(data, "excess_risk", [0.07])["estimate"] == 7
+
+
+@pytest.mark.parametrize(("better", "best"), [("lower", 1), ("higher", 4)])
+def test_an_infinite_score_can_be_the_best(better, best):
+    data = scores([[[-INF, 0, INF]]], lam=[1, 2, 4])
+    assert analysis.select(data, "excess_risk", better=better)["lam"] == best

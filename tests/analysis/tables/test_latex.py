@@ -73,6 +73,7 @@ def test_a_table_with_no_columns_prints_its_warning(typeset):
     assert typeset(Table(pd.DataFrame(), warnings=["no fits."])) == "Warning: no fits."
 
 
+@pytest.mark.slow
 def test_a_studys_tables_need_only_the_packages_that_they_name(run, typeset):
     scenario = study(replicates=3, n=[20, 30, 40])
     scenario["methods"]["other"] = scenario["methods"]["m"] | {"loss": "squared"}

@@ -40,6 +40,7 @@ def test_help_imports_neither_dask_numba_nor_xarray():
     assert not imported & {"dask", "numba", "xarray", "numpy"}
 
 
+@pytest.mark.slow
 def test_a_bad_scenario_exits_with_2_and_leaves_no_store(tmp_path):
     (tmp_path / "bad.toml").write_text(SMALL_TOML.replace("sigma", "sigm"))
     done = cli("run", "bad.toml", cwd=tmp_path, expect=2)
@@ -49,6 +50,7 @@ def test_a_bad_scenario_exits_with_2_and_leaves_no_store(tmp_path):
     assert os.listdir(tmp_path) == ["bad.toml"]
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_a_second_run_compiles_nothing(store, tmp_path):
     (tmp_path / "s.toml").write_text(
         SMALL_TOML.replace('{ name = "gaussian", sigma = [0.1, 0.2] }', '"spline"')
@@ -72,6 +74,7 @@ def test_a_terminal_gets_a_bar_and_a_second_run_compiles_nothing(store, tmp_path
     assert "least mean excess_risk (an oracle" in out
 
 
+@pytest.mark.slow
 def test_an_existing_scheduler_is_reached_through_its_file(tmp_path):
     (tmp_path / "s.toml").write_text(SMALL_TOML)
     options = {
@@ -114,7 +117,7 @@ def test_every_format_holds_the_same_summary(command, store):
         (["summary", "--show", "quantiles"], "quantile q"),
         (["summary", "--show", "choices"], "n_lambda"),
         (["summary", "--show", "bounds"], "psi_bound"),
-        (["summary", "--show", "needed"], "number of replicates"),
+        (["summary", "--show", "needed"], "standard error 2% of the mean"),
         (["summary", "--select", "risk", "--over", "mean", "--metric", "norm2"], "least mean risk"),
         (["rates"], "Theorem 2.1"),
         (["rates", "--local"], "local_slope"),
@@ -161,8 +164,10 @@ def test_durations_are_read_as_people_and_slurm_write_them():
         parse_duration("1:30")  # minutes to Slurm, and hours to most people
 
 
-def test_a_run_says_why_sizes_that_it_no_longer_lists_are_short_of_replicates(tmp_path):
+@pytest.mark.slow
+def test_a_run_says_why_sizes_that_it_no_longer_lists_are_short_of_replicates(run, tmp_path):
     (tmp_path / "s.toml").write_text(SMALL_TOML)
-    cli("run", "s.toml", "--replicates", 2, "--workers", 1, cwd=tmp_path)
+    run(tmp_path / "s.toml", tmp_path / "results/small.zarr", replicates=2)
     (tmp_path / "s.toml").write_text(SMALL_TOML.replace("17, 33, 65", "17, 33"))
-    assert "also holds n = 65" in cli("run", "s.toml", "--workers", 1, cwd=tmp_path).stderr
+    run(tmp_path / "s.toml", tmp_path / "results/small.zarr")
+    assert "also holds n = 65" in cli("run", "s.toml", cwd=tmp_path).stderr

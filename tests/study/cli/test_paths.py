@@ -18,8 +18,9 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.mark.slow
 def test_every_command_reads_and_writes_under_the_home_folder(home, run, command):
-    (home / "small.toml").write_text(SMALL_TOML)
+    (home / "small.toml").write_text(SMALL_TOML + 'metrics = ["excess_risk"]\n')  # fewer figures
     run("~/small.toml", out="~/small.zarr")
     assert "96 of 96 fits done" in command("status", "~/small.zarr").out
     assert "0 damaged" in command("verify", "~/small.zarr").out

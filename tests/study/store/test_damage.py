@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 import xarray as xr
+from sklearn.linear_model import LogisticRegression
 
 import svmstudy
-from helpers import assert_same_results, chunk_files, study
+from helpers import assert_same_results, chunk_files, estimator, study
 from svmstudy import DamagedStoreError, InputError, open_results, status, verify
 
 RELEASE_1 = Path(__file__).parents[2] / "data" / "format1.zarr"
@@ -176,6 +177,18 @@ def test_an_absent_bayes_risk_that_no_score_shows_is_settled_by_verify(run, stor
     verify(store, repair=True)
     assert (store / "d/m/bayes_risk/c").exists()
     assert open_results(store)["d/m"]["bayes_risk"] == pytest.approx(risk)
+
+
+def test_a_repair_never_mixes_a_fields_new_meaning_into_an_old_group(run, store):
+    def mean_f(f, p, x):
+        return f
+
+    scenario = study(estimator(LogisticRegression, metrics=["default", mean_f]), n=20)
+    run(scenario, store)
+    edit_group(store, "d/m", lambda attributes: attributes.pop("revision"))
+    HARMS["emptied"](chunk_files(store)[0])
+    with pytest.raises(InputError, match=r"earlier release.*--replace d/m"):
+        verify(store, repair=True, scenario=scenario)
 
 
 def test_a_folder_that_is_no_store_is_not_repaired(tmp_path):

@@ -1,8 +1,5 @@
 import csv
 import io
-import re
-import xml.dom.minidom
-from base64 import b64decode
 
 import numpy as np
 import pandas as pd
@@ -11,7 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import svmstudy
-from helpers import chunk_files, study
+from helpers import study
 from svmstudy import analysis, load_scenario
 from svmstudy.analysis.tables.formats import Table, rounded
 from svmstudy.analysis.tables.views import GroupView
@@ -85,62 +82,6 @@ def test_each_edge_that_holds_an_optimum_is_named_with_its_rows():
     assert "(its largest value) at n = 40." in largest
 
 
-def test_the_report_draws_lins_figures_needs_no_other_file_and_keeps_labels_as_text(run, tmp_path):
-    method = {
-        "loss": "hinge",
-        "kernel": {"name": "gaussian", "sigma": [0.1, 0.2, 0.3]},
-        "n_lambda": [1, 0.1, 0.01],
-        "select": "gckl",
-    }
-    scenario = study(
-        replicates=4, n=[20, 30, 40], methods={HOSTILE: method}, description="<script>1</script>"
-    )
-    run(scenario, tmp_path / "s.zarr")
-    page = analysis.report(tmp_path / "s.zarr", figures=tmp_path / "figures").read_text()
-    assert "<script>" not in page
-    assert "<b>" not in page
-    assert "=a_&lt;b&gt;$x^$ &amp; 5%" in page
-    assert not re.search(r'(src|href)="(?!data:|#)', page)
-    assert re.findall(r'<h2 id="(\w+)"', page) == [
-        "findings",
-        "tables",
-        "figures",
-        "health",
-        "methods",
-    ]
-    for image in re.findall(r'base64,([^"]+)"', page):
-        assert xml.dom.minidom.parseString(b64decode(image)).documentElement.tagName == "svg"
-    names = [path.stem for path in (tmp_path / "figures").glob("*.pdf")]
-    for kind in (
-        "p",
-        "tuned-fits",
-        "gckl",
-        "fits-n_lambda",
-        "gckl-surface",
-        "fits-sigma",
-        "heat-map",
-    ):
-        assert any(name.endswith(f"-{kind}") for name in names), kind
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize(
-    "removed", [slice(None), slice(0, 1), slice(4, 6)], ids=["all", "a block", "a size"]
-)
-def test_a_store_that_is_still_filling_is_summarised_and_reported(run, tmp_path, removed, command):
-    run(study({"n_lambda": [1, 0.1, 0.01]}, replicates=4, n=[10, 20, 30, 40]), tmp_path / "s.zarr")
-    gone = chunk_files(tmp_path / "s.zarr")[removed]
-    for path in gone:
-        path.unlink()
-    missing = f"{6 * len(gone)} of 48 fits have not run"
-    assert missing in command("summary", tmp_path / "s.zarr").out
-    assert missing in analysis.report(tmp_path / "s.zarr").read_text()
-    assert (
-        f"{48 - 6 * len(gone)} of 48 fits done"
-        in command("status", tmp_path / "s.zarr", expect=1).out
-    )
-
-
 def test_estimates_read_a_store_in_bounded_pieces(tmp_path):
     prepare_store(
         tmp_path / "s.zarr",
@@ -150,37 +91,9 @@ def test_estimates_read_a_store_in_bounded_pieces(tmp_path):
     assert max(tuned.chunks["replicate"]) * 500 * 12 * 8 <= 2**24
 
 
-def test_plots_draw_the_estimates_on_the_axes_they_are_given(run):
-    tuned = analysis.select(run(study(replicates=4))["d/m"])
-    ax = Figure().subplots()
-    assert analysis.plots.rates(tuned, "excess_risk", slope=-0.5, label="_svm $", ax=ax) is ax
-    means, reference = ax.lines
-    assert means.get_ydata() == pytest.approx(
-        analysis.summarize(tuned, "excess_risk")["estimate"].values
-    )
-    assert reference.get_ydata()[1] / reference.get_ydata()[0] == pytest.approx(2**-0.5)
-    assert len(ax.get_legend().texts) == 2
-
-
 def test_symbols_in_labels_become_latex_commands():
     latex = Table(pd.DataFrame({"method": ["σ ≤ 1_é"]})).render("latex")
     assert r"\ensuremath{\sigma} \ensuremath{\leq} 1\_\'e" in latex
-
-
-def test_a_sweep_whose_first_cell_has_no_results_is_reported(run, tmp_path):
-    method = {"loss": {"name": "hinge", "q": [1, 2]}, "metrics": ["default", "sup_error"]}
-    distribution = {"p": "0.5 + a * sin(2*pi*x)", "parameters": {"a": [0.4, 0.2]}}
-    store = tmp_path / "s.zarr"
-    run(study(method | {"select": "sup_error"}, distribution, n=[20, 30, 40]), store)
-    for path in chunk_files(store):
-        if path.name.split(".")[3] == "0":
-            path.unlink()
-    page = analysis.report(store).read_text()
-    assert "At dist_a = 0.2, loss_q = 2." in page
-    assert "excess_risk is missing for 6 of 12 fits, since it, or the tuning metric" in page
-    rates = analysis.rate_table(store, "SUP_ERROR")
-    assert rates.frame["estimate"].notnull().tolist() == [False, False, False, True]
-    assert "there are 0 at dist_a = 0.4, loss_q = 1" in "".join(rates.warnings)
 
 
 def test_the_side_condition_of_theorem_2_2_is_checked_cell_by_cell(run):

@@ -1,0 +1,108 @@
+"""What a store says of its coordinates and fields. Where it is silent, `unlabelled` answers."""
+
+import json
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import xarray as xr
+
+from . import unlabelled
+
+
+class Parameter(NamedTuple):
+    """The coordinate `loss_q` is the parameter "q" of the part "loss", and its role is "kept"."""
+
+    part: str | None
+    name: str
+    role: str
+
+
+class Measure(NamedTuple):
+    """None means not known, or for `better` that the field has no direction."""
+
+    title: str
+    oracle: bool | None = None
+    better: str | None = None
+    noisy: bool = False  # estimated on Sobol points
+
+
+def stored(dataset: xr.Dataset, key: str) -> Any:
+    """An attribute that holds JSON, or None."""
+    return json.loads(dataset.attrs.get(key, "null"))
+
+
+def method_of(dataset: xr.Dataset) -> dict[str, Any]:
+    """The method's table in the spec. A dataset made by hand has an empty one."""
+    return dict((stored(dataset, "spec") or {}).get("method", {}))
+
+
+def parameter_of(dataset: xr.Dataset, coordinate: str) -> Parameter:
+    said = dataset[coordinate].attrs
+    if "part" in said:
+        part, name = said["part"], said["parameter"]
+    else:
+        part, name = unlabelled.part_and_name(coordinate, method_of(dataset))
+    return Parameter(part, name, said.get("role") or unlabelled.role(part, name))
+
+
+def measure_of(dataset: xr.Dataset, field: str) -> Measure:
+    measures = stored(dataset, "measures")
+    if measures is None:
+        return Measure(*unlabelled.measure(field, "points" in dataset.attrs))
+    said = measures.get(field, {"title": field})
+    return Measure(**{key: said[key] for key in Measure._fields if key in said})
+
+
+def better_of(dataset: xr.Dataset, field: str) -> str | None:
+    """By the scenario's rule if it tunes by this field, and else by the measure."""
+    rule = stored(dataset, "select") or {}
+    by_rule = rule.get("better") if rule.get("metric") == field else None
+    return by_rule or measure_of(dataset, field).better
+
+
+def coordinate_of(dataset: xr.Dataset, part: str, name: str) -> str | None:
+    """The coordinate that holds this parameter, if there is one."""
+    coordinates = map(str, dataset.coords)
+    return next((c for c in coordinates if parameter_of(dataset, c)[:2] == (part, name)), None)
+
+
+def is_penalty_strength(dataset: xr.Dataset, coordinate: str) -> bool:
+    part, name, _ = parameter_of(dataset, coordinate)
+    return part == "penalty" and name in ("lam", "n_lambda", "C", "scale")
+
+
+def value_at(cell: xr.Dataset, part: str, name: str, in_spec: Any) -> Any:
+    """A parameter's value in one cell. None if it was tuned, and so has no one value."""
+    if not isinstance(in_spec, list):
+        return in_spec
+    if len(in_spec) == 1:  # how the spec writes a parameter that is itself a list
+        return in_spec[0]
+    coordinate = coordinate_of(cell, part, name)
+    return cell[coordinate].item() if coordinate and cell[coordinate].ndim == 0 else None
+
+
+def loss_at(cell: xr.Dataset) -> dict[str, Any]:
+    """The loss's table in one cell, or an empty one for an outside estimator."""
+    loss = method_of(cell).get("loss", {})
+    return {name: value_at(cell, "loss", name, value) for name, value in loss.items()}
+
+
+def is_standard_binary(dataset: xr.Dataset) -> bool:
+    """Two classes, equal costs, an unbiased sample and the rule sign(f)."""
+    spec = stored(dataset, "spec")
+    if spec is None or dataset.attrs["classes"] != 2:
+        return False
+    special = {"cost", "sampling_shares", "threshold", "multiclass"}
+    return not special & {*spec["distribution"], *spec["method"]}
+
+
+def renamed(dataset: xr.Dataset, taken: Collection[str]) -> xr.Dataset:
+    """A user's name that a result needs gets a prefix, as in `kernel_low` or `metric_method`."""
+    names = {name: f"metric_{name}" for name in taken if name in dataset.data_vars}
+    for name in taken:
+        if name in dataset.coords:
+            part, parameter, role = parameter_of(dataset, name)
+            names[name] = f"{part or 'grid'}_{name}"
+            labelled = dataset[name].assign_attrs(part=part, parameter=parameter, role=role)
+            dataset = dataset.assign_coords({name: labelled.variable})
+    return dataset.rename(names)

@@ -1,0 +1,69 @@
+"""The table of paired comparisons."""
+
+from svmstudy.errors import InputError, require, unknown
+
+from ..estimates.comparison import compare
+from ..estimates.rules import Wish
+from .formats import Table, as_frame
+from .remarks import chosen_metrics, lacking, with_remarks
+from .views import GroupView, Study, views_of
+
+
+def comparison_table(
+    tree: Study,
+    metric: str = "excess_risk",
+    *,
+    method: str | None = None,
+    baseline: str | None = None,
+    select: str | None = None,
+    over: str | None = None,
+    better: str | None = None,
+) -> Table:
+    """A table of paired differences and ratios between the methods on each distribution.
+
+    Parameters
+    ----------
+    tree : DataTree or path
+    metric : str
+    method, baseline : str, optional
+        Labels. By default each method is compared with the distribution's first.
+    select, over, better : str, optional
+        Overrule each group's tuning rule. They are `metric`, `over` and `better` of `select`.
+
+    Returns
+    -------
+    Table
+
+    Examples
+    --------
+    >>> print(analysis.comparison_table("results/lin2002.zarr", baseline="spline"))
+    """
+    views = views_of(tree, Wish(select, over, better))
+    (metric,) = chosen_metrics(views, [metric])
+    known = dict.fromkeys(label for view in views for label in (view.labels["method"], view.path))
+    for label in filter(None, [method, baseline]):
+        require(label in known, unknown("method", label, known))
+    frames, refusals = [], []
+    used: dict[str, GroupView] = {}
+    for home in dict.fromkeys(view.labels["distribution"] for view in views):
+        here = [
+            view for view in views if view.labels["distribution"] == home and metric in view.whole
+        ]
+        ours = [view for view in here if method is None or view.is_called(method)]
+        others = [view for view in here if method is None or view not in ours]
+        for base in [view for view in others if baseline is None or view.is_called(baseline)][:1]:
+            for view in (view for view in ours if view is not base):
+                try:
+                    found = compare(view.tuned, base.tuned, metric)
+                except InputError as error:
+                    refusals.append(f"{view.path} is not compared with {base.path}: {error}.")
+                    continue
+                frames.append(
+                    as_frame(found, **view.labels, baseline=base.labels["method"], metric=metric)
+                )
+                used |= {view.path: view, base.path: base}
+    require(frames, "\n".join(refusals) or f"no two such methods have {metric} on one distribution")
+    note = "estimate is the paired mean of method less baseline; ratio is that of their means."
+    result = with_remarks(frames, "n", list(used.values()), note, *lacking(views, [metric]))
+    result.warnings.extend(refusals)
+    return result
