@@ -44,7 +44,7 @@ class SlurmWorkers(SLURMJob):  # type: ignore[misc]
         self.status = Status.closed
 
 
-def cluster_options(profile: Profile, logs: Path, keys: str) -> dict[str, Any]:
+def cluster_options(profile: Profile, logs: Path) -> dict[str, Any]:
     """The profile's options for dask-jobqueue, with ours added."""
     given = profile.options
     options = {
@@ -52,8 +52,7 @@ def cluster_options(profile: Profile, logs: Path, keys: str) -> dict[str, Any]:
         "job_name": "svmstudy",
         "silence_logs": logging.CRITICAL,
     }
-    options |= {"security": True} if profile.tls else {}
-    options |= given | {"shared_temp_directory": keys, "log_directory": str(logs)}
+    options |= given | {"log_directory": str(logs)}
     options["python"] = shlex.quote(profile.python)
     http = {"dashboard_address": workarounds.LOOPBACK_HTTP, "dashboard": False}
     options["scheduler_options"] = http | given.get("scheduler_options", {})
@@ -91,7 +90,10 @@ class JobPool:
         self.logs.mkdir(parents=True, exist_ok=True)  # without it a job fails with no output
         with ExitStack() as stack:
             stack.enter_context(dask.config.set(workarounds.SETTINGS))
-            options = cluster_options(profile, self.logs, stack.enter_context(self._key_folder()))
+            options = cluster_options(profile, self.logs)
+            if options.get("security", profile.tls) is True:
+                keys = stack.enter_context(self._key_folder())
+                options["security"] = workarounds.keys_in(Path(keys))
             try:
                 self.cluster = getattr(module, CLUSTER_CLASSES[profile.scheduler])(**options)
             except (TypeError, ValueError, KeyError, RuntimeError) as error:

@@ -11,10 +11,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from enum import Enum, auto
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
+from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, Future, KilledWorker, SpecCluster
+from distributed import Client, Future, KilledWorker, Security, SpecCluster
 from distributed.client import AllExit
 from distributed.comm.core import CommClosedError
 from distributed.core import Status
@@ -77,6 +78,17 @@ def worker_environment() -> Iterator[None]:
             os.environ.update({} if value is None else {name: value})
 
 
+def keys_in(folder: Path) -> Security:
+    """New keys for mutual TLS. dask-jobqueue would write them to files that it never removes."""
+    fresh = Security.temporary()
+    files = {"cert": folder / "cert.pem", "key": folder / "key.pem"}
+    files["cert"].write_text(fresh.tls_worker_cert)
+    files["key"].write_text(fresh.tls_worker_key)
+    roles = ("client", "scheduler", "worker")
+    paths = {f"tls_{role}_{kind}": str(files[kind]) for role in roles for kind in files}
+    return Security(require_encryption=True, tls_ca_file=str(files["cert"]), **paths)
+
+
 async def scale_and_wait(cluster: Any, jobs: int) -> None:
     """`scale` alone submits in the background, where a refusal reaches nobody."""
     cluster.scale(jobs=jobs)
@@ -102,9 +114,6 @@ async def close_workers(cluster: SpecCluster, names: Iterable[str], **options: A
 def client_of(cluster: SpecCluster, **closing: Any) -> Iterator[Client]:
     """A client of a cluster of ours. It closes both, and `closing` goes to each worker's close."""
     with ExitStack() as stack:
-        for name in ("_job_ca_file", "_job_cert", "_job_key"):
-            if hasattr(cluster, name):  # dask-jobqueue would leave these files of TLS keys behind
-                stack.callback(getattr(cluster, name).close)
         stack.enter_context(cluster)
         stack.callback(cluster.sync, close_workers, cluster, cluster.workers, **closing)
         yield stack.enter_context(connect(address=cluster))

@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 
@@ -6,7 +7,7 @@ from dask_jobqueue.htcondor import HTCondorJob
 
 from helpers import SMALL_TOML, chunk_files, cli
 from svmstudy import InputError
-from svmstudy.cluster.jobqueue import cluster_options
+from svmstudy.cluster.jobqueue import JobPool, cluster_options
 from svmstudy.cluster.profile import load_profile
 from svmstudy.cluster.slurm import SlurmJob
 from svmstudy.cluster.submission import SlurmStudy
@@ -136,15 +137,27 @@ def test_the_report_follows_the_array_to_its_cluster(tmp_path):
 def test_htcondor_takes_its_directives_as_a_table(tmp_path):
     lines = """disk = "1GB"\njob_extra_directives = { "+JobFlavour" = '"espresso"' }"""
     profile = profile_of(PROFILE.replace("slurm", "htcondor") + lines, tmp_path)
-    options = cluster_options(profile, tmp_path, keys="")
-    for of_the_cluster in (
-        "silence_logs",
-        "security",
-        "scheduler_options",
-        "shared_temp_directory",
-    ):
-        del options[of_the_cluster]
+    options = cluster_options(profile, tmp_path)
+    del options["silence_logs"], options["scheduler_options"]  # the cluster's, not a job's
     assert '\n+JobFlavour = "espresso"\n' in HTCondorJob(name="w", **options).job_script()
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ('interface = "absent0"', "not a valid network interface"),
+        ('interface = "lo"\nqeue = "short"', "unexpected keyword argument 'qeue'"),
+        ('interface = "lo"\npython = "/no/python"', "cannot submit a job: .*/no/python"),
+    ],
+)
+def test_a_pool_that_cannot_start_says_why_and_leaves_no_keys(lines, cause, tmp_path):
+    text = PROFILE.replace("slurm", "local") + f'shared_temp_directory = "{tmp_path}"\n{lines}'
+    pool = JobPool(profile_of(text, tmp_path), tmp_path / "s.zarr")
+    with pytest.raises(InputError, match=cause), pool.connect():
+        pass
+    gc.collect()
+    assert not list(tmp_path.glob(".svmstudy-keys-*"))
 
 
 @pytest.mark.slow
