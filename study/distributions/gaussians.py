@@ -34,9 +34,17 @@ class Mixture(NamedTuple):
             return self._quantiles(np.clip(u, *OPEN_CUBE))
         component = np.searchsorted(self.shares.cumsum()[:-1], u[:, 0], side="right")
         x: FloatArray = ndtri(np.clip(u[:, 1:], *OPEN_CUBE))
+        if (scales := self._scales()) is not None:
+            x *= scales[component]
+            return np.add(x, self.means[component], out=x)
         for j, (mean, root) in enumerate(zip(self.means, self.roots, strict=True)):
             x[component == j] = mean + x[component == j] @ root.T
         return x
+
+    def _scales(self) -> FloatArray | None:
+        """The roots' diagonals, if they are zero elsewhere."""
+        scales = np.diagonal(self.roots, axis1=1, axis2=2)
+        return scales if np.count_nonzero(self.roots) == scales.size else None
 
     def cdf(self, x: FloatArray) -> FloatArray:
         return np.asarray(
@@ -56,12 +64,16 @@ class Mixture(NamedTuple):
         return np.asarray((low + high) / 2)
 
     def probabilities(self, x: FloatArray) -> FloatArray:
-        log_densities = [
-            np.log(share)
-            - np.log(np.diag(root)).sum()
-            - np.square((x - mean) @ np.linalg.inv(root).T).sum(axis=1) / 2
-            for share, mean, root in zip(self.shares, self.means, self.roots, strict=True)
-        ]
+        scales = self._scales()
+        log_densities = []
+        for j, root in enumerate(self.roots):
+            z = x - self.means[j]
+            if scales is None:
+                z = z @ np.linalg.inv(root).T
+            else:
+                z *= 1 / scales[j]
+            constant = np.log(self.shares[j]) - np.log(np.diag(root)).sum()
+            log_densities.append(constant - np.einsum("ij,ij->i", z, z) / 2)
         membership = np.eye(self.labels.max() + 1)[self.labels]
         return np.asarray((membership.T @ softmax(log_densities, axis=0)).T)
 

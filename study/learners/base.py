@@ -92,6 +92,10 @@ class Fitted(ABC):
     def resolution(self) -> Resolution:
         return Resolution(self.sample.x[:, 0])
 
+    def slopes(self) -> FloatArray | None:
+        """If f is linear, its gradient, with the axes (fit, coordinate, column)."""
+        return None
+
     def solution(self) -> Solution:
         raise NotImplementedError
 
@@ -130,6 +134,10 @@ class Learner(ABC, Generic[Model]):
         """Raise if the model cannot serve on such points."""
 
     def lacks_decision_values(self, model: Model) -> bool:
+        return False
+
+    def is_linear(self, model: Model) -> bool:
+        """Whether its fits have `slopes`."""
         return False
 
     def bytes_needed(self, model: Model, n: int, dimension: int) -> float:

@@ -8,6 +8,9 @@ from typing import Self
 import numpy as np
 
 from ..kernels.gram import Gram
+from ..kernels.polynomial import CentredLinear
+from ..kernels.radial import Radial
+from ..kernels.shared_distances import radial_expansions
 from ..losses import Loss, MarginLoss
 from ..numerics import FloatArray
 from ..solvers.problem import Solutions
@@ -56,11 +59,29 @@ class Expansion(Fitted):
 
     @classmethod
     def values_together(cls, paths: Sequence[Self], points: FloatArray) -> Iterator[FloatArray]:
-        basis = paths[0].basis
-        if any(path.basis is not basis for path in paths):
-            return super().values_together(paths, points)
-        evaluate = basis.gram.evaluator(points)
-        return (path._with_intercepts(evaluate(path._rows)) for path in paths)
+        """The paths have the same x, and differ in their labels or else in their kernels."""
+        first = paths[0]
+        x = first.sample.x
+        if x.shape[1] == 1 and all(path.basis is first.basis for path in paths):
+            evaluate = first.basis.gram.evaluator(points)
+            return (path._with_intercepts(evaluate(path._rows)) for path in paths)
+        radial = {
+            path: kernel
+            for path in paths
+            if isinstance(kernel := path.basis.gram.kernel, Radial) and path.basis.gram.is_dense
+        }
+        rows = [path._rows for path in radial]
+        found = radial_expansions([*radial.values()], rows, x, points) if radial else []
+        h = dict(zip(radial, found, strict=True))
+        return (
+            path._with_intercepts(h[path]) if path in h else path.values(points) for path in paths
+        )
+
+    def slopes(self) -> FloatArray | None:
+        kernel = self.basis.gram.kernel
+        if not isinstance(kernel, CentredLinear):
+            return None
+        return np.asarray(kernel.features(self.sample.x).T @ self.solved.coef)
 
     def at_sample(self) -> FloatArray:
         return np.asarray(self.solved.fitted + self.solved.intercept[:, None])

@@ -12,6 +12,7 @@ from ..errors import require
 from ..fit_status import Status
 from ..kernels import Kernel
 from ..kernels.gram import Gram
+from ..kernels.polynomial import Polynomial
 from ..losses import Loss, MarginLoss, MulticategoryLoss
 from ..numerics import FloatArray, IntArray
 from ..population.multicategory import least_vertices, terms_under
@@ -68,6 +69,9 @@ class KernelMachine(Learner[Kernel]):
 
     def check(self, model: Kernel, points: FloatArray) -> None:
         model.check_domain(points)
+
+    def is_linear(self, model: Kernel) -> bool:
+        return type(model) is Polynomial and model.degree == 1
 
     def bytes_needed(self, model: Kernel, n: int, dimension: int) -> float:
         if model.markov_order(dimension):

@@ -6,9 +6,10 @@ In an integrand, `f` has the fitted columns on its last axis and the nodes on th
 import numpy as np
 
 from ..losses.power import Hinge
-from ..numerics import FloatArray
+from ..numerics import FloatArray, IntArray, compiled
 from .base import integral, measure
 from .case import Nodes
+from .integration.linear_rule import exact_regret
 from .integration.totals import Integrand
 from .needs import (
     BOUNDED_TARGET,
@@ -24,14 +25,29 @@ from .trial import Trial
 HINGE = Hinge()
 
 
+@compiled
+def pick(predicted: IntArray, by_class: FloatArray) -> FloatArray:
+    """For each fit and node, the entry of its class. NumPy's `where` takes five times as long."""
+    out = np.empty(predicted.shape)
+    first, second = by_class[0], by_class[1]
+    for fit in range(len(predicted)):
+        labels, row = predicted[fit], out[fit]
+        if len(by_class) == 2:
+            for i in range(row.size):
+                row[i] = first[i] * (1 - labels[i]) + second[i] * labels[i]
+        else:
+            for i in range(row.size):
+                row[i] = by_class[labels[i], i]
+    return out
+
+
 def regret(f: FloatArray, nodes: Nodes) -> FloatArray:
     predicted = nodes.case.learner.rule.predict(f)
-    if len(nodes.regret) == 2:
-        return np.asarray(np.where(predicted, nodes.regret[1], nodes.regret[0]))
-    return np.asarray(nodes.regret[predicted, np.arange(len(nodes.x))])
+    rows = np.ascontiguousarray(predicted).reshape(-1, len(nodes.x))
+    return pick(rows, nodes.regret).reshape(predicted.shape)
 
 
-REGRET = Integrand(regret)
+REGRET = Integrand(regret, closed_form=exact_regret)
 
 
 @measure("risk", integrands=[REGRET], oracle=True, default=True)

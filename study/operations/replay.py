@@ -20,6 +20,7 @@ from ..spec.load import Source
 from ..spec.model import Group
 from ..spec.parts import points_of
 from ..store.catalogue import Catalogue
+from ..store.corrections import REVISION
 from ..store.read import open_results
 from .stored import find_group, stored_group
 
@@ -80,9 +81,10 @@ def replay(
     for field in sorted({*array.fields} - {"gap", "n_support"}):
         same = np.isclose(dataset[field], stored[field], rtol=1e-6, atol=1e-9, equal_nan=True)
         if (done & ~same).any():
-            warnings.warn(
-                f"this replay does not reproduce the stored {field} of {name}", RuntimeWarning, 2
-            )
+            message = f"this replay does not reproduce the stored {field} of {name}"
+            if stored.attrs.get("revision", 1) < REVISION:
+                message += ", which an earlier release computed, perhaps less exactly"
+            warnings.warn(message, RuntimeWarning, 2)
             break
     return dataset.assign_attrs(stored.attrs)
 

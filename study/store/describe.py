@@ -12,7 +12,7 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
-from ..measures.integration.means import is_on_line
+from ..measures.integration.means import is_noisy
 from ..sources.base import SAMPLER_VERSION
 from ..spec.model import Group
 from ..spec.parts import points_of
@@ -117,14 +117,18 @@ def labels(values: tuple[Any, ...]) -> list[Any]:
 
 
 def _about_the_fields(group: Group, fields: tuple[str, ...]) -> str:
-    setting = next(points_of(group.method.setting_axes))
-    on_points = not all(is_on_line(group.case(cell, setting)) for cell in range(group.cells))
+    settings = list(points_of(group.method.setting_axes))
+    tried = [
+        (group.case(cell, setting), group.method.model.build(setting))
+        for cell in range(group.cells)
+        for setting in (settings[0], settings[-1])
+    ]
     described = {
         measure.name: {
             "title": measure.title,
             "oracle": measure.oracle,
             "better": measure.better,
-            "noisy": on_points and bool(measure.integrands),
+            "noisy": any(is_noisy(g, *each) for g in measure.integrands for each in tried),
         }
         for measure in map(group.measure, fields)
     }

@@ -11,6 +11,7 @@ from ...sources.truth import Truth
 from ..case import Case
 from ..trial import Trial
 from .line import LineIntegrator
+from .linear_rule import gaussian_classes
 from .points import mean_over_points
 from .totals import Integrand
 
@@ -18,6 +19,12 @@ from .totals import Integrand
 def is_on_line(case: Case) -> bool:
     """Whether integrals are exact, and need no test points."""
     return isinstance(case.source, Truth) and case.source.dimension == 1
+
+
+def is_noisy(integrand: Integrand, case: Case, model: object) -> bool:
+    """Whether its integral is estimated on test points."""
+    closed = integrand.closed_form and case.learner.is_linear(model) and gaussian_classes(case)
+    return not (is_on_line(case) or closed)
 
 
 def integrate(trials: Sequence[Trial], integrands: Sequence[Integrand]) -> None:
@@ -37,16 +44,29 @@ def integrate(trials: Sequence[Trial], integrands: Sequence[Integrand]) -> None:
 def _add_integrals(
     trials: Sequence[Trial], paths: Sequence[Fitted], integrands: Sequence[Integrand]
 ) -> None:
+    case = trials[0].case
     if not integrands:
         return
-    case = trials[0].case
-    parts: list[FloatArray] = []
     if isinstance(case.source, Truth) and is_on_line(case):
-        parts.append(LineIntegrator(case, case.source, integrands, paths).totals())
-    else:
-        for replicate, pairs in groupby(zip(trials, paths, strict=True), lambda p: p[0].replicate):
-            own = [path for _, path in pairs]
-            parts.append(mean_over_points(case, integrands, own, *replicate.test_points))
-    by_trial = np.concatenate(parts, axis=1).transpose(1, 0, 2)
-    for trial, totals in zip(trials, by_trial, strict=True):
-        trial.integrals.update(zip(integrands, totals, strict=True))
+        _record(trials, integrands, LineIntegrator(case, case.source, integrands, paths).totals())
+        return
+    for replicate, pairs in groupby(zip(trials, paths, strict=True), lambda p: p[0].replicate):
+        own_trials, own_paths = zip(*pairs, strict=True)
+        exact = [_closed_forms(case, integrands, path) for path in own_paths]
+        if left := [g for g in integrands if not all(g in found for found in exact)]:
+            totals = mean_over_points(case, left, own_paths, *replicate.test_points)
+            _record(own_trials, left, totals)
+        for trial, found in zip(own_trials, exact, strict=True):
+            trial.integrals |= found
+
+
+def _closed_forms(
+    case: Case, integrands: Sequence[Integrand], path: Fitted
+) -> dict[Integrand, FloatArray]:
+    found = {g: g.closed_form(case, path) for g in integrands if g.closed_form}
+    return {g: value for g, value in found.items() if value is not None}
+
+
+def _record(trials: Sequence[Trial], integrands: Sequence[Integrand], totals: FloatArray) -> None:
+    for row, trial in enumerate(trials):
+        trial.integrals.update(zip(integrands, totals[:, row], strict=True))

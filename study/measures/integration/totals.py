@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...learners import Fitted
 from ...numerics import FloatArray, IntArray, compiled
-from ..case import Nodes
+from ..case import Case, Nodes
 
 MOST_VALUES = 2**21  # of f in one batch, which bounds the memory
 
@@ -19,6 +20,7 @@ class Integrand:
     is_maximum: bool = False  # the largest value over the nodes, in place of the mean
     follows_target: bool = False  # whether the nodes must resolve the learner's target
     of_decision_values: bool = False  # in place of the columns that decide the class
+    closed_form: Callable[[Case, Fitted], FloatArray | None] | None = None
 
 
 @compiled
