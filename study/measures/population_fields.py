@@ -19,6 +19,7 @@ from .needs import (
     PROBABILITY,
     SQUARE_INTEGRABLE_TARGET,
     SURROGATE,
+    TWO_CLASSES,
 )
 from .trial import Trial
 
@@ -63,6 +64,11 @@ def excess_risk(trial: Trial) -> FloatArray:
 @integral("excess risk where no class has a majority", needs=[KNOWN_P, MORE_CLASSES])
 def excess_risk_no_majority(f: FloatArray, nodes: Nodes) -> FloatArray:
     return np.where(nodes.p.max(axis=1) < 0.5, regret(f, nodes), 0.0)
+
+
+@integral("false negative rate", needs=[TWO_CLASSES], given_class=1)
+def false_negative_rate(f: FloatArray, nodes: Nodes) -> FloatArray:
+    return np.asarray(nodes.case.learner.rule.predict(f) == 0, dtype=float)
 
 
 @integral("excess surrogate risk", needs=[KNOWN_P, SURROGATE], default=True)

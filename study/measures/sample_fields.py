@@ -24,6 +24,11 @@ def train_error(trial: Trial) -> FloatArray:
     return np.asarray((predicted != trial.labels).mean(axis=1))
 
 
+@measure("training loss", needs=[SURROGATE])
+def train_loss(trial: Trial) -> FloatArray:
+    return mean_loss(trial, trial.at_sample)
+
+
 @measure("support vectors", needs=[SOLUTION], better=None, default=True)
 def n_support(trial: Trial) -> FloatArray:
     return trial.solution.n_support

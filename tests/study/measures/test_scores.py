@@ -373,3 +373,38 @@ def test_an_integral_that_heavy_tails_make_infinite_is_not_stored_as_a_number(df
         law = stats.t(df)
         exact = a**2 + b**2 * law.var() - 1.2 * b * law.expect(abs) + 0.36
         assert_close(found["l2_squared"][0], exact)
+
+
+@pytest.mark.parametrize(
+    ("loss", "distribution", "penalty_share"),
+    [
+        ("hinge", {"name": "tent", "cost": {"false_negative": 3}}, 1),
+        ("logistic", {"name": "tent"}, 1),
+        ("llw", {"name": "three_classes"}, 0.5),
+    ],
+)
+def test_the_training_loss_is_the_objective_less_the_penalty(loss, distribution, penalty_share):
+    method = {"loss": loss, "n_lambda": 0.01, "metrics": ["default", "train_loss"]}
+    found = scored(method, distribution, 50)[0]
+    penalty = penalty_share * 0.01 / 50 * found["norm2"]
+    assert found["train_loss"] == pytest.approx(found["objective"] - penalty)
+
+
+@pytest.mark.parametrize("dimension", [1, 2])
+def test_the_false_negative_rate_is_the_populations_whatever_the_sampling(dimension):
+    method = {"loss": "squared", "kernel": "linear", "n_lambda": 1}
+    distribution = {"p": "x1^2", "dimension": dimension, "sampling_shares": [0.3, 0.7]}
+    method |= {"metrics": ["default", "false_negative_rate"], "weighted": False}
+    found, x, y = scored(method, distribution, 300)
+    fits = fit_path(x, y, loss="squared", kernel="linear", lambdas=1 / 300)
+    w, b = fits.coef[0] @ x, fits.intercept[0]
+    cuts = -(b + w[1:].sum() * (np.arange(1000) + 0.5) / 1000) / w[0]
+    assert found["false_negative_rate"] == pytest.approx(np.mean(cuts**3), rel=dimension**8 * 1e-4)
+
+
+def test_an_own_metric_may_have_the_name_of_an_optional_field():
+    def train_loss(f, p, x):
+        return p
+
+    found = scored({"metrics": ["default", train_loss]}, {"name": "tent"}, 20)[0]
+    assert found["train_loss"] == pytest.approx(0.5)
