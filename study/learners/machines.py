@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -184,10 +184,27 @@ class JointMachine(KernelMachine):
         differences = options[:, :, first] - options[:, :, second]
         return np.vstack([super().kinks(), differences.reshape(-1, options.shape[-1])])
 
+    @cached_property
+    def _distinct_terms(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Gains and directions of the options above zero, and each term's capacity under each
+        class. Classes share terms: LLW has k of them, and not k(k - 1)."""
+        capacities, gains, directions = self.terms
+        options = np.concatenate([gains[..., 1:, None], directions[:, :, 1:]], axis=-1)
+        distinct, term = np.unique(np.concatenate(options), axis=0, return_inverse=True)
+        by_class = np.zeros((len(capacities), len(distinct)))
+        true_class = np.arange(len(capacities))[:, None]
+        np.add.at(by_class, (true_class, term.reshape(capacities.shape)), capacities)
+        return distinct[..., :1], distinct[..., 1:], by_class
+
     def _under_each_class(self, f: FloatArray) -> FloatArray:
+        gains, directions, by_class = self._distinct_terms
+        forms = directions.reshape(-1, f.shape[-1])
         rows = f.reshape(-1, f.shape[-1])
-        blocks = np.array_split(rows, 1 + len(rows) * self.terms.gains.size // MOST_OPTIONS)
-        return np.concatenate([self.terms.value(block) for block in blocks]).reshape(f.shape)
+        losses = [
+            by_class @ (gains - (forms @ block.T).reshape(*gains.shape[:2], -1)).max(1, initial=0)
+            for block in np.array_split(rows, 1 + len(rows) * len(forms) // MOST_OPTIONS)
+        ]
+        return np.concatenate(losses, axis=1).T.reshape(f.shape)
 
     def losses(self, f: FloatArray, labels: IntArray) -> FloatArray:
         return self._under_each_class(f)[:, np.arange(len(labels)), labels]

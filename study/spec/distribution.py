@@ -4,6 +4,7 @@ import hashlib
 import json
 import keyword
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Any
@@ -13,14 +14,14 @@ import numpy as np
 from ..components import coerce, normal_name, parameters_of, require_positive
 from ..costs import as_cost_matrix
 from ..distributions import DISTRIBUTIONS
-from ..distributions.base import require_dimension
+from ..distributions.base import MOST_DIMENSIONS, require_dimension
 from ..distributions.designs import make_design, shape_names
 from ..distributions.expression import CONSTANTS, FUNCTIONS, canonical_formula
 from ..distributions.families import Formula, variable_names
 from ..errors import InputError, require
 from ..sources import Sampling, Source, source_for
 from . import limits
-from .grids import Grid, read_parameter
+from .grids import Grid, read_parameter, read_values
 from .own_code import REFERENCE, CodeFinder, located
 from .parts import Axes, Caching, Part, Point, cell_count, points_of, read_arguments, read_part
 from .problems import Place, as_list
@@ -104,6 +105,10 @@ def read_distribution(given: Any, place: Place, finder: CodeFinder) -> Distribut
     table = place.table(given) if is_table else {"name": given}
     own = {key: value for key, value in table.items() if key not in COMMON_KEYS}
     family, p = None, None
+    if (largest := _largest_dimension(table)) > MOST_DIMENSIONS:
+        with place.checking():
+            require_dimension(largest)
+        return None
     if "name" in table:
         family = read_part(own, DISTRIBUTIONS, "dist_", place, finder)
     elif callable(table.get("p")):
@@ -119,6 +124,15 @@ def read_distribution(given: Any, place: Place, finder: CodeFinder) -> Distribut
     spec = DistributionSpec(family, p, design, cost, shares)
     _check_cells(spec, place)
     return spec if len(place.found) == mistakes else None
+
+
+def _largest_dimension(table: dict[str, Any]) -> int:
+    """Of a built-in family, ahead of the seconds that it takes to read and factor covariances."""
+    with suppress(InputError, LookupError, TypeError, ValueError):  # reading it will say what
+        if isinstance(table["name"], str) and ":" not in table["name"]:
+            given = np.size(table["means"][0]) if "means" in table else table["dimension"]
+            return int(max(read_values(given, int)))
+    return 0
 
 
 def _check_cells(spec: DistributionSpec, place: Place) -> None:

@@ -1,6 +1,8 @@
+import tracemalloc
+
 import pytest
 
-from helpers import study
+from helpers import scored, study
 from svmstudy import InputError, check, load_scenario
 
 THREE = {"name": "three_classes"}
@@ -44,3 +46,30 @@ def test_tuning_by_an_own_metric_asks_which_way_is_better():
     rule = {"metric": "accuracy", "better": "Higher"}
     stored = load_scenario(study(method | {"select": rule})).groups[0].method.select
     assert stored["better"] == "higher"
+
+
+@pytest.mark.parametrize(
+    "distribution",
+    [
+        {"name": "gaussians", "means": [[0] * 3000] * 2, "covariances": "never read"},
+        {"name": "twonorm", "dimension": [1000, 3000], "a": "never read"},
+    ],
+)
+def test_too_many_dimensions_are_refused_before_the_other_parameters_are_read(distribution):
+    with pytest.raises(InputError, match=r"^[^\n]*dimension must be from 1 to 1000, got 3000$"):
+        check(study({"kernel": "linear"}, distribution))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [{"loss": "llw"}, {"multiclass": "pairwise"}], ids=str)
+def test_scoring_many_classes_takes_less_memory_than_is_forecast(method):
+    method = {"kernel": "gaussian", "n_lambda": [4, 2, 1]} | method
+    classes = {"p": [f"(1 + cos(2*pi*(x - {j}/30))) / 30" for j in range(30)]}
+    tracemalloc.start()
+    try:
+        found = scored(method, classes, 60)[0]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (found["risk"] < 1).all()
+    assert peak / 1e6 < check(study(method, classes, n=60)).groups["memory_MB"][0] - 150
