@@ -31,6 +31,14 @@ def timed(work: Callable[[], Any], budget: float = 0.5) -> tuple[float, Any]:
     return float(np.median(times)), result
 
 
+def in_turns(*works: Callable[[], Any], budget: float = 1.5) -> FloatArray:
+    """CPU seconds, with a row for each of at least three rounds and a column for each work."""
+    rounds: list[list[float]] = []
+    while len(rounds) < 3 or np.sum(rounds[1:]) < budget:
+        rounds.append([timed(work, budget=0.02)[0] for work in works])
+    return np.array(rounds)
+
+
 def print_row(cells: Sequence[object]) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
