@@ -30,10 +30,6 @@ class Kernel(ABC):
         """A kernel that gives the same fits up to their intercepts, and rounds less near `x`."""
         return self
 
-    def dropped_constant(self, x: FloatArray, coef: FloatArray) -> FloatArray:
-        """What centring took from K c, for each row c."""
-        return np.zeros(len(coef))
-
     def diag(self, x: FloatArray) -> FloatArray:
         blocks = np.array_split(x, -(-len(x) // 64))
         return np.concatenate([np.diag(self(block, block)) for block in blocks])

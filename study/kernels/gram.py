@@ -10,6 +10,7 @@ from scipy.linalg import LinAlgError, lapack
 from ..errors import require
 from ..numerics import EPSILON, FloatArray, IntArray, require_square_memory
 from .base import Kernel
+from .polynomial import CentredLinear
 
 # Arrays of coefficients or of values hold one fit in each row.
 RowMap = Callable[[FloatArray], FloatArray]
@@ -83,11 +84,24 @@ class Gram(ABC):
 
     def offset(self, coef: FloatArray) -> FloatArray:
         """The constant by which K c exceeds this operator's h, for rows that sum to zero."""
-        return self.kernel.dropped_constant(self.x, coef)
+        if not isinstance(self.kernel, CentredLinear):
+            return np.zeros(len(coef))
+        return self.kernel.dropped_constant(self.kernel_features, coef)
+
+    @cached_property
+    def kernel_features(self) -> FloatArray:
+        return self.kernel.features(self.x)
+
+    def norm2(self, coef: FloatArray) -> FloatArray:
+        """c'Kc for each row c."""
+        return np.asarray(np.einsum("ij,ij->i", coef, self.multiply(coef)))
+
+    def _diagonal(self) -> FloatArray:
+        return self.kernel.diag(self.x)
 
     @cached_property
     def diagonal(self) -> FloatArray:
-        diagonal = self.kernel.diag(self.x)
+        diagonal = self._diagonal()
         require(np.isfinite(diagonal).all(), "the kernel overflows on this x. Rescale x")
         return diagonal
 

@@ -22,8 +22,15 @@ class LowRankGram(Gram):
         super().__init__(kernel, x)
         self.features, self._features_at, self.residual = features, features_at, residual
 
+    def weights(self, coef: FloatArray) -> FloatArray:
+        """F'c for each row c."""
+        return np.asarray(coef @ self.features)
+
     def multiply(self, coef: FloatArray) -> FloatArray:
-        return np.asarray((coef @ self.features) @ self.features.T)
+        return np.asarray(self.weights(coef) @ self.features.T)
+
+    def norm2(self, coef: FloatArray) -> FloatArray:
+        return np.asarray(np.square(self.weights(coef)).sum(axis=1))
 
     def uncertainty(self, coef: FloatArray) -> FloatArray:
         """Cauchy-Schwarz bounds c'(K - F F')c by (Σ |c_i| √residual_i)².
@@ -35,7 +42,7 @@ class LowRankGram(Gram):
 
     def evaluator(self, points: FloatArray) -> RowMap:
         evaluate = blockwise(points, self.features.shape[1], self._features_at)
-        return lambda coef: evaluate(coef @ self.features)
+        return lambda coef: evaluate(self.weights(coef))
 
     def spectrum(self, weight: FloatArray) -> tuple[FloatArray, FloatArray]:
         centred = self.features - weight @ self.features / weight.sum()
@@ -79,16 +86,26 @@ class FeatureGram(LowRankGram):
 
     def __init__(self, kernel: Kernel, x: FloatArray) -> None:
         super().__init__(kernel, x, kernel.features(x), kernel.features, np.zeros(len(x)))
+        self.kernel_features = self.features
+
+    def _diagonal(self) -> FloatArray:
+        return np.asarray(np.einsum("ij,ij->i", self.features, self.features))
+
+    def weights(self, coef: FloatArray) -> FloatArray:
+        """Where rounding would show in h, the fit that is evaluated must be the one certified."""
+        size = np.sqrt(np.einsum("ij,ij->i", coef, coef).max(initial=0))
+        if EPSILON * self.scale * size <= 1e-8:
+            return super().weights(coef)
+        return np.asarray(np.dot(coef.astype(np.longdouble), self.features), dtype=float)
 
     def uncertainty(self, coef: FloatArray) -> FloatArray:
-        """Among such combinations the objective is flat at its minimum, so the rounding of h
-        counts by its square. The factor 10 is a margin of safety."""
-        in_values = EPSILON * self.scale * np.linalg.norm(coef, axis=1)
-        share = np.minimum(1, 10 * np.sqrt(self.n) * in_values)
-        return np.asarray(share * Gram.uncertainty(self, coef))
+        """The rounding of F moves h along the features. There the objective is flat at its
+        minimum, so the move counts by its square."""
+        move = EPSILON * self.diagonal.mean() * np.sqrt(np.einsum("ij,ij->i", coef, coef))
+        return np.asarray(np.minimum(1, np.sqrt(self.n) * move / 4) * Gram.uncertainty(self, coef))
 
     def rounding_error(self, coef: FloatArray) -> FloatArray:
-        weights = np.linalg.norm(coef @ self.features, axis=1)
+        weights = np.linalg.norm(self.weights(coef), axis=1)
         return np.asarray(1e-14 * np.sqrt(self.scale) * weights)
 
 

@@ -15,13 +15,15 @@ MOST_RANK = 2000
 
 
 def make_gram(
-    kernel: Kernel, x: FloatArray, operator: str = "auto", *, matrix_needed: bool = False
+    kernel: Kernel, x: FloatArray, operator: str = "auto", most_rank: int | None = None
 ) -> Gram:
-    """With `matrix_needed` the solver will hold K anyway, so no factor of it is sought."""
+    """`most_rank` is the rank beyond which the solver would rather hold K, if not n/4."""
     if operator not in OPERATORS:
         raise InputError(unknown("operator", operator, OPERATORS))
     kernel.check_domain(x)
-    gram = _cheapest(kernel.centred(x), x, operator, matrix_needed)
+    gram = _cheapest(
+        kernel.centred(x), x, operator, len(x) // 4 if most_rank is None else most_rank
+    )
     if not kernel.is_own or (isinstance(gram, LowRankGram) and factor_holds(gram, gram.features)):
         return gram
     gram = DenseGram(kernel, x)
@@ -29,7 +31,7 @@ def make_gram(
     return gram
 
 
-def _cheapest(kernel: Kernel, x: FloatArray, operator: str, matrix_needed: bool) -> Gram:
+def _cheapest(kernel: Kernel, x: FloatArray, operator: str, most_rank: int) -> Gram:
     n, dimension = x.shape
     order = kernel.markov_order(dimension)
     if order is not None and operator in ("auto", "spline"):
@@ -43,6 +45,6 @@ def _cheapest(kernel: Kernel, x: FloatArray, operator: str, matrix_needed: bool)
     gram = None
     if operator == "low_rank":
         gram = from_pivoted_cholesky(kernel, x, n)
-    elif n >= SMALLEST_N_FOR_PIVOTING and kernel.may_have_low_rank(dimension) and not matrix_needed:
-        gram = from_pivoted_cholesky(kernel, x, min(n // 4, MOST_RANK))
+    elif n >= SMALLEST_N_FOR_PIVOTING and kernel.may_have_low_rank(dimension) and most_rank:
+        gram = from_pivoted_cholesky(kernel, x, min(most_rank, MOST_RANK))
     return gram or DenseGram(kernel, x)

@@ -74,10 +74,11 @@ class CentredLinear(Kernel):
     def features(self, x: FloatArray) -> FloatArray:
         return np.asarray(x - self.centre)
 
-    def dropped_constant(self, x: FloatArray, coef: FloatArray) -> FloatArray:
+    def dropped_constant(self, features: FloatArray, coef: FloatArray) -> FloatArray:
+        """What centring took from K c, for each row c."""
         # Σc is zero only to rounding, which |centre|² magnifies.
         total = coef.sum(axis=1, dtype=np.longdouble).astype(float)
-        along = self.features(x) @ self.centre
+        along = features @ self.centre
         return np.asarray(coef @ along + total * (self.centre @ self.centre + self.offset))
 
 

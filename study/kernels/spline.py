@@ -30,8 +30,19 @@ def bernoulli_table(highest: int) -> FloatArray:
 
 def bernoulli_values(t: FloatArray, highest: int) -> FloatArray:
     """k_0 … k_highest at t, on a new last axis."""
-    powers = np.polynomial.polynomial.polyvander(t - 0.5, highest)
-    return np.asarray(np.matmul(powers, bernoulli_table(highest).T))
+    return _polynomials(t.ravel() - 0.5, bernoulli_table(highest)).reshape(*t.shape, highest + 1)
+
+
+@compiled
+def _polynomials(t: FloatArray, table: FloatArray) -> FloatArray:
+    out = np.empty((t.size, len(table)))
+    for i in range(t.size):
+        for degree in range(len(table)):
+            total = 0.0
+            for power in range(degree, -1, -1):
+                total = total * t[i] + table[degree, power]
+            out[i, degree] = total
+    return out
 
 
 @compiled

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Corners:
         beyond = self.slopes[-1] * np.maximum(margin - self.kinks[-1], 0)
         return np.asarray(np.interp(margin, self.kinks, self.heights) + before + beyond)
 
-    @property
+    @cached_property
     def convex(self) -> bool:
         return bool((np.diff(self.slopes) > 0).all())
 

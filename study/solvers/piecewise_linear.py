@@ -5,7 +5,7 @@ import numpy as np
 from ..fit_status import Status
 from ..kernels.operators import make_gram
 from ..losses.corners import Corners
-from ..numerics import FloatArray
+from ..numerics import FloatArray, compiled
 from .box import solve_box
 from .problem import Box, Problem, Solutions
 
@@ -60,22 +60,46 @@ def _majorant(corners: Corners, margin: FloatArray) -> tuple[FloatArray, FloatAr
     return corners.kinks[convex], last - to_come[:, None]
 
 
+@compiled
+def _boxes(
+    y: FloatArray, weight: FloatArray, kinks: FloatArray, slopes: FloatArray
+) -> tuple[Box, bool]:
+    """A copy of the sample for each kink, and whether β can take both signs.
+
+    A kink's box spans its share of the falling slopes and of the rising ones, so it holds zero.
+    """
+    size = kinks.size * y.size
+    box, below, above = Box(np.empty(size), np.empty(size), np.empty(size)), False, False
+    for k in range(kinks.size):
+        for i in range(y.size):
+            own = min(i, slopes.shape[1] - 1)
+            left, right, at = slopes[k, own], slopes[k + 1, own], k * y.size + i
+            rising = y[i] * weight[i] * (max(left, 0.0) - max(right, 0.0))
+            falling = y[i] * weight[i] * (min(right, 0.0) - min(left, 0.0))
+            box.target[at] = y[i] * kinks[k]
+            box.lower[at], box.upper[at] = min(rising, falling), max(rising, falling)
+            below, above = below or box.lower[at] < 0, above or box.upper[at] > 0
+    return box, below and above
+
+
 def _solve_kinks(
     problem: Problem, kinks: FloatArray, slopes: FloatArray, C: FloatArray
 ) -> Solutions:
-    """`slopes` has a row for each piece. The objective counts each loss from its minimum."""
+    """`slopes` has a row for each piece, and one column or one for each point.
+
+    The objective counts each loss from its minimum.
+    """
     gram, copies = problem.gram, len(kinks)
-    falling, rising = np.maximum(-slopes, 0), np.maximum(slopes, 0)
-    lower, upper = problem.bounds(rising[:-1] - rising[1:], falling[:-1] - falling[1:])
-    box = Box((kinks[:, None] * problem.y).ravel(), lower.ravel(), upper.ravel())
-    if not (lower.any() and upper.any()):
+    box, two_sided = _boxes(problem.y, problem.weight, kinks, slopes)
+    if not two_sided:
         # One class is given up, so a constant beyond every kink is best.
-        intercept = np.full(len(C), box.target.max() if upper.any() else box.target.min())
+        intercept = np.full(len(C), box.target.max() if box.upper.any() else box.target.min())
         nothing = np.zeros((2, len(C), gram.n))
         return Solutions.graded(nothing[0], nothing[1], intercept, 0 * C, 0 * C)
     if copies == 1:
         return solve_box(gram, box, C, problem.may_hold_matrix)
-    repeated = make_gram(gram.kernel, np.tile(gram.x, (copies, 1)), matrix_needed=gram.is_dense)
+    most_rank = 0 if gram.is_dense else None
+    repeated = make_gram(gram.kernel, np.tile(gram.x, (copies, 1)), most_rank=most_rank)
     solutions = solve_box(repeated, box, C, problem.may_hold_matrix)
     solutions.coef = solutions.coef.reshape(len(C), copies, gram.n).sum(axis=1)
     solutions.fitted = solutions.fitted[:, : gram.n]

@@ -14,8 +14,9 @@ from ..fit_status import CERTIFIED_GAP, Status
 from ..kernels.gram import Bordered, Gram
 from ..losses import MarginLoss
 from ..losses.corners import Corners
-from ..numerics import EPSILON, BoolArray, FloatArray
+from ..numerics import EPSILON, BoolArray, FloatArray, IntArray, compiled
 
+CERTIFIED, INEXACT = Status.CERTIFIED.value, Status.INEXACT.value
 WANTED_GAP = 1e-10  # solvers go well past the certificate, so that fitted values settle too
 DUST = 1e-8  # a bounded dual variable this far below the largest is rounding, not support
 
@@ -56,6 +57,17 @@ class Box(NamedTuple):
     upper: FloatArray
 
 
+@compiled
+def _grade(objective: FloatArray, absolute: FloatArray) -> tuple[FloatArray, IntArray, BoolArray]:
+    """A gap that is NaN, or negative by more than rounding, certifies nothing."""
+    gap, status = np.empty(len(objective)), np.empty(len(objective), np.int64)
+    for row in range(len(objective)):
+        relative = abs(absolute[row] / objective[row]) if absolute[row] else 0.0
+        gap[row] = np.inf if np.isnan(relative) else relative
+        status[row] = CERTIFIED if relative <= CERTIFIED_GAP else INEXACT
+    return gap, status, np.ones(len(objective), np.bool_)
+
+
 @dataclass
 class Solutions:
     """One fit on each row. `fitted` is h at the sample, and `objective` is nJ.
@@ -81,12 +93,7 @@ class Solutions:
         objective: FloatArray,
         absolute_gap: FloatArray,
     ) -> "Solutions":
-        """A gap that is NaN, or negative by more than rounding, certifies nothing."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            gap = np.where(absolute_gap == 0, 0.0, np.abs(absolute_gap / objective))
-        gap[np.isnan(gap)] = np.inf
-        status = np.where(gap <= CERTIFIED_GAP, Status.CERTIFIED.value, Status.INEXACT.value)
-        return cls(coef, fitted, intercept, objective, gap, status, np.ones(len(gap), bool))
+        return cls(coef, fitted, intercept, objective, *_grade(objective, absolute_gap))
 
     @classmethod
     def joined(cls, parts: Sequence["Solutions"]) -> "Solutions":

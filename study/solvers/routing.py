@@ -13,16 +13,16 @@ from ..kernels.gram import Gram
 from ..kernels.operators import make_gram
 from ..losses import Loss, MarginLoss
 from ..losses.power import PowerLoss
-from ..numerics import BoolArray, FloatArray
-from .box import active_set_is_cheaper
+from ..numerics import BoolArray, FloatArray, compiled
+from .box import active_set_is_cheaper, most_useful_rank
 from .certificate import held_to_tangents
 from .hard_margin import solve_hard_margin
 from .least_squares import leave_one_out, solve_least_squares
-from .newton import solve_by_newton
 from .nonconvex import solve_smooth_nonconvex
 from .piecewise_linear import solve_convex_pieces, solve_nonconvex_pieces
 from .power_dual import solve_power_dual
 from .problem import DUST, Problem, Solutions
+from .smooth import solve_smooth
 
 
 class Solver(NamedTuple):
@@ -39,7 +39,7 @@ BINARY_SOLVERS = {
     ),
     "ramp": Solver(solve_nonconvex_pieces, "piecewise linear", lambda loss: loss.corners),
     "smooth_dual": Solver(solve_power_dual, "a power", lambda loss: isinstance(loss, PowerLoss)),
-    "smooth": Solver(solve_by_newton, "convex", lambda loss: loss.convex),
+    "smooth": Solver(solve_smooth, "convex", lambda loss: loss.convex),
     "quadratic": Solver(
         solve_least_squares,
         "(1 - z)²",
@@ -52,12 +52,8 @@ USES_ACTIVE_SET = ("box", "hard_margin", "ramp")
 
 
 def gram_for(loss: Loss, kernel: Kernel, x: FloatArray, path_length: int, operator: str) -> Gram:
-    small = loss.structure in USES_ACTIVE_SET and _may_hold_matrix(len(x), path_length, operator)
-    return make_gram(kernel, x, operator, matrix_needed=small or loss.structure == "multicategory")
-
-
-def _may_hold_matrix(n: int, path_length: int, operator: str) -> bool:
-    return operator == "auto" and active_set_is_cheaper(n, path_length)
+    most_rank = most_useful_rank(len(x), path_length) if loss.structure in USES_ACTIVE_SET else None
+    return make_gram(kernel, x, operator, 0 if loss.structure == "multicategory" else most_rank)
 
 
 def solve_binary(
@@ -69,7 +65,7 @@ def solve_binary(
     operator: str,
 ) -> Solutions:
     """One fit for each C = 1/(2nλ), which must rise. Weights are positive."""
-    if positive.all() or not positive.any():
+    if np.count_nonzero(positive) in (0, gram.n):
         objective = weight.sum() * float(loss.value(np.ones(1))[0])
         return constant(len(C), gram.n, np.where(positive[0], 1.0, -1.0), objective)
     if faster := gram.reordered():
@@ -79,7 +75,8 @@ def solve_binary(
             values[:, order] = values.copy()
         return solutions
     y = np.where(positive, 1.0, -1.0)
-    problem = Problem(gram, y, weight, loss, _may_hold_matrix(gram.n, len(C), operator))
+    may_hold_matrix = operator == "auto" and active_set_is_cheaper(gram.n, len(C))
+    problem = Problem(gram, y, weight, loss, may_hold_matrix)
     solutions = _solver_for(loss).solve(problem, C)
     if loss.is_own and loss.convex and loss.penalised and not loss.corners:
         solutions = held_to_tangents(problem, solutions)
@@ -113,10 +110,23 @@ def left_out_values(
 
 def support_counts(loss: Loss, solutions: Solutions) -> FloatArray:
     """`solutions` has a last axis of columns."""
-    size = np.abs(solutions.coef).max(axis=2)
     bounded = loss.structure in (*USES_ACTIVE_SET, "multicategory")
-    dust = DUST * size.max(axis=1, keepdims=True) if bounded else 0.0
-    return np.where(solutions.support_known, (size > dust).sum(axis=1), np.nan)
+    coef = np.ascontiguousarray(solutions.coef)
+    return _count_support(coef, DUST if bounded else 0.0, solutions.support_known)
+
+
+@compiled
+def _count_support(coef: FloatArray, dust: float, known: BoolArray) -> FloatArray:
+    counts, size = np.full(len(coef), np.nan), np.empty(coef.shape[1])
+    for fit in np.flatnonzero(known):
+        size[:] = 0.0
+        for column in range(coef.shape[2]):
+            for i in range(size.size):
+                size[i] = max(size[i], abs(coef[fit, i, column]))
+        least, counts[fit] = dust * size.max(), 0
+        for value in size:
+            counts[fit] += value > least
+    return counts
 
 
 def constant(fits: int, n: int, intercept: FloatArray, objective: float) -> Solutions:

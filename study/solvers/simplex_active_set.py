@@ -65,7 +65,7 @@ def release(
 
 @compiled
 def drop(state: State, size: int, position: int) -> None:
-    remove_from_factor(state.factor, size, position)
+    remove_from_factor(state.factor, size, position, state.scratch)
     for k in range(position, size - 1):
         state.free[k, 0], state.free[k, 1] = state.free[k + 1, 0], state.free[k + 1, 1]
         for j in range(state.edge.shape[1]):

@@ -23,6 +23,8 @@ def solve_transposed(factor: FloatArray, size: int, vector: FloatArray) -> None:
     for i in range(size):
         value = vector[i] / factor[i, i]
         vector[i] = value
+        if value == 0:
+            continue
         # Unsigned indices spare the test for negative ones, which would block SIMD.
         for j in range(np.uint64(i + 1), np.uint64(size)):
             vector[j] -= value * factor[i, j]
@@ -30,7 +32,13 @@ def solve_transposed(factor: FloatArray, size: int, vector: FloatArray) -> None:
 
 @compiled
 def solve_upper(factor: FloatArray, size: int, vector: FloatArray) -> None:
-    """By columns: the updates are independent, where a dot product would be one chain of sums."""
+    """A small triangle goes by columns, whose updates are independent where a dot product would
+    be one chain of sums. A large one goes by rows, which lie together in memory."""
+    if size > 64:
+        for i in range(size - 1, -1, -1):
+            known = np.dot(factor[i, i + 1 : size], vector[i + 1 : size])
+            vector[i] = (vector[i] - known) / factor[i, i]
+        return
     for j in range(size - 1, -1, -1):
         value = vector[j] / factor[j, j]
         vector[j] = value
@@ -51,14 +59,16 @@ def add_to_factor(factor: FloatArray, size: int, column: FloatArray) -> None:
 
 
 @compiled
-def remove_from_factor(factor: FloatArray, size: int, position: int) -> None:
-    """Delete a column, and restore the triangle by Givens rotations."""
+def remove_from_factor(factor: FloatArray, size: int, position: int, solved: FloatArray) -> None:
+    """Delete a column, and restore the triangle by Givens rotations. `solved` stays R'⁻¹ v."""
     for i in range(size):
         for j in range(np.uint64(max(position, i - 1)), np.uint64(size - 1)):
             factor[i, j] = factor[i, j + np.uint64(1)]
     for i in range(position, size - 1):
         length = np.sqrt(factor[i, i] ** 2 + factor[i + 1, i] ** 2)
         cosine, sine = factor[i, i] / length, factor[i + 1, i] / length
+        above, below = solved[i], solved[i + 1]
+        solved[i], solved[i + 1] = cosine * above + sine * below, cosine * below - sine * above
         for j in range(np.uint64(i), np.uint64(size - 1)):
             above, below = factor[i, j], factor[i + 1, j]
             factor[i, j] = cosine * above + sine * below

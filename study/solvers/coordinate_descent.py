@@ -1,0 +1,181 @@
+"""Greedy coordinate descent on the active set's dual, for narrow kernels.
+
+There most points are free and K is well conditioned, so a few cheap updates for each point beat
+releasing them one at a time. Updates read a float32 copy of K, at half the memory traffic. They
+only steer: each round starts from residuals in float64, and those decide when to stop.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..kernels.gram import Gram
+from ..numerics import EPSILON, FloatArray, IntArray, compiled, require_square_memory
+from .active_set import empty_factor, follow_path, tolerance
+from .box_certificate import intercept_range
+from .free_set import subtract_rows
+from .problem import Box
+
+GREED = 0.55  # a pass moves the points whose violation is above this share of the last worst
+ROUND_GAIN = 1e-6  # float32 can shrink the violation by about this much
+LEAST_GAIN = 1e-3  # from a round that gains less, the active set takes over
+MOST_ROUNDS = 6
+
+
+@compiled
+def steering_copy(K: FloatArray, scale: float) -> tuple[FloatArray, float]:
+    """K/scale in float32, centred, plus the ρ that is returned too.
+
+    While Σβ = 0 neither changes the problem. Centring takes away the part of K that no feasible
+    step feels, and ρ makes the method of multipliers keep Σβ near zero.
+    """
+    n = len(K)
+    means = np.dot(K, np.full(n, 1 / (n * scale)))
+    rho = 8 * (np.trace(K) / (n * scale) - means.mean()) / n
+    means -= (means.mean() + rho) / 2
+    out = np.empty((n, n), np.float32)
+    for i in range(n):
+        for j in range(n):
+            out[i, j] = K[i, j] * (1 / scale) - means[i] - means[j]
+    return out, rho
+
+
+@compiled
+def descend(
+    steering: FloatArray,
+    rho: float,
+    box: Box,
+    beta: FloatArray,
+    pull: FloatArray,
+    wanted: float,
+    budget: int,
+) -> None:
+    """Move β until no violation is above `wanted`, or `budget` updates are spent.
+
+    `pull` is the residual less the intercept, in the units of `steering`.
+    """
+    _, lower, upper = box
+    pending = np.zeros(beta.size, np.float32)
+    total, threshold = 0.0, np.inf
+    while budget > 0:
+        worst = 0.0
+        for i in range(beta.size):
+            here = pull[i] - pending[i]
+            violation = max(here * (beta[i] < upper[i]), -here * (beta[i] > lower[i]))
+            worst = max(worst, violation)
+            if violation > threshold:
+                moved = min(max(beta[i] + here / steering[i, i], lower[i]), upper[i])
+                change, row = np.float32(moved - beta[i]), steering[i]
+                total += moved - beta[i]
+                beta[i] = moved
+                for j in range(beta.size):
+                    pending[j] += change * row[j]
+                budget -= 1
+        if max(worst, abs(total) * rho) <= wanted:
+            return
+        for i in range(beta.size):
+            pull[i] -= pending[i] + rho * total
+            pending[i] = 0.0
+        threshold = GREED * worst
+        budget -= 10  # a pass costs about as much as so many updates
+
+
+@compiled
+def rebalance(box: Box, beta: FloatArray) -> None:
+    """Restore Σβ = 0 through the free points, or through all if those have no room."""
+    excess = beta.sum()
+    room = beta - box.lower if excess > 0 else box.upper - beta
+    inner = np.minimum(beta - box.lower, box.upper - beta)
+    shares = inner if inner.sum() > abs(excess) else room
+    if excess:
+        beta -= excess / shares.sum() * shares
+
+
+@compiled
+def converge(
+    K: FloatArray,
+    scale: float,
+    steering: FloatArray,
+    rho: float,
+    box: Box,
+    C: float,
+    beta: FloatArray,
+    residual: FloatArray,
+) -> bool:
+    """Rounds of descent, which keep `residual` current. Says whether they reached the optimum."""
+    n, capacity, before = beta.size, (box.upper - box.lower).sum(), np.inf
+    for _ in range(MOST_ROUNDS):
+        accepted = tolerance(beta, capacity, EPSILON * C * scale)
+        low, high = intercept_range(box, beta, residual, 0.0)
+        violation, intercept = (low - high) / 2, (low + high) / 2
+        if violation <= 10 * accepted:
+            return True
+        if violation > LEAST_GAIN * before:
+            return False
+        before, start = violation, beta.copy()
+        free = int(np.count_nonzero((box.lower < beta) & (beta < box.upper)))
+        # About the cost of the Cholesky factor that the active set would need.
+        budget = 2 * n + 20 * free + free**3 // (8 * n)
+        wanted = max(ROUND_GAIN * violation, accepted / 10) / (C * scale)
+        descend(steering, rho, box, beta, (residual - intercept) / (C * scale), wanted, budget)
+        rebalance(box, beta)
+        rows = np.flatnonzero(beta != start)
+        subtract_rows(residual, K, rows, rows.size, C * (beta - start)[rows])
+    return False
+
+
+@compiled
+def gather_twins(box: Box, twins: IntArray, beta: FloatArray) -> None:
+    """Leave one free point among those with the same number in `twins`, as the active set would."""
+    _, lower, upper = box
+    holder = np.full(beta.size, -1)
+    for i in range(beta.size):
+        j = holder[twins[i]]
+        if lower[i] < beta[i] < upper[i]:
+            if j >= 0:
+                both, full = beta[i] + beta[j], upper[j] if beta[j] > 0 else lower[j]
+                beta[i] = min(max(both - full, lower[i]), upper[i])
+                beta[j] = full if beta[i] == both - full else both - beta[i]
+            if j < 0 or not lower[j] < beta[j] < upper[j]:
+                holder[twins[i]] = i
+
+
+def solve_by_coordinate_descent(
+    gram: Gram, box: Box, path: FloatArray, beta: FloatArray
+) -> FloatArray:
+    """β for each C. `beta` is the start, and is moved."""
+    K, scale, n = gram.matrix, gram.scale, gram.n
+    require_square_memory(n, copies=1.5)
+    steering, rho = steering_copy(K, scale)
+    out, factor = np.empty((len(path), n)), empty_factor(n)
+    residual = box.target - path[0] * (K @ beta)
+    for row, C in enumerate(path.tolist()):
+        growth = C / path[max(row - 1, 0)]
+        free = (box.lower < beta) & (beta < box.upper)
+        if np.count_nonzero(beta[~free]) < free.sum() / 8:
+            beta /= growth  # with few points held at a bound, it is Cβ that stays
+        else:
+            residual = box.target - growth * (box.target - residual)
+        if not converge(K, scale, steering, rho, box, C, beta, residual):
+            guess = np.flatnonzero((box.lower < beta) & (beta < box.upper))
+            block, failed = lapack.dpotrf(
+                K[np.ix_(guess, guess)].T + scale, lower=True, overwrite_a=True
+            )
+            factor[: len(guess), : len(guess)] = block.T
+            follow_path(
+                K,
+                scale,
+                box,
+                path[row : row + 1],
+                beta,
+                residual,
+                factor,
+                not failed,
+                False,
+                out[row:],
+            )
+        out[row] = np.clip(beta, box.lower, box.upper)
+    if len(np.unique(gram.x[:, 0])) < n:
+        twins = np.unique(np.column_stack([gram.x, box.target]), axis=0, return_inverse=True)[1]
+        for each in out:
+            gather_twins(box, twins.ravel(), each)
+    return out
