@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import cvxpy as cp
 import numpy as np
@@ -154,9 +155,12 @@ def test_a_spectral_path_of_least_squares_solves_its_linear_system(operator):
 @pytest.mark.slow
 def test_a_large_random_design_is_certified_without_a_matrix(loss, kernel):
     x, y = tent_sample(20001)
+    tracemalloc.start()
     fits = fit_path(x, y, loss=loss, kernel=kernel, lambdas=2.0**-13 / 20001)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
     assert fits.status[0] == Status.CERTIFIED
-    assert "matrix" not in vars(fits._expansion.gram)
+    assert peak < len(y) ** 2  # an eighth of the matrix
     assert np.sign(fits.decision_function([0.1, 0.5, 0.9])[0]).tolist() == [-1, 1, -1]
 
 

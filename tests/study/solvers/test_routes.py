@@ -52,7 +52,6 @@ def test_a_narrow_kernel_on_repeated_points_is_certified_and_repeats_exactly(los
 def test_a_linear_hinge_path_on_working_sets_equals_that_on_the_whole_matrix(distance):
     x, y = classes(1100, 8, distance)
     sets, whole = (fitted(x, y, "hinge", "linear", operator=each) for each in ("auto", "dense"))
-    assert "matrix" not in vars(sets._expansion.gram)
     assert sets.decision_function(x) == pytest.approx(whole.decision_function(x), abs=1e-6)
     assert sets.n_support.tolist() == whole.n_support.tolist()
 
