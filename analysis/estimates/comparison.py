@@ -56,7 +56,8 @@ def compare(first: Data, second: Data, metric: str, *, level: float = 0.95) -> x
     )
     degrees = found["replicates"] - 1
     log_se: Any = np.sqrt(spread.clip(min=0) / degrees.where(degrees > 0))
-    ratio, reach = mean_a / mean_b, np.exp(t_quantile(level, degrees) * log_se)
+    ratio = mean_a / mean_b
+    reach = np.exp(t_quantile(level, degrees) * log_se)
     result = with_interval(found.drop_vars(["mean_a", "mean_b", "var_a", "var_b"]), level)
     result = result.assign(
         ratio=ratio, ratio_se=ratio * log_se, ratio_low=ratio / reach, ratio_high=ratio * reach

@@ -153,7 +153,8 @@ def replicates_needed(
     require((se or relative or 0) > 0, "the wanted error must be positive")
     dataset = as_dataset(data)
     mean = summarize(dataset, metric)
-    count, centre = mean["replicates"], mean["estimate"]
+    count = mean["replicates"]
+    centre = mean["estimate"]
     variance = mean["se"] ** 2 * count
     deviation = values_of(dataset, metric) - centre
     influence = deviation**2 / variance - (2 * deviation / centre if relative else 0)

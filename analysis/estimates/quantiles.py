@@ -73,7 +73,9 @@ def _order_statistics(values: Any, shares: Any, level: float) -> tuple[Any, Any,
         return np.where(inside, np.take_along_axis(ordered, index, -1), np.nan)
 
     position = np.round(shares * (count - 1), 9)  # a whole rank must not take in its neighbour
-    below, above, weight = at(np.floor(position)), at(np.ceil(position)), position % 1
+    below = at(np.floor(position))
+    above = at(np.ceil(position))
+    weight = position % 1
     between = np.where(below == above, below, (1 - weight) * below + weight * above)
     low, high = (binom.ppf(tail, count, shares) for tail in ((1 - level) / 2, (1 + level) / 2))
     return between, at(low - 1), at(high)

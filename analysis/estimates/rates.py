@@ -60,7 +60,8 @@ def rate(
     unfit, refusals = _unfit_cells(means, used, metric)
     if unfit.all():
         raise InputError(refusals[0])
-    counts, used = means["replicates"], used & ~unfit
+    counts = means["replicates"]
+    used = used & ~unfit
     means = means.assign(means[["estimate", "se"]].where(used))
 
     log_n: Any = np.log(means["n"].astype(float))
@@ -69,7 +70,8 @@ def rate(
     centre = log_n.where(used).mean("n")
     weight = (log_n - centre).where(used)
     weight = weight / (weight**2).sum("n")
-    slope, shares = (weight * y).sum("n", min_count=1), weight**2 * variance
+    slope = (weight * y).sum("n", min_count=1)
+    shares = weight**2 * variance
     se = np.sqrt(shares.sum("n", min_count=1))
     # Welch and Satterthwaite's degrees of freedom, since each variance is itself estimated.
     degrees = (shares.sum("n") ** 2 / (shares**2 / (means["replicates"] - 1)).sum("n")).fillna(
@@ -105,7 +107,8 @@ def _unfit_cells(
 ) -> tuple[xr.DataArray, list[str]]:
     """Where no rate exists, and why, for the first few such cells."""
     bad = used & ~((means["estimate"] > 0) & np.isfinite(means["estimate"]))
-    unfit, reasons = (used.sum("n") < LEAST_SIZES) | bad.any("n"), []
+    unfit = (used.sum("n") < LEAST_SIZES) | bad.any("n")
+    reasons = []
     for position in np.argwhere(unfit.values)[:MOST_REASONS]:
         index = dict(zip(unfit.dims, position, strict=True))
         cell = {str(name): means[name][i].item() for name, i in index.items()}

@@ -53,13 +53,16 @@ def predicted_rate(data: Data, metric: str) -> xr.Dataset:
 
 
 def _predict(cell: xr.Dataset, metric: str) -> Prediction:
-    expected, spec = stored(cell, "expected"), stored(cell, "spec")
+    expected = stored(cell, "expected")
+    spec = stored(cell, "spec")
     if expected and expected["metric"] == metric:
         return Prediction("the scenario", *(expected[key] for key in Prediction._fields[1:]))
     if spec is None or metric not in ("l2_squared", "sup_error", "excess_risk"):
         return Prediction("no theorem for this metric")
-    method, loss = spec["method"], loss_at(cell)
-    name, kernel = loss.get("name"), method.get("kernel", {})
+    method = spec["method"]
+    loss = loss_at(cell)
+    name = loss.get("name")
+    kernel = method.get("kernel", {})
     if name != "squared" and (name not in ("hinge", "absolute") or loss.get("q") != 2):
         return Prediction("no theorem for this loss")
     if kernel["name"] != "spline":
@@ -68,7 +71,8 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
         return Prediction("no theorem: it needs a uniform random design and equal costs")
     if name == "hinge" and _least_probability(cell) < CLEAR_OF_ZERO:
         return Prediction("no theorem: p reaches 0 or 1")
-    m, a = value_at(cell, "kernel", "order", kernel.get("order", 2)), _decay(cell, method)
+    m = value_at(cell, "kernel", "order", kernel.get("order", 2))
+    a = _decay(cell, method)
     d = value_at(cell, "distribution", "dimension", cell.attrs["dimension"])
     if m is None or a is None or d is None:
         return Prediction("no theorem: lambda or the order is tuned")
@@ -101,7 +105,8 @@ def _bound(metric: str, m: int, d: int, a: float, theorem: str) -> Prediction:
     bias, variance = a, 1 - a / (2 * m)
     if metric == "sup_error":
         bias, variance = a * (2 * m - 1) / (4 * m), 1 / 2 - a / (2 * m)
-    slope, log_power = -min(bias, variance), (d - 1.0) * (variance <= bias + 1e-9)
+    slope = -min(bias, variance)
+    log_power = (d - 1.0) * (variance <= bias + 1e-9)
     if metric == "excess_risk":  # at most c times the root of the squared L2 error
         return Prediction(f"{theorem} with Lemma 4", slope / 2, log_power / 2)
     return Prediction(theorem, slope, log_power)

@@ -18,7 +18,9 @@ def consistency_figure(losses: Mapping[str, Any]) -> Figure:
     figure = Figure(figsize=(13, 7.5), layout="constrained")
     above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[3, 2]).flat
     value_ax, target_ax, psi_ax = above.subplots(1, 3)
-    z, p, t = np.linspace(-2, 2.5, 901), np.linspace(0.001, 0.999, 800), np.linspace(0, 1, 101)
+    z = np.linspace(-2, 2.5, 901)
+    p = np.linspace(0.001, 0.999, 800)
+    t = np.linspace(0, 1, 101)
     for i, (label, loss) in enumerate(losses.items()):
         look = style(i) | {"markevery": (0.013 * i, 0.17)}
         value_ax.plot(z, population.loss_value(loss, z), label=literal(label), **look)

@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap
 
 from svmstudy.errors import require
 
-from .style import COLOURS, axes_or_new, style
+from .style import COLOURS, axes_or_new, class_label, style
 
 MOST_POINTS = 600  # of a sample in two dimensions; more would hide the regions
 
@@ -34,24 +34,24 @@ def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     >>> ax = analysis.plots.fitted(one.sel(sigma=0.09, n_lambda=0.5))
     """
     require("curve" in one, "this draws one fit of what svmstudy.replay returns")
-    ax, curve = axes_or_new(ax), one["curve"]
+    ax = axes_or_new(ax)
+    curve = one["curve"]
     require({*curve.dims} - {"label", "replicate"} == {"at"}, "select one fit of a 1-D replay")
     target = one.get("target", None if "label" in curve.dims else one["bayes"])
     for j in range(curve.sizes.get("label", 1)):
         column = {"label": j} if "label" in curve.dims else {}
-        f, colour = curve.isel(column), COLOURS[j % len(COLOURS)]
+        f = curve.isel(column)
+        colour = COLOURS[j % len(COLOURS)]
         if "replicate" in f.dims:
-            f, half = (
-                f.mean("replicate"),
-                2 * f.std("replicate") / np.sqrt(f.sizes["replicate"] - 1),
-            )
+            half = 2 * f.std("replicate") / np.sqrt(f.sizes["replicate"] - 1)
+            f = f.mean("replicate")
             ax.fill_between(one["at"], f - half, f + half, color=colour, alpha=0.25, linewidth=0)
         ax.plot(
             one["at"],
             f,
             color=colour,
-            linewidth=1.2 + 0.5 * j,
-            label=f"class {j}" if column else "fit",
+            linewidth=1.2 + 0.5 * (j % 4),
+            label=class_label(f"class {j}", curve.sizes["label"]) if column else "fit",
         )
         if target is not None:
             aim = target.isel(column)
@@ -126,5 +126,11 @@ def decision_regions(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         if region.any() and not region.all():
             ax.contour(one["at1"], one["at2"], region, [0.5], colors="black", linewidths=1)
     ax.set(xlabel="x1", ylabel="x2", aspect="auto")
-    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1.01, 1.0))
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1.0),
+        ncols=1 + len(classes) // 18,
+    )
     return ax

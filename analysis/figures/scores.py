@@ -78,7 +78,8 @@ def rates(
     --------
     >>> ax = analysis.plots.rates(tuned, "excess_risk", slope=-0.8)
     """
-    ax, means = axes_or_new(ax), _for_log_axis(summarize(data, metric))
+    ax = axes_or_new(ax)
+    means = _for_log_axis(summarize(data, metric))
     positive = means["estimate"]
     _bands(ax, means, "n", label)
     n = means["n"].values.astype(float)
@@ -210,7 +211,8 @@ def heat_map(
     --------
     >>> ax = analysis.plots.heat_map(tree["tent/gaussian"].sel(n=257), "gckl")
     """
-    ax, dataset = axes_or_new(ax), as_dataset(data)
+    ax = axes_or_new(ax)
+    dataset = as_dataset(data)
     for name in (x, y):
         require(name in dataset.dims, unknown("grid", name, kept_dimensions(dataset)))
         require(dataset[name].dtype.kind in "iuf", f"a heat map needs numbers, and {name} is text")

@@ -32,6 +32,11 @@ def style(index: int) -> dict[str, Any]:
     }
 
 
+def class_label(text: str, classes: int) -> str | None:
+    """None once colours repeat, since a legend could then not tell the classes apart."""
+    return text if classes <= len(COLOURS) else None
+
+
 def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax

@@ -21,7 +21,8 @@ def _cell_of(row: dict[Any, Any], end: str) -> str:
 
 def findings(means: pd.DataFrame, rates: pd.DataFrame) -> Iterator[str]:
     """Verdicts on predicted rates first, and then each method's excess risk at the largest n."""
-    lines, slopes = [], {}
+    lines = []
+    slopes = {}
     for row in rates.to_dict("records"):
         if pd.isna(row["estimate"]):
             continue

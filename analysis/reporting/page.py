@@ -57,7 +57,8 @@ def report(
     tree = svmstudy.open_results(store)
     views = views_of(tree)
     target = user_path(out) if out else user_path(store).resolve().with_suffix(".html")
-    summary, rates = summary_table(views), rate_table(views)
+    summary = summary_table(views)
+    rates = rate_table(views)
     tables = {"Means": summary, "Rates": rates}
     with suppress(InputError):  # there may be no two methods to compare
         tables["Paired comparisons"] = comparison_table(views)

@@ -14,7 +14,7 @@ from ..estimates.meanings import is_penalty_strength, is_standard_binary, parame
 from ..estimates.selection import tuned_parameters
 from ..figures.fits import MOST_POINTS, decision_regions, fitted
 from ..figures.scores import heat_map, sweep
-from ..figures.style import DASHES, GREY, canvas, legend, literal, style, symbol
+from ..figures.style import DASHES, GREY, canvas, class_label, legend, literal, style, symbol
 from ..tables.views import GroupView, set_apart
 from .score_figures import (
     MOST_SIZES,
@@ -37,7 +37,9 @@ class SampleFigures:
     """`replay` takes a group's path, n, a replicate and the swept distribution parameters."""
 
     def __init__(self, view: GroupView, replay: Callable[..., xr.Dataset]) -> None:
-        self.view, self._replay, self.cell = view, replay, first_cell(view)
+        self.view = view
+        self._replay = replay
+        self.cell = first_cell(view)
         self.tuned = view.tuned.sel(self.cell)
         self.swept = {
             name: value
@@ -90,7 +92,12 @@ class SampleFigures:
             p = self.largest["p"]
             for j, column in enumerate(np.atleast_2d(p.values.T)):
                 look = {"color": style(j)["color"], "linestyle": DASHES[j % 4]}
-                ax.plot(p["at"], column, label=f"class {j}" if p.ndim > 1 else None, **look)
+                ax.plot(
+                    p["at"],
+                    column,
+                    label=class_label(f"class {j}", p.shape[1]) if p.ndim > 1 else None,
+                    **look,
+                )
             ax.axhline(0.5, color=GREY, linewidth=0.6)
             ax.set(xlabel="x", ylabel="p(x)", ylim=(-0.02, 1.02))
             legend(ax)
@@ -128,7 +135,10 @@ class SampleFigures:
         reach = min(2.5 * max(float(aim.where(np.isfinite(aim), 1).quantile(0.9)), 1), 12)
         axes[0].set_ylim(max(low, -reach), min(high, reach))  # one wild fit must not flatten all
         handles, labels = axes[0].get_legend_handles_labels()
-        figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+        if labels:
+            figure.legend(
+                handles, labels, loc="outside lower center", ncols=len(labels), frameon=False
+            )
         return figure
 
     def _tuned_fits(self) -> Illustration:

@@ -37,7 +37,8 @@ def spread(count: int, most: int) -> list[int]:
 
 def first_cell(view: GroupView) -> dict[str, Any]:
     """Figures of one group show the first cell of its sweeps that has results."""
-    kept, metric = kept_dimensions(view.tuned), view.tuned.attrs.get("tuned_by", "status")
+    kept = kept_dimensions(view.tuned)
+    metric = view.tuned.attrs.get("tuned_by", "status")
     done = view.tuned[metric].notnull().any(["n", "replicate"]).transpose(*kept).values
     position = np.unravel_index(done.argmax(), done.shape)
     return {name: view.tuned[name][i].item() for name, i in zip(kept, position, strict=True)}
@@ -93,10 +94,12 @@ def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illus
 
 
 def tuning_figures(view: GroupView) -> Iterator[Illustration]:
-    parameters, cell = tuned_parameters(view.tuned), first_cell(view)
+    parameters = tuned_parameters(view.tuned)
+    cell = first_cell(view)
     if not (parameters and view.has_scores):
         return
-    metric, sizes = view.tuned.attrs["tuned_by"], spread(view.whole.sizes["n"], MOST_SIZES)
+    metric = view.tuned.attrs["tuned_by"]
+    sizes = spread(view.whole.sizes["n"], MOST_SIZES)
     whole = view.whole[[metric]].sel(cell).isel(n=sizes)
     has_mean = abs(summarize(whole, metric)["estimate"]) < np.inf
     if not has_mean.any():

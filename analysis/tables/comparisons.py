@@ -43,7 +43,8 @@ def comparison_table(
     known = dict.fromkeys(label for view in views for label in (view.labels["method"], view.path))
     for label in filter(None, [method, baseline]):
         require(label in known, unknown("method", label, known))
-    frames, refusals = [], []
+    frames = []
+    refusals = []
     used: dict[str, GroupView] = {}
     for home in dict.fromkeys(view.labels["distribution"] for view in views):
         here = [

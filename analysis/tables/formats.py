@@ -75,10 +75,8 @@ class Table:
     def _as_text(self, remarks: list[str]) -> str:
         aligned = []
         for name, cells in self.shown().items():
-            width, pad = (
-                max(map(len, [name, *cells])),
-                str.rjust if self.is_numeric(name) else str.ljust,
-            )
+            width = max(map(len, [name, *cells]))
+            pad = str.rjust if self.is_numeric(name) else str.ljust
             aligned.append([pad(cell, width) for cell in [name, "-" * width, *cells]])
         lines = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
         return "\n".join([*lines, *([""] if lines and remarks else []), *remarks])
@@ -147,7 +145,8 @@ def stacked(frames: list[pd.DataFrame], before: str) -> pd.DataFrame:
         return pd.DataFrame()
     frame = pd.concat(frames, ignore_index=True)
     shared = [name for name in frames[0] if all(name in other for other in frames)]
-    cut, extra = shared.index(before), [name for name in frame if name not in shared]
+    cut = shared.index(before)
+    extra = [name for name in frame if name not in shared]
     return frame[[*shared[:cut], *extra, *shared[cut:]]]
 
 

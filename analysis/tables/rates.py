@@ -63,7 +63,9 @@ def rate_table(
     >>> print(analysis.rate_table("results/lin2002.zarr", n_min=65))
     """
     views = views_of(tree, Wish(select, over, better))
-    names, frames, refusals = chosen_metrics(views, metrics), [], []
+    names = chosen_metrics(views, metrics)
+    frames = []
+    refusals = []
     for view in views:
         for name in (
             [name for name in names if name in view.tuned] if names else view.rate_metrics()

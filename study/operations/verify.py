@@ -71,12 +71,15 @@ def verify(
     >>> svmstudy.verify("results/lin2002.zarr", repair=True).ok
     True
     """
-    root, where = root_of(path), local_workers(workers)
+    root = root_of(path)
+    where = local_workers(workers)
     try:
         catalogue, damaged = Catalogue.read(root), []
     except DamagedStoreError:
         catalogue, damaged = Catalogue.rebuilt(root), [root / "zarr.json"]
-    checked, chunks, faults = 0, {}, {}
+    checked = 0
+    chunks = {}
+    faults = {}
     for group in catalogue.groups:
         array = catalogue.array(group)
         checked += int(array.present().sum())
@@ -93,7 +96,8 @@ def verify(
 
 def _damaged_chunks(array: ResultArray) -> tuple[BoolArray, list[Path]]:
     """The chunks to compute again, and the files at fault: a chunk, or its failures' messages."""
-    again, files = np.zeros(array.chunk_counts, dtype=bool), []
+    again = np.zeros(array.chunk_counts, dtype=bool)
+    files = []
     for address in map(Address._make, np.argwhere(array.present()).tolist()):
         values = array.read_if_sound(address)
         if values is None:

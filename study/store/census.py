@@ -11,7 +11,8 @@ from .chunks import FAILURE, Address, ResultArray
 
 def census(array: ResultArray) -> Iterator[dict[str, int]]:
     """For each n: the fits asked for, done and failed. Only chunks with a failure are read."""
-    present, grid = array.present(), math.prod(array.grid_shape)
+    present = array.present()
+    grid = math.prod(array.grid_shape)
     in_block = np.minimum(array.block, array.replicates - array.block * np.arange(present.shape[1]))
     failed = np.zeros(len(array.sizes), dtype=int)
     for size, block, cell in np.argwhere(array.present(FAILURE)).tolist():

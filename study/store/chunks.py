@@ -59,7 +59,8 @@ class ResultArray:
     @classmethod
     def described_by(cls, root: Path, group: str, entries: dict[str, Any]) -> "ResultArray":
         metadata = entries[f"{group}/result"]
-        attributes, shape = metadata["attributes"], metadata["shape"]
+        attributes = metadata["attributes"]
+        shape = metadata["shape"]
         split = 2 + attributes["sweeps"]
         return cls(
             root,
@@ -143,7 +144,8 @@ class ResultArray:
             return None
 
     def _scan(self, suffix: str) -> Iterator[Address]:
-        counts, sweeps = self.chunk_counts, len(self.sweep_shape)
+        counts = self.chunk_counts
+        sweeps = len(self.sweep_shape)
         if not self.folder.exists():
             return
         with os.scandir(self.folder) as entries:

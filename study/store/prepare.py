@@ -138,7 +138,8 @@ def _planned(catalogue: Catalogue, group: Group, scenario: Scenario) -> ResultAr
 
 
 def _write_group(catalogue: Catalogue, group: Group, scenario: Scenario) -> ResultArray:
-    path, array = group.path, _planned(catalogue, group, scenario)
+    path = group.path
+    array = _planned(catalogue, group, scenario)
     stored = catalogue.group_attributes(path) if path in catalogue.entries else {}
     changing = changing_attributes(group, array.replicates, stored)
     if not stored and any(array.folder.glob("c.*")):  # a replacement that crashed halfway

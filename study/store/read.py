@@ -59,7 +59,8 @@ def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
 
 def _by_field(stored: xr.Dataset, array: ResultArray) -> xr.Dataset:
     order = np.argsort(array.sizes).tolist()
-    dimensions, values = stored["result"].dims[:-1], _lazy_values(array, order)
+    dimensions = stored["result"].dims[:-1]
+    values = _lazy_values(array, order)
     labels = stored.drop_vars(["result", "field"]).isel(n=order, replicate=slice(array.replicates))
     if labels["n"].values.tolist() != sorted(array.sizes):
         raise ValueError(f"{array.group}/n")
@@ -80,7 +81,8 @@ def _lazy_values(array: ResultArray, order: list[int]) -> Any:
         (len(order), array.replicates, *array.sweep_shape, *array.chunk_shape[1:]),
     )
     # A new name each time, since a store that is filling gives other values on each opening.
-    name, meta = f"results-{uuid.uuid4().hex}", np.empty((0,) * len(chunks))
+    name = f"results-{uuid.uuid4().hex}"
+    meta = np.empty((0,) * len(chunks))
     return da.map_blocks(partial(_read_span, array, order), name=name, chunks=chunks, meta=meta)
 
 
