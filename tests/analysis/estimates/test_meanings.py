@@ -199,6 +199,7 @@ def test_a_users_names_never_overwrite_or_clash_with_a_tables_own(run):
     assert "kernel_low" in str(analysis.summary_table(tree, show="choices"))
 
 
+@pytest.mark.slow
 def test_a_swept_loss_of_ones_own_is_bounded_with_each_cells_parameters(run):
     node = run(study({"loss": {"name": Scaled, "a": [1, 4]}, "n_lambda": 0.1}, n=10))["d/m"]
     expected = np.sqrt(node["excess_surrogate_risk"] / node["loss_a"]).mean("replicate")

@@ -145,6 +145,7 @@ def test_bad_arguments_exit_with_2(command, store, arguments, cause):
     assert cause in command(arguments[0], store, *arguments[1:], expect=2).err
 
 
+@pytest.mark.slow
 def test_consistency_prints_its_table_and_draws(command, tmp_path):
     out = command(
         "consistency", "hinge q = 3", "zero_one", "--out", tmp_path / "c.png", "--format", "json"

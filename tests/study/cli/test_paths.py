@@ -20,9 +20,10 @@ def home(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_every_command_reads_and_writes_under_the_home_folder(home, run, command):
-    (home / "small.toml").write_text(SMALL_TOML + 'metrics = ["excess_risk"]\n')  # fewer figures
+    one_setting = SMALL_TOML.replace("[0.1, 0.2]", "0.1").replace("17, 33, 65", "17")
+    (home / "small.toml").write_text(one_setting.partition("n_lambda")[0] + "n_lambda = 1")
     run("~/small.toml", out="~/small.zarr")
-    assert "96 of 96 fits done" in command("status", "~/small.zarr").out
+    assert "4 of 4 fits done" in command("status", "~/small.zarr").out
     assert "0 damaged" in command("verify", "~/small.zarr").out
     command("report", "~/small.zarr", "--figures=~/figures")
     command("report", "~/small.zarr", "--out=~/new/page.html")

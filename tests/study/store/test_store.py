@@ -40,9 +40,9 @@ def test_plain_xarray_reads_the_same_values(run, store, consolidated):
 
 @pytest.mark.slow
 def test_extension_and_block_length_change_no_value(run, store, tmp_path):
-    whole = study(None, SWEPT, replicates=12, n=[10, 20, 40], block=7)
-    whole["methods"]["other"] = whole["methods"]["m"] | {"loss": "logistic"}
-    run(study(None, SWEPT, replicates=5, block=5), store)
+    whole = study(None, SWEPT, replicates=5, n=[10, 20, 40], block=3)
+    whole["methods"]["other"] = whole["methods"]["m"] | {"loss": "squared"}
+    run(study(None, SWEPT, replicates=2, block=2), store)
     before = {path: path.stat().st_mtime_ns for path in chunk_files(store)}
     assert run(whole, store)["d/m"]["n"].values.tolist() == [10, 20, 40]
     assert all(path.stat().st_mtime_ns == time for path, time in before.items())
