@@ -32,7 +32,7 @@ def compare(first: Data, second: Data, metric: str, *, level: float = 0.95) -> x
 
     Examples
     --------
-    >>> gaussian, spline = (analysis.select(node) for node in tree["tent"].leaves)
+    >>> spline, gaussian = (analysis.select(node) for node in tree["tent"].leaves)
     >>> print(analysis.table(analysis.compare(gaussian, spline, "excess_risk")))
     """
     ours, theirs = xr.align(as_dataset(first), as_dataset(second), join="inner", copy=False)
