@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from ..costs import as_cost_matrix
 from ..distributions.base import Design
 from ..numerics import FloatArray, IntArray
+from .streams import Stream
+
+if TYPE_CHECKING:
+    from .replicate import Replicate
 
 # Raise it whenever a seed would give another sample. Stores record it, and refuse to mix.
 SAMPLER_VERSION = 1
@@ -48,6 +52,15 @@ class Source(ABC):
     @abstractmethod
     def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         """Points of equal weight, and a column for each class: p, or the label's indicator."""
+
+    def training_set(self, replicate: "Replicate") -> tuple[FloatArray, IntArray]:
+        return self.draw(replicate.n, replicate.rng(Stream.SAMPLE))
+
+    def tuning_set(self, replicate: "Replicate") -> tuple[FloatArray, IntArray]:
+        return self.draw(replicate.tuning_count, replicate.rng(Stream.TUNING_SET))
+
+    def test_set(self, replicate: "Replicate") -> tuple[FloatArray, FloatArray]:
+        return self.test_points(replicate.point_count, replicate.rng(Stream.TEST_POINTS))
 
     @property
     def probes(self) -> tuple[FloatArray, FloatArray]:

@@ -2,22 +2,13 @@
 n and the replicate's number, so every method sees the same ones."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
 from ..numerics import FloatArray, IntArray
 from .base import Sample, Source
-
-
-class Stream(IntEnum):
-    """These numbers are part of every seed, and must never change."""
-
-    SAMPLE = 0
-    TEST_POINTS = 1
-    FOLDS = 2
-    ESTIMATOR = 3
+from .streams import Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +22,7 @@ class Replicate:
     number: int
     point_count: int
     fold_count: int
+    tuning_count: int = 0
 
     def rng(self, stream: Stream) -> np.random.Generator:
         words = [(self.key >> shift) & 0xFFFFFFFF for shift in range(0, 256, 32)]
@@ -41,8 +33,12 @@ class Replicate:
 
     @cached_property
     def sample(self) -> Sample:
-        x, labels = self.source.draw(self.n, self.rng(Stream.SAMPLE))
+        x, labels = self.source.training_set(self)
         return Sample(x, labels, int(self.rng(Stream.ESTIMATOR).random() * 2**31))
+
+    @cached_property
+    def tuning_set(self) -> tuple[FloatArray, IntArray]:
+        return self.source.tuning_set(self)
 
     @cached_property
     def p_at_sample(self) -> FloatArray:
@@ -51,7 +47,7 @@ class Replicate:
     @cached_property
     def test_points(self) -> tuple[FloatArray, FloatArray]:
         """New for each replicate, so that the standard error covers their noise."""
-        return self.source.test_points(self.point_count, self.rng(Stream.TEST_POINTS))
+        return self.source.test_set(self)
 
     @cached_property
     def folds(self) -> IntArray:
