@@ -20,7 +20,8 @@ class Bordered:
     """Solves (K + D) c + b = r with Σc = 0, given a solver for A, where K + D = A + U S U'.
 
     The first row of `border` is all ones, for the intercept; the others are the columns of U.
-    `corner` is S⁻¹ with a zero row and column for the intercept.
+    `corner` is S⁻¹ with a zero row and column for the intercept. Where `inverse` puts an axis
+    first, for several D, the solutions have it too.
     """
 
     def __init__(
@@ -35,19 +36,21 @@ class Bordered:
         self._schur = self._solved @ border.T + corner
 
     def solve(self, rhs: FloatArray) -> FloatArray:
-        plain = self._inverse(rhs[None])[0]
-        return np.asarray(plain - np.linalg.solve(self._schur, self._border @ plain) @ self._solved)
+        plain = self._inverse(rhs[..., None, :])
+        on_border = np.linalg.solve(self._schur, self._border @ plain.mT)
+        return np.asarray((plain - on_border.mT @ self._solved)[..., 0, :])
 
     def diagonal(self) -> FloatArray:
         """The diagonal of the map from r to c, which gives leave-one-out residuals."""
         correction = self._solved * np.linalg.solve(self._schur, self._solved)
-        return np.asarray(self._inverse_diagonal() - correction.sum(axis=0))
+        return np.asarray(self._inverse_diagonal() - correction.sum(axis=-2))
 
 
 class Gram(ABC):
     """K on the points `x`. Subclasses differ in cost, and agree to rounding error."""
 
     is_dense = False
+    factors_together = False  # whether `factor` takes a row of noise for each of several systems
     is_definite = True
     defect = 0.0  # how far a user's K was measured to be from a positive semi-definite matrix
 

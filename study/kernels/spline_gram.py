@@ -23,6 +23,7 @@ from .wiener_filter import filter_gains, smooth, smoother_diagonal
 CACHED_POINTS = 2**14  # beyond about this many, reading them out of order misses the CPU's cache
 
 
+@cache
 def reciprocals(count: int) -> tuple[float, ...]:
     return tuple(1 / k for k in range(1, count + 1))
 
@@ -61,6 +62,7 @@ class SplineGram(Gram):
     def __init__(self, kernel: Kernel, x: FloatArray, order: int) -> None:
         super().__init__(kernel, x)
         self.order = order
+        self.factors_together = self.n <= CACHED_POINTS
         self._sorting = np.argsort(x[:, 0], kind="stable")
         self._knots = x[self._sorting, 0]
 
@@ -84,17 +86,22 @@ class SplineGram(Gram):
         return sweep(self._knots, self._sorting, coef, *constants, points, sorting)
 
     def factor(self, noise: FloatArray) -> Bordered:
-        m, sorting, steps = self.order, self._sorting, np.diff(self._knots, prepend=0.0)
-        root = np.linalg.cholesky(state_covariance(m))
-        filtered = (steps, *filter_gains(steps, noise[sorting], root, reciprocals(m)))
+        inverses, steps = reciprocals(self.order), np.diff(self._knots, prepend=0.0)
+        root = np.linalg.cholesky(state_covariance(self.order))
+        noises = noise.take(self._sorting, axis=-1).reshape(-1, self.n)
+        filters = [(steps, *filter_gains(steps, each, root, inverses), inverses) for each in noises]
 
         def inverse(rows: FloatArray) -> FloatArray:
-            ordered = rows.take(sorting, axis=1)
-            smooth(*filtered, reciprocals(m), ordered)
-            return ordered.take(self._ranks, axis=1)
+            if rows.ndim <= noise.ndim:
+                rows = np.broadcast_to(rows, (len(noise), *rows.shape))
+            ordered = rows.take(self._sorting, axis=-1)
+            for each, part in zip(filters, ordered.reshape(len(filters), -1, self.n), strict=True):
+                smooth(*each, part)
+            return ordered.take(self._ranks, axis=-1)
 
         def diagonal() -> FloatArray:
-            return smoother_diagonal(*filtered, reciprocals(m)).take(self._ranks)
+            ordered = np.array([smoother_diagonal(*each) for each in filters])
+            return ordered.take(self._ranks, axis=1).reshape(noise.shape)
 
         return Bordered(inverse, diagonal, *self._border)
 

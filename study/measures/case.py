@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..costs import class_weights
-from ..learners import Learner
+from ..learners import Learner, Offer
 from ..learners.base import Minimum
 from ..learners.rules import at_level_zero
 from ..numerics import FloatArray
@@ -19,6 +19,10 @@ from ..sources import Source
 class Case:
     source: Source
     learner: Learner[Any]
+
+    @cached_property
+    def offers(self) -> set[Offer]:
+        return self.learner.offers
 
     @cached_property
     def emphasis(self) -> FloatArray:

@@ -22,7 +22,7 @@ class Need(NamedTuple):
 
 
 def offered(offer: Offer) -> Need:
-    return Need(offer.value, lambda case: offer in case.learner.offers)
+    return Need(offer.value, lambda case: offer in case.offers)
 
 
 @lru_cache(maxsize=64)

@@ -1,35 +1,66 @@
 """Least squares: (K + nλ/w) c + b = y with Σc = 0, and its exact leave-one-out values."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..numerics import FloatArray
 from .certificate import certify
 from .newton import solve_by_newton
-from .problem import WANTED_GAP, NewtonSystem, Problem, Solutions
+from .problem import WANTED_GAP, Problem, Solutions, least_noise
 
 # The path lengths from which one spectral decomposition beats a factorisation for each λ.
 SPECTRAL_FROM = {"dense": 12, "other": 4}
+MOST_TOGETHER = 2**16  # points, over all the systems that are factored in one call
 
 
 def solve_least_squares(problem: Problem, C: FloatArray) -> Solutions:
-    gram, y, weight = problem.gram, problem.y, problem.weight
+    gram = problem.gram
     long_path = len(C) >= SPECTRAL_FROM["dense" if gram.is_dense else "other"]
-    spectrum = gram.spectrum(weight) if long_path else None
-    if spectrum is None:
+    if gram.factors_together:
+        coef = np.vstack([_by_factoring(problem, noise) for noise in _noises(problem, C)])
+    elif long_path and (spectrum := gram.spectrum(problem.weight)):
+        coef = _from_spectrum(problem, C, *spectrum)
+    else:
         return solve_by_newton(problem, C)
-    values, vectors = spectrum
-    share, root, ridge = weight / weight.sum(), np.sqrt(weight), 1 / (2 * C[:, None])
-    centred = root * (y - share @ y)
-    residual = centred - (centred @ vectors * values / (values + ridge)) @ vectors.T
-    coef = root * residual / ridge
+    share = problem.weight / problem.weight.sum()
     coef -= coef.sum(axis=1, keepdims=True) * share
-    solutions = certify(problem, C, coef, (y - gram.multiply(coef)) @ share)
+    solutions = certify(problem, C, coef, (problem.y - gram.multiply(coef)) @ share)
     for row in np.flatnonzero(solutions.gap > 10 * WANTED_GAP).tolist():
         solutions.keep_better(row, solve_by_newton(problem, C[row : row + 1]))
     return solutions
 
 
-def leave_one_out(problem: Problem, C: float, coef: FloatArray) -> FloatArray:
-    """f at each point, from the fit that gives that point no weight and keeps nλ."""
-    system = NewtonSystem(problem.gram, 1 / (2 * C * problem.weight))
-    return problem.y - coef / system.factor.diagonal()
+def _noises(problem: Problem, C: FloatArray) -> Iterator[FloatArray]:
+    """nλ/w along the path, in the portions that the operator factors at once."""
+    gram = problem.gram
+    step = max(1, MOST_TOGETHER // gram.n) if gram.factors_together else 1
+    for start in range(0, len(C), step):
+        noise = np.maximum(
+            0.5 / np.outer(C[start : start + step], problem.weight), least_noise(gram)
+        )
+        yield noise if gram.factors_together else noise[0]
+
+
+def _by_factoring(problem: Problem, noise: FloatArray) -> FloatArray:
+    """One step of refinement wins back the digits that a small λ costs the factor."""
+    factor, share = problem.gram.factor(noise), problem.weight / problem.weight.sum()
+    coef = factor.solve(problem.y - share @ problem.y)
+    coef -= coef.sum(axis=1, keepdims=True) * share
+    residual = problem.y - problem.gram.multiply(coef) - noise * coef
+    return coef + factor.solve(residual - (residual @ share)[:, None])
+
+
+def _from_spectrum(
+    problem: Problem, C: FloatArray, values: FloatArray, vectors: FloatArray
+) -> FloatArray:
+    root, ridge = np.sqrt(problem.weight), 1 / (2 * C[:, None])
+    centred = root * (problem.y - np.average(problem.y, weights=problem.weight))
+    residual = centred - (centred @ vectors * values / (values + ridge)) @ vectors.T
+    return np.asarray(root * residual / ridge)
+
+
+def leave_one_out(problem: Problem, C: FloatArray, coef: FloatArray) -> FloatArray:
+    """Each fit's f at each point, from the fit that gives that point no weight and keeps nλ."""
+    diagonals = [problem.gram.factor(noise).diagonal() for noise in _noises(problem, C)]
+    return problem.y - coef / np.vstack(diagonals)

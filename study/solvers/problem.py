@@ -129,12 +129,16 @@ class Solutions:
             getattr(self, field.name)[row] = getattr(fit, field.name)[0]
 
 
+def least_noise(gram: Gram) -> float:
+    """Noise below K's own rounding error would only amplify that error."""
+    return 32 * EPSILON * gram.scale
+
+
 class NewtonSystem:
     """(K + diag(noise)) c + b = r with Σc given: the step of Newton and interior-point methods."""
 
     def __init__(self, gram: Gram, noise: FloatArray) -> None:
-        # Noise below K's own rounding error would only amplify that error.
-        self.noise = np.maximum(noise, 32 * EPSILON * gram.scale)
+        self.noise = np.maximum(noise, least_noise(gram))
         self.gram = gram
         self.factor: Bordered = gram.factor(self.noise)
         self._share = 1 / self.noise

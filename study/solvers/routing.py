@@ -105,7 +105,7 @@ def left_out_values(
 ) -> FloatArray:
     """For least squares: each fit's f at each point, without that point."""
     problem = Problem(gram, np.where(positive, 1.0, -1.0), weight, loss, False)
-    return np.array([leave_one_out(problem, *fit) for fit in zip(C, coef, strict=True)])
+    return leave_one_out(problem, C, coef)
 
 
 def support_counts(loss: Loss, solutions: Solutions) -> FloatArray:
