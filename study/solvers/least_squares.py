@@ -63,4 +63,4 @@ def _from_spectrum(
 def leave_one_out(problem: Problem, C: FloatArray, coef: FloatArray) -> FloatArray:
     """Each fit's f at each point, from the fit that gives that point no weight and keeps nλ."""
     diagonals = [problem.gram.factor(noise).diagonal() for noise in _noises(problem, C)]
-    return problem.y - coef / np.vstack(diagonals)
+    return np.asarray(problem.y - coef / np.vstack(diagonals))
