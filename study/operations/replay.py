@@ -56,7 +56,7 @@ def replay(
     xarray.Dataset
         `x` and `y` are the sample, and `fitted` is f there. In one dimension `curve`, `p` and
         `target` lie along `at`, and in two over `at1` and `at2`; `predicted` and `bayes` are the
-        classes there.
+        classes there. A metric of your own with such a name gets the prefix `metric_`.
 
     Examples
     --------
@@ -79,7 +79,9 @@ def replay(
         dataset = _refit(spec, index, drawn, array.fields).assign_coords(stored.coords)
     done = np.isfinite(stored["status"]) & (stored["status"] != Status.FAILED)
     for field in sorted({*array.fields} - {"gap", "n_support"}):
-        same = np.isclose(dataset[field], stored[field], rtol=1e-6, atol=1e-9, equal_nan=True)
+        renamed = f"metric_{field}" in {*dataset} - {*array.fields}
+        again = dataset[f"metric_{field}" if renamed else field]
+        same = np.isclose(again, stored[field], rtol=1e-6, atol=1e-9, equal_nan=True)
         if (done & ~same).any():
             message = f"this replay does not reproduce the stored {field} of {name}"
             if stored.attrs.get("revision", 1) < REVISION:
@@ -158,7 +160,7 @@ def _refit(group: Group, cell: int, replicate: Replicate, fields: tuple[str, ...
     grid = list(group.method.axes)
     columns = ["label"] if found["curve"].ndim == 4 else []
     table = variable(np.concatenate(scores), *grid, "field")
-    variables: dict[str, Any] = {name: table[..., i] for i, name in enumerate(fields)}
+    variables: dict[str, Any] = {}
     variables["x"] = ("point", x[:, 0]) if x.shape[1] == 1 else (("point", "axis"), x)
     variables["y"] = variable(coded(labels), "point")
     variables["fitted"] = variable(found["fitted"], *grid, "point", *columns)
@@ -172,4 +174,7 @@ def _refit(group: Group, cell: int, replicate: Replicate, fields: tuple[str, ...
     if mesh and "target" in found:
         target = variable(found["target"], *group.method.setting_axes, *mesh, *columns)
         variables["target"] = target.isel(dict.fromkeys(group.method.model.axes, 0))
-    return xr.Dataset(variables, coords=mesh)
+    found_again = xr.Dataset(variables, coords=mesh)
+    taken = {*found_again, *found_again.dims, *(("p", "bayes", "target") if mesh else ())}
+    names = [f"metric_{name}" if name in taken else name for name in fields]
+    return xr.Dataset({name: table[..., i] for i, name in enumerate(names)} | variables, mesh)
