@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..fit_status import Status
-from ..learners import Fitted, Learner
+from ..learners import Fitted
+from ..learners.standardized import fit_standardized
 from ..measures import Measure, Trial
 from ..measures.integration.means import integrate, is_on_line
 from ..numerics import FloatArray
@@ -20,6 +21,7 @@ from ..spec.parts import Point, points_of
 MOST_HELD = 2**23  # numbers in the coefficients or the matrices of paths that are held together
 
 Announce = Callable[[Sequence[Replicate], Point], None]
+Fit = Callable[[Sequence[Sample], Any, FloatArray], Sequence[Fitted]]
 
 
 def settings_together(group: Group, cell: int, n: int) -> Iterator[list[tuple[int, Point]]]:
@@ -56,14 +58,17 @@ def fit_trials(
             announce(replicates, setting)
         case = group.case(cell, setting)
         model = group.method.model.build(setting)
-        refit = partial(_fit_one, case.learner, model, n_lambdas)
-        paths = case.learner.fit([replicate.sample for replicate in replicates], model, n_lambdas)
+        fit: Fit = case.learner.fit
+        if group.method.standardize:
+            fit = partial(fit_standardized, case.learner)
+        refit = partial(_fit_one, fit, model, n_lambdas)
+        paths = fit([replicate.sample for replicate in replicates], model, n_lambdas)
         trials += [Trial(case, *pair, refit) for pair in zip(replicates, paths, strict=True)]
     return trials
 
 
-def _fit_one(learner: Learner[Any], model: Any, n_lambdas: FloatArray, sample: Sample) -> Fitted:
-    return learner.fit([sample], model, n_lambdas)[0]
+def _fit_one(fit: Fit, model: Any, n_lambdas: FloatArray, sample: Sample) -> Fitted:
+    return fit([sample], model, n_lambdas)[0]
 
 
 def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatArray:

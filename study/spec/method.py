@@ -22,7 +22,7 @@ from .problems import Place, as_list, normal_label
 PENALTIES = ("lambda", "n_lambda", "C")
 MACHINE_KEYS = ("loss", "kernel", *PENALTIES, "multiclass", "threshold")
 ESTIMATOR_KEYS = ("estimator", "parameters")
-COMMON_KEYS = ("weighted", "distributions", "metrics", "select", "expected")
+COMMON_KEYS = ("weighted", "standardize", "distributions", "metrics", "select", "expected")
 
 # λ and nλ from each spelling. Both are given, so that neither is rounded on its way to the other.
 SPELLINGS: dict[str, Callable[..., tuple[float, float]]] = {
@@ -45,6 +45,7 @@ class MethodSpec:
     multiclass: str | None
     threshold: float
     weighted: bool
+    standardize: bool
     metrics: tuple[str, ...]
     own_metrics: dict[str, Part]
     distributions: tuple[str, ...] | None
@@ -121,6 +122,7 @@ class MethodSpec:
         table |= {"metrics": metrics} if metrics != ["default"] else {}
         table |= {"multiclass": self.multiclass} if self.multiclass else {}
         table |= {"threshold": self.threshold} if self.threshold else {}
+        table |= {"standardize": True} if self.standardize else {}
         return table | ({} if self.weighted else {"weighted": False})
 
 
@@ -165,6 +167,7 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         multiclass,
         place.read(table, "threshold", float, 0.0),
         place.read(table, "weighted", bool, True),
+        place.read(table, "standardize", bool, False),
         metrics,
         own,
         labels,

@@ -2,6 +2,7 @@
 
 from ..errors import InputError, require, unknown
 from ..learners import Offer
+from ..learners.standardized import check_standardized
 from ..measures import MEASURES
 from . import limits
 from .model import Group
@@ -50,7 +51,11 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
     has_threshold = Offer.MARGIN in case.learner.offers
     require(not method.threshold or has_threshold, "only a binary loss has a threshold")
     model = method.model.build(setting)
-    case.learner.check(model, case.source.probes[0])
+    points = case.source.probes[0]
+    if method.standardize:
+        check_standardized(case.learner, model, points)
+    else:
+        case.learner.check(model, points)
     if method.own_metrics and case.learner.lacks_decision_values(model):
         (place / "metrics").warn(
             f"{type(model).__name__} has no decision_function, so your metrics are given its "
