@@ -8,6 +8,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -55,8 +56,17 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.LtE: lambda a, b: 1.0 * np.less_equal(a, b),
     ast.Gt: lambda a, b: 1.0 * np.greater(a, b),
     ast.GtE: lambda a, b: 1.0 * np.greater_equal(a, b),
+    ast.Eq: lambda a, b: 1.0 * np.equal(a, b),
+    ast.NotEq: lambda a, b: 1.0 * np.not_equal(a, b),
+    ast.Not: lambda a: 1.0 * np.logical_not(a),
 }
-AS_TYPED = str.maketrans({"^": "**", "−": "-", "–": "-", "×": "*", "·": "*", "π": "pi"})
+CONNECTIVES: dict[str, Callable[..., Any]] = {
+    "And": lambda *values: 1.0 * reduce(np.logical_and, values),
+    "Or": lambda *values: 1.0 * reduce(np.logical_or, values),
+}
+AS_TYPED = str.maketrans(
+    {"^": "**", "−": "-", "–": "-", "×": "*", "·": "*", "π": "pi", "≤": "<=", "≥": ">=", "≠": "!="}
+)
 
 
 def canonical_formula(text: str, variables: Iterable[str]) -> str:
@@ -86,16 +96,19 @@ def _checked(node: ast.expr, names: list[str], depth: int) -> ast.expr:
             require(abs(value) < 1e308, "a number in the formula is too large")
             return ast.Constant(float(value))
         case ast.Name(id=name):
-            require(name in names, unknown("variable", name, names[:50]))
+            if name not in names:
+                raise InputError(unknown("variable", name, names[:50]))
             return node
         case ast.UnaryOp(op=op, operand=operand) if type(op) in OPERATORS:
             return ast.UnaryOp(op, inner(operand))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
             return ast.BinOp(inner(left), op, inner(right))
-        case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in OPERATORS:
-            return ast.Compare(inner(left), [op], [inner(right)])
-        case ast.Compare(ops=[_, _, *_]):
-            raise InputError("write a < x < b as (a < x) * (x < b)")
+        case ast.Compare(left=left, ops=ops, comparators=rest) if {*map(type, ops)} <= {*OPERATORS}:
+            return ast.Compare(inner(left), ops, [*map(inner, rest)])
+        case ast.BoolOp(op=connective, values=values):
+            return ast.BoolOp(connective, [*map(inner, values)])
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) | ast.UnaryOp(op=ast.Invert()):
+            raise InputError("write & as and, | as or, and ~ as not")
         case ast.Call(func=ast.Name(id=given), args=arguments, keywords=[]):
             name = ALIASES.get(given.lower(), given.lower())
             require(name in FUNCTIONS, unknown("function", given, FUNCTIONS))
@@ -106,13 +119,40 @@ def _checked(node: ast.expr, names: list[str], depth: int) -> ast.expr:
             raise InputError("a comma stands outside a function call. Write decimals as 0.5")
     raise InputError(
         f"{type(node).__name__} syntax is not allowed in a formula. It may hold numbers, "
-        f"variables, + - * / ** % < <= > >=, and the functions {', '.join(FUNCTIONS)}"
+        f"variables, + - * / ** % < <= > >= == != and or not, and the functions "
+        f"{', '.join(FUNCTIONS)}"
     )
 
 
 @lru_cache(maxsize=256)
 def _parsed(formula: str) -> ast.expr:
     return ast.parse(formula, mode="eval").body
+
+
+class _Elementwise(ast.NodeTransformer):
+    """Python's `and`, `or` and a < b < c ask a whole array for one truth, so they become calls."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        return ast.Call(ast.Name(type(node.op).__name__), [*map(self.visit, node.values)], [])
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        sides = pairwise(map(self.visit, [node.left, *node.comparators]))
+        links: list[ast.expr] = [
+            ast.Compare(a, [op], [b]) for op, (a, b) in zip(node.ops, sides, strict=True)
+        ]
+        return ast.Call(ast.Name("And"), links, []) if links[1:] else links[0]
+
+
+@lru_cache(maxsize=256)
+def _executable(formula: str) -> Any:
+    return _Elementwise().visit(ast.parse(formula, mode="eval").body)
+
+
+@lru_cache(maxsize=256)
+def coordinates_in(*formulas: str) -> dict[str, int]:
+    """The variables x, x1, x2 … that the formulas use, each with its column."""
+    names = {name for formula in formulas for name in re.findall(r"\bx[0-9]*\b", formula)}
+    return {name: int(name[1:] or 1) - 1 for name in sorted(names)}
 
 
 @lru_cache(maxsize=256)
@@ -134,7 +174,7 @@ def complement(formula: str) -> str | None:
 @lru_cache(maxsize=256)
 def _evaluator(thread: int) -> Any:
     """One for each thread, since making one costs more than a formula does."""
-    return SimpleEval(operators=OPERATORS, functions=dict(FUNCTIONS))
+    return SimpleEval(operators=OPERATORS, functions=FUNCTIONS | CONNECTIVES)
 
 
 def evaluate(formula: str, variables: Mapping[str, FloatArray | float]) -> FloatArray:
@@ -142,4 +182,4 @@ def evaluate(formula: str, variables: Mapping[str, FloatArray | float]) -> Float
     evaluator = _evaluator(threading.get_ident())
     evaluator.names = {**CONSTANTS, **variables}
     with np.errstate(all="ignore"):
-        return np.asarray(evaluator.eval(formula, previously_parsed=_parsed(formula)), dtype=float)
+        return np.asarray(evaluator.eval(formula, previously_parsed=_executable(formula)), float)

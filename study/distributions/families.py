@@ -9,7 +9,7 @@ from ..errors import require
 from ..numerics import FloatArray
 from .base import Distribution, checked_probabilities, require_dimension, two_classes
 from .designs import Coordinatewise
-from .expression import complement, evaluate
+from .expression import complement, coordinates_in, evaluate
 
 NEAR_ONE = 1e-6  # nearer than this, 1 - p has lost six digits
 
@@ -26,10 +26,13 @@ class Formula(Distribution):
     dimension: int = 1
     parameters: tuple[tuple[str, float], ...] = ()
 
+    @property
+    def _columns(self) -> dict[str, int]:
+        return coordinates_in(self.p) if isinstance(self.p, str) else coordinates_in(*self.p)
+
     def probabilities(self, x: FloatArray) -> FloatArray:
         variables: dict[str, FloatArray | float] = dict(self.parameters)
-        for axis, name in enumerate(variable_names(self.dimension)):
-            variables[name] = x[:, axis % self.dimension]
+        variables |= {name: x[:, axis] for name, axis in self._columns.items()}
 
         def column(formula: str) -> FloatArray:
             return np.full(len(x), evaluate(formula, variables))  # a formula may be a constant

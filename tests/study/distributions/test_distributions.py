@@ -110,6 +110,21 @@ def test_formulas_mean_what_a_statistician_means(formula, value):
 @pytest.mark.parametrize(
     "formula",
     [
+        "1 < x <= 3",
+        "0 < x < 4 > 2 * x",
+        "x < 1 or x > 2 and not x == 4",
+        "not (1 < x < 3 or x != 0)",
+        "(x > 0 and x < 3) + (x > 1 or x < 0) * (not x > 3)",
+    ],
+)
+def test_conditions_hold_at_each_point_as_in_python(formula):
+    found = evaluate(canonical_formula(formula, ["x"]), {"x": np.arange(5.0)})
+    assert found.tolist() == [eval(formula, {"x": x}) for x in range(5)]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
         "x.real",
         "__import__('os')",
         "open('f')",
@@ -119,7 +134,7 @@ def test_formulas_mean_what_a_statistician_means(formula, value):
         "x & 1",
         "0,5",
         "2x",
-        "0 < x < 1",
+        "x in x",
         "sin(x, x)",
         "x # y",
         "(" * 500 + "x" + ")" * 500,
