@@ -12,6 +12,7 @@ from svmstudy.errors import InputError, require
 from .datasets import Data, as_dataset, values_of
 from .meanings import is_standard_binary, loss_at, parameter_of
 from .means import computed, summarize
+from .scoring import uses_labels
 
 EXCESS_GRID = np.concatenate([[0], np.geomspace(1e-6, 1, 4000)])
 
@@ -41,6 +42,7 @@ def risk_bounds(data: Data, *, loss: Any = None) -> xr.Dataset:
     False
     """
     dataset = as_dataset(data)
+    require(not uses_labels(dataset), "the bounds need p, which is unknown here")
     require(is_standard_binary(dataset), "the bounds are for two classes with equal costs")
     return _by_loss(dataset, loss, [])
 

@@ -9,6 +9,7 @@ from svmstudy.errors import require
 
 from .datasets import Data, as_dataset, values_of
 from .means import computed, moments, t_quantile, trouble_in, with_interval
+from .scoring import scoring_attributes
 
 
 @np.errstate(invalid="ignore")  # infinite scores
@@ -66,4 +67,5 @@ def compare(first: Data, second: Data, metric: str, *, level: float = 0.95) -> x
     doubts = dict.fromkeys(side.attrs.get("tuning_warning", "") for side in (ours, theirs))
     if any(doubts):
         result.attrs["tuning_warning"] = " ".join(filter(None, doubts))
+    result.attrs |= scoring_attributes(ours)
     return result.assign_attrs(metric=metric, level=level, tuning=" against ".join(rules))

@@ -11,6 +11,7 @@ import svmstudy
 from svmstudy.errors import InputError, require, unknown
 
 from .meanings import method_of
+from .scoring import uses_labels
 
 Data = xr.Dataset | xr.DataTree
 Results = xr.DataTree | str | os.PathLike[str]  # a whole store, opened or not
@@ -42,6 +43,10 @@ def stored_name(metric: str, *datasets: xr.Dataset) -> str:
     # A field that exists gets no suggestion: the nearest to cv_error would be train_error.
     field = metric.lower()
     require(field in MEASURES, unknown("metric", metric, names))
+    from svmstudy.measures.needs import KNOWN_P
+
+    if KNOWN_P in MEASURES[field].needs and all(map(uses_labels, datasets)):
+        raise InputError(f'"{field}" needs p, which is unknown here. Scores such as "risk" do not')
     for method in filter(None, map(method_of, datasets)):
         listed = method.get("metrics", ["default"])
         if field in listed or ("default" in listed and MEASURES[field].default):

@@ -9,10 +9,10 @@ from svmstudy.errors import require, unknown
 
 from .datasets import stored_name
 from .meanings import better_of, measure_of, stored
+from .scoring import main_score, uses_labels
 
 OVER = ("replicate", "mean")
 BEST = {"lower": "least", "higher": "greatest"}
-DEFAULT_RULE = {"metric": "excess_risk", "over": "mean"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Rule:
     @classmethod
     def of(cls, dataset: xr.Dataset, wish: Wish) -> "Rule":
         if wish.metric is None:
-            given = stored(dataset, "select") or DEFAULT_RULE
+            given = stored(dataset, "select") or {"metric": main_score(dataset), "over": "mean"}
         else:
             given = {"metric": wish.metric, "over": "replicate"}
         metric = stored_name(given["metric"], dataset)
@@ -70,5 +70,5 @@ class Rule:
         else:
             words, oracle = f"{BEST[self.better]} mean {self.metric}", "it pools the replicates"
         if measure_of(dataset, self.metric).oracle:
-            oracle = "it uses the true p"
+            oracle = "it uses the test labels" if uses_labels(dataset) else "it uses the true p"
         return f"{words} (an oracle: {oracle})" if oracle else words

@@ -32,7 +32,8 @@ def select(
     ----------
     data : Dataset or node of the tree
     metric : str, optional
-        By default the scenario's rule applies, or else excess risk over the mean.
+        By default the scenario's rule applies, or else excess risk over the mean. Where p is
+        unknown, risk takes its place.
     over : {"replicate", "mean"}, optional
         Tune each sample, or take one cell for all.
     keep : str or sequence of str

@@ -67,7 +67,7 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
         return Prediction("no theorem for this loss")
     if kernel["name"] != "spline":
         return Prediction("no theorem for this kernel")
-    if not (cell.attrs["uniform_design"] and is_standard_binary(cell)):
+    if not (cell.attrs.get("uniform_design") and is_standard_binary(cell)):
         return Prediction("no theorem: it needs a uniform random design and equal costs")
     if name == "hinge" and _least_probability(cell) < CLEAR_OF_ZERO:
         return Prediction("no theorem: p reaches 0 or 1")

@@ -15,7 +15,7 @@ MOST_POINTS = 600  # of a sample in two dimensions; more would hide the regions
 
 
 def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """One fit in one dimension against its target, which is dashed.
+    """One fit in one dimension against its target, which is dashed, or alone if p is unknown.
 
     Parameters
     ----------
@@ -37,7 +37,7 @@ def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax)
     curve = one["curve"]
     require({*curve.dims} - {"label", "replicate"} == {"at"}, "select one fit of a 1-D replay")
-    target = one.get("target", None if "label" in curve.dims else one["bayes"])
+    target = one.get("target", None if "label" in curve.dims else one.get("bayes"))
     for j in range(curve.sizes.get("label", 1)):
         column = {"label": j} if "label" in curve.dims else {}
         f = curve.isel(column)
@@ -67,7 +67,7 @@ def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     if "label" not in curve.dims and target is not None and (target * one["bayes"] < 0).sum() > 2:
         # Costs that the method ignores move the Bayes rule away from the target's sign.
         ax.plot(one["at"], one["bayes"], ":", color=COLOURS[1], label="Bayes rule")
-    if "label" in one["p"].dims:
+    if "p" in one and "label" in one["p"].dims:
         contested = one["p"].max("label") < 0.5
         ax.fill_between(
             one["at"],
@@ -84,7 +84,7 @@ def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def decision_regions(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """One fit in two dimensions: its classes, the sample, and the Bayes boundary.
+    """One fit in two dimensions: its classes, the sample, and any known Bayes boundary.
 
     Parameters
     ----------
@@ -104,7 +104,8 @@ def decision_regions(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     require("predicted" in one, "this draws one fit of what svmstudy.replay returns")
     ax = axes_or_new(ax)
     require({*one["predicted"].dims} == {"at1", "at2"}, "select one fit of a 2-D replay")
-    classes = range(one.sizes["label"]) if "label" in one["p"].dims else (-1, 1)
+    count = one.attrs.get("classes") or one.sizes.get("label", 2)
+    classes = range(count) if count > 2 else (-1, 1)
     palette = ListedColormap([COLOURS[i % len(COLOURS)] for i in range(len(classes))])
     index = np.searchsorted(classes, one["predicted"].T)
     ax.pcolormesh(
@@ -122,6 +123,8 @@ def decision_regions(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         dots: dict[str, Any] = style(i) | {"linestyle": "none", "markersize": 2.5}
         points = sample["x"].values[sample["y"].values == label]
         ax.plot(*points.T, **dots, label=f"y = {label}")
+        if "bayes" not in one:
+            continue
         region = np.equal(one["bayes"].values.T, label)
         if region.any() and not region.all():
             ax.contour(one["at1"], one["at2"], region, [0.5], colors="black", linewidths=1)

@@ -20,6 +20,7 @@ from ..estimates.datasets import (
 )
 from ..estimates.meanings import better_of
 from ..estimates.means import summarize
+from ..estimates.scoring import with_basis
 from ..estimates.selection import choices
 from .style import DASHES, GREY, axes_or_new, is_geometric, label_axis, legend, literal, style
 
@@ -94,7 +95,7 @@ def rates(
             ax.plot(
                 n, level * shape, color=GREY, linestyle=dashes, linewidth=1, label=text, gid="slope"
             )
-    ax.set(xscale="log", xlabel="n", ylabel=literal(f"mean {metric}"))
+    ax.set(xscale="log", xlabel="n", ylabel=literal(f"mean {with_basis(means, metric)}"))
     if positive.notnull().any():
         ax.set_yscale("log")
     ticks = n[:: -(-len(n) // 7)]
@@ -133,7 +134,7 @@ def sweep(
     _bands(ax, result, along, label)
     label_axis(ax, "x", result, along)
     kind = "slope of" if "local_slope" in result else "mean"
-    ax.set_ylabel(literal(f"{kind} {result.attrs.get('metric', '')}"))
+    ax.set_ylabel(literal(f"{kind} {with_basis(result, result.attrs.get('metric', ''))}"))
     legend(ax)
     return ax
 
@@ -236,7 +237,7 @@ def heat_map(
     ax.plot(best[x], best[y], "x", color="white", markersize=8, markeredgewidth=2)
     label_axis(ax, "x", dataset, x)
     label_axis(ax, "y", dataset, y)
-    label = literal(f"mean {metric}" if averaged else metric)
+    label = literal("mean " * averaged + with_basis(dataset, metric))
     ax.figure.colorbar(mesh, ax=ax, extend="min" if higher_is_better else "max", label=label)
     return ax
 

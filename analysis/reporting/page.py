@@ -16,9 +16,11 @@ from svmstudy.errors import InputError
 from svmstudy.paths import user_path
 
 from ..estimates.meanings import measure_of, stored
+from ..estimates.scoring import scoring_of, uses_labels
 from ..tables.comparisons import comparison_table
 from ..tables.formats import Table, as_frame, stacked
 from ..tables.rates import rate_table
+from ..tables.remarks import scoring_notes
 from ..tables.summaries import summary_table
 from ..tables.views import GroupView, views_of
 from .findings import findings
@@ -58,7 +60,9 @@ def report(
     views = views_of(tree)
     target = user_path(out) if out else user_path(store).resolve().with_suffix(".html")
     summary = summary_table(views)
-    rates = rate_table(views)
+    rates = rate_table(
+        [view for view in views if stored(view.whole, "expected") or not uses_labels(view.whole)]
+    )
     tables = {"Means": summary, "Rates": rates}
     with suppress(InputError):  # there may be no two methods to compare
         tables["Paired comparisons"] = comparison_table(views)
@@ -76,7 +80,7 @@ def report(
     page = template.render(
         name=tree.attrs.get("name", ""),
         description=tree.attrs.get("description", ""),
-        findings=[*findings(summary.frame, rates.frame)],
+        findings=[*findings(summary.frame, rates.frame), *scoring_notes(views)],
         warnings=dict.fromkeys(text for table in tables.values() for text in table.warnings),
         tables={title: table for title, table in tables.items() if len(table.frame)},
         sections=[*gallery.sections(views)],
@@ -112,6 +116,7 @@ def _field_titles(views: list[GroupView], tables: Iterable[Table]) -> dict[str, 
 
 def _methods(views: list[GroupView]) -> dict[str, Any]:
     datasets = [view.whole for view in views]
+    integrated = [data for data in datasets if not scoring_of(data)]
     versions = [entry for data in datasets for entry in stored(data, "versions")]
 
     def listed(values: Iterable[Any]) -> str:
@@ -121,8 +126,9 @@ def _methods(views: list[GroupView]) -> dict[str, Any]:
         "seed": listed(stored(data, "spec")["seed"] for data in datasets),
         "replicates": listed(data.sizes["replicate"] for data in datasets),
         "sizes": listed(n for data in datasets for n in data["n"].values.tolist()),
-        "points": listed(data.attrs["points"] for data in datasets if "points" in data.attrs),
-        "on_a_line": any("points" not in data.attrs for data in datasets),
+        "points": listed(data.attrs["points"] for data in integrated if "points" in data.attrs),
+        "on_a_line": any("points" not in data.attrs for data in integrated),
+        "scoring": scoring_notes(views),
         "versions": ", ".join(
             f"{name} {listed(v[name] for v in versions)}" for name in versions[0]
         ),

@@ -87,7 +87,7 @@ class SampleFigures:
         return f"replicate {int(self.largest['replicate'])} at n = {int(self.largest['n'])}"
 
     def probability(self) -> Iterator[Illustration]:
-        if self.usable and "at" in self.largest.dims:
+        if self.usable and "at" in self.largest.dims and "p" in self.largest:
             figure, (ax,) = canvas(size=(5.6, 3.0))
             p = self.largest["p"]
             for j, column in enumerate(np.atleast_2d(p.values.T)):
@@ -109,7 +109,9 @@ class SampleFigures:
         if "at2" in self.largest.dims:
             figure, (ax,) = canvas(size=(5.6, 4.4))
             decision_regions(self.largest.sel(self.choice(self.largest)), ax=ax)
-            caption = f"The tuned rule for {self.about}. The black line is the Bayes boundary."
+            caption = f"The tuned rule for {self.about}."
+            if "bayes" in self.largest:
+                caption += " The black line is the Bayes boundary."
             if self.largest.sizes["point"] > MOST_POINTS:
                 caption += f" The first {MOST_POINTS} points are drawn."
             yield Illustration("regions", caption + at_cell(self.cell), figure)
@@ -131,7 +133,7 @@ class SampleFigures:
             fitted(one, ax=ax).set_title(literal(title), fontsize="small")
             ax.label_outer()
         low, high = axes[0].get_ylim()
-        aim = abs(fits[0].get("target", fits[0]["bayes"]))
+        aim = abs(fits[0].get("target", fits[0].get("bayes", xr.DataArray([1.0]))))
         reach = min(2.5 * max(float(aim.where(np.isfinite(aim), 1).quantile(0.9)), 1), 12)
         axes[0].set_ylim(max(low, -reach), min(high, reach))  # one wild fit must not flatten all
         handles, labels = axes[0].get_legend_handles_labels()
@@ -155,6 +157,8 @@ class SampleFigures:
 
     @property
     def _key(self) -> str:
+        if "p" not in self.largest:
+            return at_cell(self.cell)
         shading = (
             " No class reaches 1/2 in the shaded intervals."
             if "label" in self.largest["p"].dims
@@ -193,12 +197,9 @@ class SampleFigures:
             label="twice the error rate",
             **style(1) | {"linestyle": "--"},
         )
-        ax.axhline(
-            2 * float(path["bayes_risk"]),
-            color=GREY,
-            linewidth=0.8,
-            label="twice the Bayes risk",
-        )
+        if "bayes_risk" in path.coords:
+            least = 2 * float(path["bayes_risk"])
+            ax.axhline(least, color=GREY, linewidth=0.8, label="twice the Bayes risk")
         ax.set(
             xlabel="−log₂(nλ)",
             ylim=(

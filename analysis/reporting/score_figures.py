@@ -13,6 +13,7 @@ from ..estimates.datasets import describe_cell, kept_dimensions
 from ..estimates.meanings import is_penalty_strength
 from ..estimates.means import summarize
 from ..estimates.rules import BEST, Wish
+from ..estimates.scoring import scoring_note, uses_labels
 from ..estimates.selection import tune, tuned_parameters
 from ..estimates.theorems import predicted_rate
 from ..figures import scores
@@ -73,8 +74,11 @@ def distribution_figures(views: list[GroupView]) -> Iterator[Illustration]:
                 few, metric, slope=slope, log_power=power, label=view.labels["method"], ax=ax
             )
         caption = f"Mean {metric} after tuning, with 95% bands. A mean of zero is not drawn."
+        if note := scoring_note(having[0].whole):
+            caption += f" Here {note}."
         yield Illustration(f"rates-{metric}", caption, figure)
-        yield from _slopes_along_a_sweep(having, metric)
+        if not uses_labels(having[0].whole):
+            yield from _slopes_along_a_sweep(having, metric)
 
 
 def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illustration]:

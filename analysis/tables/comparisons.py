@@ -4,6 +4,7 @@ from svmstudy.errors import InputError, require, unknown
 
 from ..estimates.comparison import compare
 from ..estimates.rules import Wish
+from ..estimates.scoring import main_score
 from .formats import Table, as_frame
 from .remarks import chosen_metrics, lacking, with_remarks
 from .views import GroupView, Study, views_of
@@ -11,7 +12,7 @@ from .views import GroupView, Study, views_of
 
 def comparison_table(
     tree: Study,
-    metric: str = "excess_risk",
+    metric: str | None = None,
     *,
     method: str | None = None,
     baseline: str | None = None,
@@ -24,7 +25,8 @@ def comparison_table(
     Parameters
     ----------
     tree : DataTree or path
-    metric : str
+    metric : str, optional
+        By default excess risk, or risk where p is unknown.
     method, baseline : str, optional
         Labels. By default each method is compared with the distribution's first.
     select, over, better : str, optional
@@ -39,17 +41,19 @@ def comparison_table(
     >>> print(analysis.comparison_table("results/lin2002.zarr", baseline="spline"))
     """
     views = views_of(tree, Wish(select, over, better))
-    (metric,) = chosen_metrics(views, [metric])
+    by_home = {view.labels["distribution"]: metric or main_score(view.whole) for view in views}
+    by_home = dict(zip(by_home, chosen_metrics(views, [*by_home.values()]), strict=True))
     known = dict.fromkeys(label for view in views for label in (view.labels["method"], view.path))
     for label in filter(None, [method, baseline]):
         require(label in known, unknown("method", label, known))
     frames = []
     refusals = []
     used: dict[str, GroupView] = {}
-    for home in dict.fromkeys(view.labels["distribution"] for view in views):
-        here = [
-            view for view in views if view.labels["distribution"] == home and metric in view.whole
-        ]
+    gaps = []
+    for home, metric in by_home.items():
+        at_home = [view for view in views if view.labels["distribution"] == home]
+        gaps += lacking(at_home, [metric])
+        here = [view for view in at_home if metric in view.whole]
         ours = [view for view in here if method is None or view.is_called(method)]
         others = [view for view in here if method is None or view not in ours]
         for base in [view for view in others if baseline is None or view.is_called(baseline)][:1]:
@@ -63,8 +67,9 @@ def comparison_table(
                     as_frame(found, **view.labels, baseline=base.labels["method"], metric=metric)
                 )
                 used |= {view.path: view, base.path: base}
-    require(frames, "\n".join(refusals) or f"no two such methods have {metric} on one distribution")
+    wanted = " or ".join(dict.fromkeys(by_home.values()))
+    require(frames, "\n".join(refusals) or f"no two such methods have {wanted} on one distribution")
     note = "estimate is the paired mean of method less baseline; ratio is that of their means."
-    result = with_remarks(frames, "n", list(used.values()), note, *lacking(views, [metric]))
+    result = with_remarks(frames, "n", list(used.values()), note, *gaps)
     result.warnings.extend(refusals)
     return result

@@ -15,6 +15,7 @@ from svmstudy.paths import user_path
 from ..estimates.datasets import Results, groups_of
 from ..estimates.meanings import renamed
 from ..estimates.rules import Wish
+from ..estimates.scoring import scoring_of
 from ..estimates.selection import tune
 from .formats import as_csv
 
@@ -50,7 +51,8 @@ def export(tree: Results, file: TextIO | str | os.PathLike[str], *, tuned: bool 
         chosen = tune(data, Wish()) if tuned else data
         if "tuning_warning" in chosen.attrs:
             warnings.warn(f"{path}: {chosen.attrs['tuning_warning']}", stacklevel=2)
-        groups[path] = renamed(chosen, ["distribution", "method", "tuning"])
+        basis = ["scored_on"] if scoring_of(data) else []
+        groups[path] = renamed(chosen, ["distribution", "method", "tuning", *basis])
     if not isinstance(file, str | os.PathLike):
         return _write(groups, file, tuned)
     target = user_path(file)
@@ -63,6 +65,8 @@ def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
     columns = dict.fromkeys(["distribution", "method", "n", "replicate"])
     for kind in ("coords", "data_vars"):
         columns |= {str(name): None for data in groups.values() for name in getattr(data, kind)}
+    has_basis = any(map(scoring_of, groups.values()))
+    columns |= {"scored_on": None} if has_basis else {}
     columns |= {"tuning": None} if tuned else {}
     file.write(as_csv(pd.DataFrame(columns=list(columns))))
     rows = 0
@@ -73,6 +77,8 @@ def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
             "method": method,
             "tuning": data.attrs.get("tuning"),
         }
+        if scoring := scoring_of(data):
+            labels["scored_on"] = scoring.basis
         for piece in _pieces(data):
             frame = piece.to_dataframe(list(piece["status"].dims)).reset_index().assign(**labels)
             frame["status"] = frame["status"].astype("Int64")

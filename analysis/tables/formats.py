@@ -12,9 +12,11 @@ from svmstudy.errors import require, unknown
 
 from ..estimates.meanings import renamed
 from ..estimates.means import TROUBLE
+from ..estimates.scoring import scoring_note, scoring_of
 from .latex import as_latex
 
 FORMATS = ("table", "csv", "json", "latex")
+SAID_IN_NOTES = ("tuning", "scored_on")  # columns for CSV and JSON, which have no notes
 # The columns that each standard error rounds.
 ROUNDED_BY = {
     "se": ("estimate", "se", "low", "high"),
@@ -61,7 +63,7 @@ class Table:
         columns = {
             str(name): [plain(value) for value in frame[name]]
             for name in frame
-            if name not in (*quiet, "tuning")
+            if name not in (*quiet, *SAID_IN_NOTES)
         }
         for error, names in ROUNDED_BY.items():
             for name in names if error in frame else ():
@@ -116,6 +118,8 @@ def table(result: xr.Dataset, **labels: str) -> Table:
     >>> print(analysis.table(analysis.summarize(tuned, "risk"), method="SVM").render("latex"))
     """
     notes = [f"Tuning: {result.attrs['tuning']}."] if "tuning" in result.attrs else []
+    if note := scoring_note(result):
+        notes.append(f"Scoring: {note}.")
     warnings = [f"no rate: {reason}." for reason in result.attrs.get("refusals", ())]
     if "tuning_warning" in result.attrs:
         warnings.append(result.attrs["tuning_warning"])
@@ -123,7 +127,7 @@ def table(result: xr.Dataset, **labels: str) -> Table:
 
 
 def as_frame(result: xr.Dataset, **labels: str) -> pd.DataFrame:
-    result = renamed(result.reset_coords(drop=True), [*labels, "tuning"])
+    result = renamed(result.reset_coords(drop=True), [*labels, *SAID_IN_NOTES])
     if "estimate" in result:  # local slopes would repeat every row of a rate
         result = result.drop_dims(
             [name for name in result.dims if name not in result["estimate"].dims]
@@ -136,6 +140,8 @@ def as_frame(result: xr.Dataset, **labels: str) -> pd.DataFrame:
     frame = result.expand_dims(only).to_dataframe([only, *order]).reset_index().drop(columns=only)
     for position, (name, label) in enumerate(labels.items()):
         frame.insert(position, name, label)
+    if scoring := scoring_of(result):
+        frame["scored_on"] = scoring.basis
     return frame.assign(tuning=result.attrs["tuning"]) if "tuning" in result.attrs else frame
 
 

@@ -9,6 +9,7 @@ from svmstudy.errors import InputError
 
 from ..estimates.rates import rate
 from ..estimates.rules import Wish
+from ..estimates.scoring import uses_labels
 from ..estimates.theorems import SMOOTHNESS, predicted_rate, verdict
 from .formats import Table, as_frame
 from .remarks import chosen_metrics, lacking, with_remarks
@@ -92,6 +93,8 @@ def rate_table(
         notes.append(
             f"{SMOOTHNESS} They are upper bounds, so a faster rate does not contradict them."
         )
+    if any(uses_labels(view.whole) for view in views):
+        notes.append("A risk tends to the Bayes risk, not to zero, so its slope is not a rate.")
     found_table = with_remarks(
         frames,
         "n_to" if local else "estimate",

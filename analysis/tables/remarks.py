@@ -5,6 +5,7 @@ from typing import Any
 
 from ..estimates.datasets import stored_name
 from ..estimates.means import TROUBLE
+from ..estimates.scoring import scoring_note
 from .formats import Table, stacked
 from .views import GroupView
 
@@ -17,6 +18,7 @@ def with_remarks(frames: list[Any], before: str, views: list[GroupView], *notes:
         f"Tuning of {', '.join(paths)}: {rule}." if len(rules) > 1 else f"Tuning: {rule}."
         for rule, paths in rules.items()
     ]
+    said += scoring_notes(views)
     warnings = [warning for view in views for warning in view.warnings()]
     shown = dict.fromkeys(name for frame in frames for name in frame.get("metric", ()))
     warnings += [
@@ -25,6 +27,14 @@ def with_remarks(frames: list[Any], before: str, views: list[GroupView], *notes:
     if not any(view.health[name].any() for view in views for name in TROUBLE):
         said.append(_all_well(views))
     return Table(stacked(frames, before), [*notes, *said], warnings)
+
+
+def scoring_notes(views: list[GroupView]) -> list[str]:
+    homes: dict[str, dict[str, None]] = {}
+    for view in views:
+        if note := scoring_note(view.whole):
+            homes.setdefault(note, {})[view.labels["distribution"]] = None
+    return [f"For {', '.join(labels)}, {note}." for note, labels in homes.items()]
 
 
 def _all_well(views: list[GroupView]) -> str:

@@ -16,6 +16,7 @@ from ..estimates.datasets import Results, describe_cell, groups_of
 from ..estimates.meanings import measure_of, method_of, parameter_of, renamed, stored
 from ..estimates.means import TROUBLE, health
 from ..estimates.rules import Wish
+from ..estimates.scoring import main_score, scoring_of
 from ..estimates.selection import choices, tune, tuned_parameters
 
 OFTEN = 0.15  # the share of optima on a grid's edge that earns a warning
@@ -78,7 +79,7 @@ class GroupView:
         expected = (stored(self.whole, "expected") or {}).get("metric")
         own = method_of(self.whole).get("metrics", [])
         asked = [name for name in ("sup_error", "excess_risk_no_majority") if name in own]
-        wanted = dict.fromkeys(["excess_risk", expected, *also, *asked])
+        wanted = dict.fromkeys([main_score(self.whole), expected, *also, *asked])
         return [str(name) for name in wanted if name in self.whole] or [str(next(iter(self.whole)))]
 
     def rate_metrics(self) -> list[str]:
@@ -99,9 +100,11 @@ class GroupView:
             yield f"{self.path}: {rule['tuning_warning']}"
         yield from self._edge_warnings()
         if rule.get("over") == "replicate" and measure_of(self.whole, rule["tuned_by"]).noisy:
+            scoring = scoring_of(self.whole)
+            basis = scoring.basis if scoring else f"{rule['points']:,} Sobol points"
             yield (
                 f"{self.path}: tuning by {rule['tuned_by']} on each replicate profits from the "
-                f"noise of its {rule['points']:,} Sobol points, which biases that score "
+                f"noise of its {basis}, which biases that score "
                 f"{'low' if rule['better'] == 'lower' else 'high'}."
             )
 

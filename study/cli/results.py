@@ -96,7 +96,9 @@ def compare(
     baseline: Annotated[
         str | None, typer.Argument(metavar="[BASELINE]", help="By default, the first other method.")
     ] = None,
-    metric: str = "excess_risk",
+    metric: Annotated[
+        str | None, typer.Option(help="[default: excess_risk, or risk where p is unknown]")
+    ] = None,
     against: Annotated[
         str | None, typer.Option("--baseline", help="The baseline for every method.")
     ] = None,

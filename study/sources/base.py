@@ -76,6 +76,16 @@ class Source(ABC):
         return int(self.probes[1].shape[1])
 
     @property
+    def scoring(self) -> str | None:
+        """What scores are taken on, as the analysis names it. None is an integral against p."""
+        return "draws" if self.knows_p else "labels"
+
+    @property
+    def uses_points(self) -> bool:
+        """Whether the scenario's `points` bears on the scores."""
+        return True
+
+    @property
     def fixed_design(self) -> bool:
         """Whether all samples of one size have the same x."""
         return False
@@ -112,4 +122,5 @@ class Source(ABC):
 
     def facts(self) -> dict[str, Any]:
         """What a store records for the analysis."""
-        return {"classes": self.classes, "dimension": self.dimension}
+        scoring = {"scoring": self.scoring} if self.scoring else {}
+        return {"classes": self.classes, "dimension": self.dimension} | scoring

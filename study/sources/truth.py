@@ -55,6 +55,14 @@ class Truth(Source):
         return self.distribution.dimension
 
     @property
+    def scoring(self) -> str | None:
+        return None
+
+    @property
+    def uses_points(self) -> bool:
+        return self.dimension > 1
+
+    @property
     def inputs(self) -> int:
         return self.design.inputs(self.dimension)
 

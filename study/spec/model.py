@@ -110,6 +110,10 @@ class Group(Caching):
         return any(MEASURES[name].uses_folds for name in self.method.built_in_fields)
 
     @cached_property
+    def uses_points(self) -> bool:
+        return any(self.distribution.source(cell).uses_points for cell in range(self.cells))
+
+    @cached_property
     def dimensions(self) -> list[int]:
         return [self.distribution.source(cell).dimension for cell in range(self.cells)]
 
@@ -120,7 +124,7 @@ class Group(Caching):
             "distribution": self.distribution.canonical(),
             "method": self.method.canonical(),
         }
-        if self.points != DEFAULT_POINTS and max(self.dimensions) > 1:
+        if self.points != DEFAULT_POINTS and self.uses_points:
             table["points"] = self.points
         if self.folds != DEFAULT_FOLDS and self.uses_folds:
             table["folds"] = self.folds

@@ -56,6 +56,11 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
         check_standardized(case.learner, model, points)
     else:
         case.learner.check(model, points)
+    if method.own_metrics and not case.source.knows_p:
+        (place / "metrics").warn(
+            "where p is unknown, your metrics are given the test labels as p: 1 for a point's "
+            "class, and else 0. Only a metric that is linear in p keeps its meaning"
+        )
     if method.own_metrics and case.learner.lacks_decision_values(model):
         (place / "metrics").warn(
             f"{type(model).__name__} has no decision_function, so your metrics are given its "
@@ -80,8 +85,9 @@ def _check_rules(group: Group, sizes: tuple[int, ...], place: Place) -> None:
     for name in (method.select or {}).get("keep", ()):
         if name not in group.axes:
             (place / "select" / "keep").report(unknown("grid", name, group.axes))
-    if method.tuned_axes and not method.select and "excess_risk" not in group.fields:
-        place.report('"metrics" leaves out excess_risk, so "select" must say how to tune')
+    score = "excess_risk" if group.distribution.source(0).knows_p else "risk"
+    if method.tuned_axes and not method.select and score not in group.fields:
+        place.report(f'"metrics" leaves out {score}, so "select" must say how to tune')
     if group.uses_folds and min(sizes, default=group.folds) < group.folds:
         place.report(f"{group.folds} folds need n ≥ {group.folds}")
 

@@ -149,4 +149,4 @@ def _about_the_source(group: Group) -> tuple[dict[str, Any], dict[str, Any]]:
         axes = [(name, labels(values)) for name, values in group.distribution.axes.items()]
         facts["least_probability"] = float(least.min())
         facts["least_probabilities"] = json.dumps({"axes": axes, "values": least.tolist()})
-    return coordinates, facts | ({"points": group.points} if max(group.dimensions) > 1 else {})
+    return coordinates, facts | ({"points": group.points} if group.uses_points else {})
