@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from svmstudy import load_scenario, open_results
-from svmstudy.experiment.paths import fit_trials, measure_trials
+from svmstudy.experiment.paths import fit_trials, measure_trials, measure_vectors
 
 COMMAND = [sys.executable, "-P", "-m", "svmstudy"]
 
@@ -52,7 +52,8 @@ def scored(method, distribution, n, number=0, **top):
     replicate = group.replicate(0, n, number)
     trials = fit_trials(group, 0, [replicate], [{}])
     (values,) = measure_trials(trials, [*map(group.measure, group.fields)])
-    return dict(zip(group.fields, values.T, strict=True)), *replicate.sample[:2]
+    vectors = {name: vector[0] for name, vector in measure_vectors(trials, group).items()}
+    return dict(zip(group.fields, values.T, strict=True)) | vectors, *replicate.sample[:2]
 
 
 def tent_sample(n, seed=0):

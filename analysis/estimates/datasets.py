@@ -10,7 +10,7 @@ import xarray as xr
 import svmstudy
 from svmstudy.errors import InputError, require, unknown
 
-from .meanings import method_of
+from .meanings import method_of, parameter_of
 from .scoring import uses_labels
 
 Data = xr.Dataset | xr.DataTree
@@ -70,7 +70,19 @@ def values_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
 
 
 def kept_dimensions(data: xr.Dataset | xr.DataArray) -> list[str]:
-    return [str(name) for name in data.dims if name not in ("n", "replicate")]
+    """Without those that lie within one fit's value, such as `feature`."""
+    within = dimensions_within(data.coords.to_dataset())
+    return [str(name) for name in data.dims if name not in ("n", "replicate", *within)]
+
+
+def dimensions_within(dataset: xr.Dataset) -> list[str]:
+    names = map(str, dataset.dims)
+    return [name for name in names if parameter_of(dataset, name).role == "within"]
+
+
+def without_vectors(dataset: xr.Dataset) -> xr.Dataset:
+    """The fields that have one number for each fit."""
+    return dataset.drop_dims(dimensions_within(dataset))
 
 
 def cells(data: xr.Dataset | xr.DataArray, dimensions: list[str]) -> Iterator[dict[str, Any]]:

@@ -107,7 +107,7 @@ def tune(dataset: xr.Dataset, wish: Wish, keep: Sequence[str] = ()) -> xr.Datase
         picked = over_grid(_take, on_grid(variable), best, dtype=variable.dtype, cores=1)
         if name == "status":  # where nothing could be chosen, keep the reason
             picked = picked.fillna(variable.max(tuned, skipna=False))
-        picked = picked.transpose(*[d for d in dataset[rule.metric].dims if d in picked.dims])
+        picked = picked.transpose(*[d for d in dataset[rule.metric].dims if d in picked.dims], ...)
         return xr.Variable(picked.dims, picked.data, attributes)
 
     return xr.Dataset(

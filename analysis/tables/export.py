@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from svmstudy.errors import require
 from svmstudy.paths import user_path
 
-from ..estimates.datasets import Results, groups_of
+from ..estimates.datasets import Results, groups_of, stored_name, without_vectors
 from ..estimates.meanings import renamed
 from ..estimates.rules import Wish
 from ..estimates.scoring import scoring_of
@@ -22,7 +23,13 @@ from .formats import as_csv
 ROWS_AT_ONCE = 200_000
 
 
-def export(tree: Results, file: TextIO | str | os.PathLike[str], *, tuned: bool = False) -> int:
+def export(
+    tree: Results,
+    file: TextIO | str | os.PathLike[str],
+    *,
+    tuned: bool = False,
+    field: str | None = None,
+) -> int:
     """Write every fit as a row of CSV.
 
     A column that a group lacks is empty, as is the status of a fit that has not run. A metric of
@@ -36,6 +43,9 @@ def export(tree: Results, file: TextIO | str | os.PathLike[str], *, tuned: bool 
     file : path or open text file
     tuned : bool
         Only the fits that each group's rule chose.
+    field : str, optional
+        A field with a dimension of its own, such as `curve`. These are left out, with a warning,
+        unless one is named here. Then each of its values gets a row.
 
     Returns
     -------
@@ -47,8 +57,12 @@ def export(tree: Results, file: TextIO | str | os.PathLike[str], *, tuned: bool 
     >>> rows = analysis.export("results/lin2002.zarr", "tuned.csv", tuned=True)
     """
     groups = {}
-    for path, data in groups_of(tree).items():
-        chosen = tune(data, Wish()) if tuned else data
+    whole = groups_of(tree)
+    field = field and stored_name(field, *whole.values())
+    for path, data in whole.items():
+        if field and field not in data:
+            continue
+        chosen = _exported_fields(tune(data, Wish()) if tuned else data, field)
         if "tuning_warning" in chosen.attrs:
             warnings.warn(f"{path}: {chosen.attrs['tuning_warning']}", stacklevel=2)
         basis = ["scored_on"] if scoring_of(data) else []
@@ -59,6 +73,21 @@ def export(tree: Results, file: TextIO | str | os.PathLike[str], *, tuned: bool 
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("w", encoding="utf-8", newline="") as opened:
         return _write(groups, opened, tuned)
+
+
+def _exported_fields(data: xr.Dataset, field: str | None) -> xr.Dataset:
+    scalars = without_vectors(data)
+    if field:
+        require(field not in scalars, f'"{field}" has one value for each fit, and needs no --field')
+        return data[[field, "status"]]
+    for name in data.data_vars.keys() - scalars.data_vars.keys():
+        message = f"{name} has several values for each fit, and is exported by --field {name}"
+        warnings.warn(message, stacklevel=3)
+    return scalars
+
+
+def _widest(data: xr.Dataset) -> xr.DataArray:
+    return max(data.data_vars.values(), key=lambda values: values.ndim)
 
 
 def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
@@ -80,7 +109,7 @@ def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
         if scoring := scoring_of(data):
             labels["scored_on"] = scoring.basis
         for piece in _pieces(data):
-            frame = piece.to_dataframe(list(piece["status"].dims)).reset_index().assign(**labels)
+            frame = piece.to_dataframe(list(_widest(piece).dims)).reset_index().assign(**labels)
             frame["status"] = frame["status"].astype("Int64")
             file.write(as_csv(frame.reindex(columns=list(columns)), header=False))
             rows += len(frame)
@@ -89,7 +118,7 @@ def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
 
 def _pieces(data: xr.Dataset) -> Iterator[xr.Dataset]:
     count = data.sizes["replicate"]
-    step = max(1, ROWS_AT_ONCE * count * data.sizes["n"] // data["status"].size)
+    step = max(1, ROWS_AT_ONCE * count * data.sizes["n"] // _widest(data).size)
     for size in range(data.sizes["n"]):
         for start, stop in pairwise([*np.arange(0, count, step), count]):
             yield data.isel(n=[size], replicate=slice(start, stop)).compute()

@@ -12,7 +12,7 @@ from svmstudy import Status
 from svmstudy.errors import InputError, require
 from svmstudy.store.corrections import correction_warnings
 
-from ..estimates.datasets import Results, describe_cell, groups_of
+from ..estimates.datasets import Results, describe_cell, groups_of, without_vectors
 from ..estimates.meanings import measure_of, method_of, parameter_of, renamed, stored
 from ..estimates.means import TROUBLE, health
 from ..estimates.rules import Wish
@@ -64,7 +64,10 @@ class GroupView:
             tuned = tune(self.whole, self.wish)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
-        return tuned.compute() if tuned.nbytes <= LOADED_BYTES else tuned
+        if without_vectors(tuned).nbytes > LOADED_BYTES:
+            return tuned
+        loaded = without_vectors(tuned).compute()  # vectors are read only if they are asked for
+        return tuned.assign_coords(loaded.coords).assign(loaded.data_vars)
 
     @cached_property
     def health(self) -> xr.Dataset:

@@ -140,10 +140,13 @@ def export(
     tuned: Annotated[
         bool, typer.Option("--tuned", help="Only the fits that the tuning rule chose.")
     ] = False,
+    field: Annotated[
+        str | None, typer.Option(help="A field with a dimension of its own: a row for each value.")
+    ] = None,
 ) -> None:
     """Write tidy CSV, with one row for each fit."""
     from svmstudy.analysis import export
 
-    rows = export(store, out or sys.stdout, tuned=tuned)
+    rows = export(store, out or sys.stdout, tuned=tuned, field=field)
     if out:
         say(f"{rows:,} rows written to {out}")

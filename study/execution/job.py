@@ -34,7 +34,8 @@ class Job:
 
     def commit(self, chunk: Chunk, outcome: Outcome) -> None:
         array = self.arrays[chunk.group]
-        array.commit(chunk.address, outcome.values.reshape(array.chunk_shape), outcome.failures)
+        values = outcome.values.reshape(array.chunk_shape)
+        array.commit(chunk.address, values, outcome.failures, outcome.vectors)
 
 
 @lru_cache(maxsize=2)

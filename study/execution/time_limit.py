@@ -34,7 +34,7 @@ def compute_within_limit(payload: bytes, chunk: Chunk, outcome: Outcome) -> None
         _kept.pipe.send((payload, chunk))
         while (message := _kept.pipe.recv())[0] == "started":
             _, numbers, setting = message
-        _, outcome.values, outcome.failures = message
+        _, outcome.values, outcome.vectors, outcome.failures = message
         return
     code = _kept.process.wait()
     cause = f"its process ended with the code {code}"
@@ -60,4 +60,4 @@ def serve(descriptor: int) -> None:
                 signal.setitimer(signal.ITIMER_REAL, job.block_seconds or 0)
                 compute_block([outcome], announce)
                 signal.setitimer(signal.ITIMER_REAL, 0)
-            pipe.send(("done", outcome.values, outcome.failures))
+            pipe.send(("done", outcome.values, outcome.vectors, outcome.failures))

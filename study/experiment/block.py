@@ -17,7 +17,14 @@ from ..numerics import FloatArray
 from ..sources.replicate import Replicate
 from ..spec.model import Group
 from ..spec.parts import Point, cell_count
-from .paths import Announce, fit_trials, measure_trials, replicates_together, settings_together
+from .paths import (
+    Announce,
+    fit_trials,
+    measure_trials,
+    measure_vectors,
+    replicates_together,
+    settings_together,
+)
 
 MOST_MESSAGES = 100  # for one method in one block
 
@@ -25,7 +32,8 @@ MOST_MESSAGES = 100  # for one method in one block
 @dataclass(eq=False)
 class Outcome:
     """One method's results in a block. `values` has the axes (replicate, setting, fit, field),
-    and every fit counts as failed until it is written."""
+    and every fit counts as failed until it is written. `vectors` have their own in place of the
+    last."""
 
     group: Group
     fields: Sequence[str]
@@ -33,6 +41,7 @@ class Outcome:
     n: int
     numbers: range
     values: FloatArray = field(init=False)
+    vectors: dict[str, FloatArray] = field(init=False)
     failures: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -40,6 +49,10 @@ class Outcome:
         grids = cell_count(method.setting_axes), cell_count(method.path_axes)
         self.values = np.full((len(self.numbers), *grids, len(self.fields)), np.nan)
         self.values[..., self.fields.index("status")] = Status.FAILED
+        self.vectors = {
+            name: np.full((len(self.numbers), *grids, *shape), np.nan)
+            for name, shape in self.group.vector_shapes.items()
+        }
 
     @property
     def inputs(self) -> tuple[object, ...]:
@@ -108,5 +121,8 @@ def _fill(
     trials = fit_trials(first.group, first.cell, replicates, points, announce)
     for outcome in outcomes:
         values = measure_trials(trials, [outcome.group.measure(name) for name in outcome.fields])
-        for (column, row), path in zip(product(columns, rows), values, strict=True):
-            outcome.values[row, column] = path
+        vectors = measure_vectors(trials, outcome.group)
+        for trial, (column, row) in enumerate(product(columns, rows)):
+            outcome.values[row, column] = values[trial]
+            for name, vector in vectors.items():
+                outcome.vectors[name][row, column] = vector[trial]

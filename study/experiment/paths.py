@@ -94,6 +94,19 @@ def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> Floa
     return values
 
 
+def measure_vectors(trials: Sequence[Trial], group: Group) -> dict[str, FloatArray]:
+    """The axes are (trial, fit) and each field's own. What a cell does not fill is NaN."""
+    found = {}
+    for name, shape in group.vector_shapes.items():
+        measure = group.measure(name)
+        found[name] = np.full((len(trials), len(trials[0].fitted.status), *shape), np.nan)
+        for values, trial in zip(found[name], trials, strict=True):
+            if not measure.lack(trial.case) and _has_solution(trial):
+                own = measure.compute(trial)
+                values[tuple(map(slice, own.shape))] = own
+    return found
+
+
 def _has_solution(trial: Trial) -> bool:
     if np.isfinite(trial.at_sample).all():
         return True

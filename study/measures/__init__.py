@@ -1,7 +1,10 @@
 """The fields of a store. Each is one declaration, in the file for its kind."""
 
-# The order of declaration is the order of a store's fields, so these two stay in this order.
+# The order of declaration is the order of a store's fields, so these stay in this order.
 from . import population_fields, sample_fields  # noqa: F401
+
+# isort: split
+from . import curve  # noqa: F401
 from .base import MEASURES, Measure
 from .case import Case
 from .own import own_measure

@@ -18,7 +18,7 @@ Compute = Callable[[Trial], FloatArray]
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """One field: a number for each fit of a trial's path."""
+    """One field: a number for each fit of a trial's path, or a vector if it has `axes`."""
 
     name: str
     compute: Compute
@@ -29,6 +29,10 @@ class Measure:
     default: bool = False  # the default set is part of every store's identity, so it cannot grow
     integrands: Sequence[Integrand] = ()  # whose integrals `compute` finds in the trial
     uses_folds: bool = False
+    # The further dimensions of each fit's value, and their labels. A store pads shorter ones.
+    axes: Callable[[Case], dict[str, range]] = lambda _: {}
+    # What is known beforehand along them, or along the first. Each becomes a coordinate.
+    coordinates: Callable[[Case], dict[str, FloatArray]] = lambda _: {}
 
     def lack(self, case: Case) -> str | None:
         """Why the measure does not apply, or None if it does."""

@@ -14,6 +14,7 @@ from ..experiment.paths import (
     MOST_HELD,
     fit_trials,
     measure_trials,
+    measure_vectors,
     replicates_together,
     settings_together,
 )
@@ -95,14 +96,16 @@ def check(scenario: Source, *, replicates: int | None = None, pilot: bool = Fals
 
 def _needs(study: Scenario, group: Group) -> dict[str, object]:
     files = len(study.n) * -(-study.replicates // study.block) * group.cells
-    chunk = 8 * study.block * cell_count(group.method.axes) * len(group.fields)
+    per_value = 8 * study.block * cell_count(group.method.axes)
+    chunk = per_value * (len(group.fields) + group.vector_values)
+    held = chunk + 2 * per_value * group.vector_values  # vectors are copied as they are coded
     return {
         "group": group.path,
         "grid": " × ".join(f"{name} ({len(values)})" for name, values in group.axes.items()),
         "fits": len(study.n) * study.replicates * cell_count(group.axes),
-        "files": files,
+        "files": files * (1 + len(group.vectors)),
         "disk_MB": round(files * max(chunk, 4096) / 1e6, 1),
-        "memory_MB": round((WORKER_BYTES + chunk + _fit_bytes(study, group)) / 1e6),
+        "memory_MB": round((WORKER_BYTES + held + _fit_bytes(study, group)) / 1e6),
     }
 
 
@@ -147,6 +150,7 @@ def _time_path(study: Scenario, group: Group, n: int, settings: list[Point]) -> 
         try:
             trials = fit_trials(group, 0, replicates, settings)
             measure_trials(trials, [*map(group.measure, group.fields)])
+            measure_vectors(trials, group)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise InputError(f"{group.path} fails at n = {n}: {cause}") from error

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..errors import require, unknown
 from ..execution.threads import one_thread
-from ..experiment.paths import fit_trials, measure_trials, settings_together
+from ..experiment.paths import fit_trials, measure_trials, measure_vectors, settings_together
 from ..fit_status import Status
 from ..learners import Offer
 from ..measures import Trial
@@ -56,7 +56,7 @@ def replay(
     xarray.Dataset
         `x` and `y` are the sample, and `fitted` is f there. In one dimension `curve`, `p` and
         `target` lie along `at`, and in two over `at1` and `at2`; `predicted` and `bayes` are the
-        classes there. A metric of your own with such a name gets the prefix `metric_`.
+        classes there. A field with such a name gets the prefix `metric_`, as does its dimension.
 
     Examples
     --------
@@ -76,19 +76,22 @@ def replay(
 
     drawn = spec.replicate(index, int(n), int(replicate))
     with one_thread():
-        dataset = _refit(spec, index, drawn, array.fields).assign_coords(stored.coords)
+        scores, functions = _refit(spec, index, drawn, array.fields)
+    scores = scores.assign_coords(stored.coords)
     done = np.isfinite(stored["status"]) & (stored["status"] != Status.FAILED)
-    for field in sorted({*array.fields} - {"gap", "n_support"}):
-        renamed = f"metric_{field}" in {*dataset} - {*array.fields}
-        again = dataset[f"metric_{field}" if renamed else field]
-        same = np.isclose(again, stored[field], rtol=1e-6, atol=1e-9, equal_nan=True)
+    for field in sorted({*array.fields, *array.vectors} - {"gap", "n_support"}):
+        close = np.isclose(scores[field], stored[field], rtol=1e-6, atol=1e-9, equal_nan=True)
+        same = close.reshape(*done.shape, -1).all(axis=-1)
         if (done & ~same).any():
             message = f"this replay does not reproduce the stored {field} of {name}"
             if stored.attrs.get("revision", 1) < REVISION:
                 message += ", which an earlier release computed, perhaps less exactly"
             warnings.warn(message, RuntimeWarning, 2)
             break
-    return dataset.assign_attrs(stored.attrs)
+    taken = {*functions, *functions.dims, *(("p", "bayes", "target") if functions.coords else ())}
+    own = [*scores, *(name for axes in spec.vectors.values() for name in axes)]
+    scores = scores.rename({name: f"metric_{name}" for name in own if name in taken})
+    return scores.assign(functions.data_vars).assign_attrs(stored.attrs)
 
 
 def _cell_index(group: Group, given: dict[str, Any]) -> int:
@@ -137,14 +140,18 @@ def _functions(trial: Trial, points: FloatArray) -> dict[str, FloatArray]:
     return found
 
 
-def _refit(group: Group, cell: int, replicate: Replicate, fields: tuple[str, ...]) -> xr.Dataset:
+def _refit(
+    group: Group, cell: int, replicate: Replicate, fields: tuple[str, ...]
+) -> tuple[xr.Dataset, xr.Dataset]:
+    """The fields, and the sample with its functions."""
     x, labels, _ = replicate.sample
     classes = replicate.source.classes
     mesh, points = _mesh(replicate)
-    scores, functions = [], []
+    scores, vectors, functions = [], [], []
     for settings in settings_together(group, cell, replicate.n):
         trials = fit_trials(group, cell, [replicate], [setting for _, setting in settings])
         scores.append(measure_trials(trials, [*map(group.measure, fields)]))
+        vectors.append(measure_vectors(trials, group))
         functions += [_functions(trial, points) for trial in trials]
     found = {key: np.array([each[key] for each in functions]) for key in functions[0]}
 
@@ -174,7 +181,8 @@ def _refit(group: Group, cell: int, replicate: Replicate, fields: tuple[str, ...
     if mesh and "target" in found:
         target = variable(found["target"], *group.method.setting_axes, *mesh, *columns)
         variables["target"] = target.isel(dict.fromkeys(group.method.model.axes, 0))
-    found_again = xr.Dataset(variables, coords=mesh)
-    taken = {*found_again, *found_again.dims, *(("p", "bayes", "target") if mesh else ())}
-    names = [f"metric_{name}" if name in taken else name for name in fields]
-    return xr.Dataset({name: table[..., i] for i, name in enumerate(names)} | variables, mesh)
+    measured = {name: table[..., i] for i, name in enumerate(fields)}
+    for name, shape in group.vector_shapes.items():
+        values = np.concatenate([each[name] for each in vectors]).reshape(*table.shape[:-1], *shape)
+        measured[name] = xr.Variable([*grid, *group.vectors[name]], values)
+    return xr.Dataset(measured), xr.Dataset(variables, mesh)

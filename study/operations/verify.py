@@ -100,13 +100,14 @@ def _damaged_chunks(array: ResultArray) -> tuple[BoolArray, list[Path]]:
     files = []
     for address in map(Address._make, np.argwhere(array.present()).tolist()):
         values = array.read_if_sound(address)
+        found = [name for name in array.vectors if array.read_if_sound(address, name) is None]
+        at_fault = [array.path(address, name) for name in found]
         if values is None:
-            files.append(array.path(address))
+            at_fault.append(array.path(address))
         elif array.lacks_failures(address, values):
-            files.append(array.failure_path(address))
-        else:
-            continue
-        again[address] = True
+            at_fault.append(array.failure_path(address))
+        again[address] = bool(at_fault)
+        files += at_fault
     return again, files
 
 

@@ -1,7 +1,8 @@
 """A validated scenario, and its groups: one for each distribution and method that meet."""
 
 import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -90,20 +91,46 @@ class Group(Caching):
     def measure(self, name: str) -> Measure:
         return self._own_measures.get(name) or MEASURES[name]
 
+    def cases(self) -> Iterator[Case]:
+        """In the order of a C array over the distribution's and the loss's grids."""
+        for cell in range(self.cells):
+            yield from (self.case(cell, setting) for setting in points_of(self.method.loss_axes))
+
     @cached_property
     def lacks(self) -> dict[str, str]:
         """The fields asked for that apply in no cell, each with the reason."""
         lacks = dict.fromkeys(self.method.built_in_fields, "")
-        for cell in range(self.cells):
-            for setting in points_of(self.method.loss_axes):
-                case = self.case(cell, setting)
-                lacks = {name: why for name in lacks if (why := MEASURES[name].lack(case))}
+        for case in self.cases():
+            lacks = {name: why for name in lacks if (why := MEASURES[name].lack(case))}
         return lacks
 
     @property
     def fields(self) -> tuple[str, ...]:
-        built_in = (name for name in self.method.built_in_fields if name not in self.lacks)
+        """Those with one number for each fit."""
+        apart = {*self.lacks, *self.vectors}
+        built_in = (name for name in self.method.built_in_fields if name not in apart)
         return (*built_in, *self.method.own_metrics)
+
+    @cached_property
+    def vectors(self) -> dict[str, dict[str, range]]:
+        """The fields with further dimensions, each with the longest labels of any cell."""
+        measures = [MEASURES[name] for name in self.method.built_in_fields]
+        found: dict[str, dict[str, range]] = {}
+        for case in self.cases():
+            for measure in measures:
+                for name, labels in ({} if measure.lack(case) else measure.axes(case)).items():
+                    axes = found.setdefault(measure.name, {})
+                    axes[name] = max(axes.get(name, labels), labels, key=len)
+        return found
+
+    @property
+    def vector_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(map(len, axes.values())) for name, axes in self.vectors.items()}
+
+    @property
+    def vector_values(self) -> int:
+        """How many numbers the vectors of one fit hold."""
+        return sum(map(math.prod, self.vector_shapes.values()))
 
     @property
     def uses_folds(self) -> bool:

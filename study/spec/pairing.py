@@ -20,6 +20,7 @@ def check_group(group: Group, sizes: tuple[int, ...], block: int, place: Place) 
         _check_size(group, block)
         for cell in range(group.cells):
             _check_cell(group, cell, sizes, place)
+        _check_vectors(group, block)
         _check_names(group)
     except InputError as error:
         place.report(f'on the distribution "{label}": {error}')
@@ -40,6 +41,15 @@ def _check_size(group: Group, block: int) -> None:
     require(grid * block <= most, f"a block may hold {most:,} fits. Lower `block`")
     sweeps, most = group.cells * cell_count(method.loss_axes), limits.SWEEP_CELLS
     require(sweeps <= most, f"the sweeps make {sweeps:,} cells, past the limit of {most:,}")
+
+
+def _check_vectors(group: Group, block: int) -> None:
+    values = block * cell_count(group.method.axes) * group.vector_values
+    require(
+        values <= limits.VECTOR_VALUES_IN_CHUNK,
+        f"a block would hold {values:,} values of {' and '.join(group.vectors)}, past the limit "
+        f"of {limits.VECTOR_VALUES_IN_CHUNK:,}. Lower `block`, or shorten the grids",
+    )
 
 
 def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -> None:
@@ -71,6 +81,7 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
 def _check_names(group: Group) -> None:
     method = group.method
     names = [*group.distribution.axes, *method.setting_axes, *method.path_axes, *group.fields]
+    names += [*group.vectors, *{name for axes in group.vectors.values() for name in axes}]
     for name in names:
         clashes = name in RESERVED or names.count(name) > 1 or not name.isidentifier()
         clashes |= name == "lam" and name not in method.path_axes
@@ -96,6 +107,8 @@ def _why_not_stored(name: str, group: Group) -> str:
     """A field that exists gets no suggestion: the nearest to cv_error would be train_error."""
     if name in group.lacks:
         return _meaningless(name, group)
+    if name in group.vectors:
+        return f'"{name}" has several values for each fit, and this needs one'
     if name in MEASURES:
         return f'"{name}" is not stored. It must be listed in "metrics"'
     return unknown("metric", name, group.fields)
@@ -112,7 +125,7 @@ def check_metrics_apply(groups: list[Group], place: Place) -> None:
     for group in groups:
         for name in sorted(group.lacks.keys() & {*group.method.metrics}):
             implied = "default" in group.method.metrics and MEASURES[name].default
-            if implied or any(name in other.fields for other in groups):
+            if implied or any(name not in other.lacks for other in groups):
                 place.warn(f"{_meaningless(name, group)}. It is left out there")
             else:
                 place.report(_meaningless(name, group))

@@ -160,13 +160,18 @@ class Catalogue:
         own_metric = any(":" in name for name in spec["method"].get("metrics", ()))
         return own_metric or any(isinstance(part, dict) and "code" in part for part in parts)
 
+    def _results(self, group: str) -> list[str]:
+        return ["result", *self.entries[f"{group}/result"]["attributes"].get("vectors", ())]
+
     def _coordinates(self, group: str) -> list[str]:
-        result = self.entries[f"{group}/result"]
-        return [*result["dimension_names"], *result["attributes"]["coordinates"].split()]
+        names = []
+        for array in (self.entries[f"{group}/{name}"] for name in self._results(group)):
+            names += [*array["dimension_names"], *array["attributes"]["coordinates"].split()]
+        return [*dict.fromkeys(names)]
 
     def nodes_of(self, group: str) -> list[str]:
         """Its distribution, itself and its arrays."""
-        arrays = (f"{group}/{name}" for name in (*self._coordinates(group), "result"))
+        arrays = (f"{group}/{name}" for name in (*self._coordinates(group), *self._results(group)))
         return [group.partition("/")[0], group, *arrays]
 
     def coordinate_chunks(self, group: str) -> dict[Path, str]:

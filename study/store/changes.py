@@ -31,7 +31,9 @@ def check_letter_case(catalogue: Catalogue, scenario: Scenario) -> None:
     for group in scenario.groups:
         nodes = [group.path.partition("/")[0], group.path]
         if ignores_case:  # elsewhere a kernel's `c` may stand beside the penalty `C`
-            nodes += [f"{group.path}/{name}" for name in (*FIXED_ARRAYS, *group.axes)]
+            nodes += [
+                f"{group.path}/{name}" for name in (*FIXED_ARRAYS, *group.axes, *group.vectors)
+            ]
         for node in nodes:
             twin = known.setdefault(node.casefold(), node)
             require(

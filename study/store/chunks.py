@@ -1,10 +1,10 @@
-"""The `result` array of one group, chunk by chunk. Workers need nothing else of the store."""
+"""The results of one group, chunk by chunk. Workers need nothing else of the store."""
 
 import json
 import math
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +31,11 @@ def decoded(chunk: bytes) -> bytes:
         return b""
 
 
+def encoded(values: FloatArray) -> bytes:
+    compressed = Zstd(ZSTD_LEVEL).encode(np.ascontiguousarray(values, "<f8"))
+    return bytes(CRC32C(location="end").encode(compressed))
+
+
 class Address(NamedTuple):
     """A chunk: the position of its n in the store, its block, and its cell of the distribution."""
 
@@ -43,6 +48,7 @@ class Address(NamedTuple):
 class ResultArray:
     """Axes: n, replicate, the distribution's sweeps, the method's grids, field.
 
+    Each of the `vectors` is an array beside `result`, with that shape in place of the fields.
     Chunks are coded here, and not by Zarr, so that a write is synced and a bad chunk is named.
     """
 
@@ -55,6 +61,7 @@ class ResultArray:
     block: int
     sweep_shape: tuple[int, ...]
     grid_shape: tuple[int, ...]
+    vectors: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @classmethod
     def described_by(cls, root: Path, group: str, entries: dict[str, Any]) -> "ResultArray":
@@ -72,6 +79,10 @@ class ResultArray:
             metadata["chunk_grid"]["configuration"]["chunk_shape"][1],
             tuple(shape[2:split]),
             tuple(shape[split:-1]),
+            {
+                name: tuple(entries[f"{group}/{name}"]["shape"][len(shape) - 1 :])
+                for name in attributes.get("vectors", ())
+            },
         )
 
     @property
@@ -80,16 +91,20 @@ class ResultArray:
 
     @property
     def chunk_shape(self) -> tuple[int, ...]:
-        return (self.block, *self.grid_shape, len(self.fields))
+        return self.chunk_shape_of("result")
+
+    def chunk_shape_of(self, name: str) -> tuple[int, ...]:
+        """For "result" or a vector."""
+        return (self.block, *self.grid_shape, *self.vectors.get(name, [len(self.fields)]))
 
     @property
     def chunk_counts(self) -> tuple[int, int, int]:
         return len(self.sizes), -(-self.replicates // self.block), math.prod(self.sweep_shape)
 
-    def path(self, address: Address) -> Path:
+    def path(self, address: Address, name: str = "result") -> Path:
         cell = np.unravel_index(address.cell, self.sweep_shape)
-        index = [address.size, address.block, *cell, *[0] * (len(self.grid_shape) + 1)]
-        return self.folder / ".".join(["c", *map(str, index)])
+        index = [address.size, address.block, *cell, *[0] * (len(self.chunk_shape_of(name)) - 1)]
+        return self.root / self.group / name / ".".join(["c", *map(str, index)])
 
     def failure_path(self, address: Address) -> Path:
         return self.folder / (self.path(address).name + FAILURE)
@@ -110,9 +125,16 @@ class ResultArray:
         if not self.is_current(size):
             raise StoreError(f"{self.root}: the group {self.group} was replaced while in use")
 
-    def commit(self, address: Address, values: FloatArray, failures: list[dict[str, Any]]) -> None:
+    def commit(
+        self,
+        address: Address,
+        values: FloatArray,
+        failures: list[dict[str, Any]],
+        vectors: Mapping[str, FloatArray] = {},
+    ) -> None:
         """The identity is checked between creating the temporary file and renaming it. So if the
-        group is moved aside at any moment, either the check or the rename fails."""
+        group is moved aside at any moment, either the check or the rename fails. The chunk of
+        `result` comes last, and stands for all the others."""
         assert values.shape == self.chunk_shape
 
         def check() -> None:
@@ -122,24 +144,31 @@ class ResultArray:
             check()
         if failures:
             write_whole(self.failure_path(address), json.dumps(failures).encode(), check)
-        compressed = Zstd(ZSTD_LEVEL).encode(np.ascontiguousarray(values, "<f8"))
-        write_whole(self.path(address), bytes(CRC32C(location="end").encode(compressed)), check)
+        for name in self.vectors:
+            write_whole(self.path(address, name), encoded(vectors[name]), check)
+        write_whole(self.path(address), encoded(values), check)
         if not failures:
             self.failure_path(address).unlink(missing_ok=True)
 
-    def read(self, address: Address) -> FloatArray | None:
+    def read(self, address: Address, name: str = "result") -> FloatArray | None:
         """None if the chunk has not been run."""
-        path = self.path(address)
-        try:
-            return np.frombuffer(decoded(path.read_bytes()), "<f8").reshape(self.chunk_shape)
-        except FileNotFoundError:
+        path = self.path(address, name)
+        if name in self.vectors and not self.path(address).exists():
             return None
+        try:
+            values = np.frombuffer(decoded(path.read_bytes()), "<f8")
+            return values.reshape(self.chunk_shape_of(name))
+        except FileNotFoundError:
+            if name not in self.vectors:
+                return None
+            self.require_current(address.size)
+            raise DamagedStoreError(f"the chunk {path} is lost. {ADVICE}") from None
         except ValueError:
             raise DamagedStoreError(f"the chunk {path} is damaged. {ADVICE}") from None
 
-    def read_if_sound(self, address: Address) -> FloatArray | None:
+    def read_if_sound(self, address: Address, name: str = "result") -> FloatArray | None:
         try:
-            return self.read(address)
+            return self.read(address, name)
         except DamagedStoreError:
             return None
 

@@ -13,9 +13,10 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
 from ..measures.integration.means import is_noisy
+from ..numerics import FloatArray
 from ..sources.base import SAMPLER_VERSION
 from ..spec.model import Group
-from ..spec.parts import points_of
+from ..spec.parts import cell_count, points_of
 from .chunks import ZSTD_LEVEL, ResultArray
 from .corrections import REVISION
 
@@ -51,7 +52,7 @@ def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> d
     """By path within the group."""
     memory: dict[str, Any] = {}
     known, facts = _about_the_source(group)
-    facts["measures"] = _about_the_fields(group, array.fields)
+    facts["measures"] = _about_the_fields(group, (*array.fields, *array.vectors))
     spec = json.dumps(group.canonical(), sort_keys=True, ensure_ascii=False)
     attributes = {"spec": spec, "sampler_version": SAMPLER_VERSION, **facts, **changing}
     node = zarr.create_group(MemoryStore(memory), attributes=attributes)
@@ -88,24 +89,60 @@ def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> d
         lambdas = np.reshape([method.lambdas(n)[0] for n in array.sizes], shape)
         add("lam", ["n", *method.path_axes], lambdas, part="penalty", parameter="lam")
         extra.append("lam")
-    node.create_array(
+
+    def add_results(name: str, dimensions: list[str], **attributes: Any) -> None:
+        block, *within = array.chunk_shape_of(name)
+        node.create_array(
+            name,
+            shape=(len(array.sizes), padded, *array.sweep_shape, *within),
+            chunks=(1, block, *[1] * len(array.sweep_shape), *within),
+            dtype="<f8",
+            fill_value=np.nan,
+            compressors=[ZstdCodec(level=ZSTD_LEVEL), Crc32cCodec()],
+            chunk_key_encoding={"name": "default", "separator": "."},
+            dimension_names=["n", "replicate", *group.axes, *dimensions],
+            attributes=attributes,
+        )
+
+    further = {name: each for axes in group.vectors.values() for name, each in axes.items()}
+    for name, numbers in further.items():
+        add(name, [name], numbers, role="within", part="field", parameter=name)
+    for field, axes in group.vectors.items():
+        along = _along_vector(group, field)
+        for name, (dimensions, table) in along.items():
+            add(name, dimensions, table, role="within", part="field", parameter=name)
+        add_results(field, [*axes], coordinates=" ".join(along))
+    add_results(
         "result",
-        shape=(len(array.sizes), padded, *array.sweep_shape, *array.chunk_shape[1:]),
-        chunks=(1, array.block, *[1] * len(array.sweep_shape), *array.chunk_shape[1:]),
-        dtype="<f8",
-        fill_value=np.nan,
-        compressors=[ZstdCodec(level=ZSTD_LEVEL), Crc32cCodec()],
-        chunk_key_encoding={"name": "default", "separator": "."},
-        dimension_names=["n", "replicate", *group.axes, "field"],
-        attributes={
-            "coordinates": " ".join(extra),
-            "identity": array.identity,
-            "sizes": list(array.sizes),
-            "fields": list(array.fields),
-            "sweeps": len(array.sweep_shape),
-        },
+        ["field"],
+        coordinates=" ".join(extra),
+        identity=array.identity,
+        sizes=list(array.sizes),
+        fields=list(array.fields),
+        sweeps=len(array.sweep_shape),
+        **({"vectors": list(array.vectors)} if array.vectors else {}),
     )
     return {key: buffer.to_bytes() for key, buffer in memory.items()}
+
+
+def _along_vector(group: Group, field: str) -> dict[str, tuple[list[str], FloatArray]]:
+    """The dimensions and values of a vector's coordinates. They may differ between cases."""
+    measure = group.measure(field)
+    shape = group.vector_shapes[field]
+    grids = group.distribution.axes | group.method.loss_axes
+    tables: dict[str, FloatArray] = {}
+    for row, case in enumerate(group.cases()):
+        for name, values in ({} if measure.lack(case) else measure.coordinates(case)).items():
+            if name not in tables:
+                tables[name] = np.full((cell_count(grids), *shape[: values.ndim]), np.nan)
+            tables[name][row][tuple(map(slice, values.shape))] = values
+    return {
+        name: (
+            [*grids, *[*group.vectors[field]][: table.ndim - 1]],
+            table.reshape(*map(len, grids.values()), *table.shape[1:]),
+        )
+        for name, table in tables.items()
+    }
 
 
 def labels(values: tuple[Any, ...]) -> list[Any]:

@@ -134,6 +134,7 @@ def _planned(catalogue: Catalogue, group: Group, scenario: Scenario) -> ResultAr
         scenario.block,
         tuple(map(len, group.distribution.axes.values())),
         tuple(map(len, group.method.axes.values())),
+        group.vector_shapes,
     )
 
 

@@ -60,33 +60,41 @@ def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
 def _by_field(stored: xr.Dataset, array: ResultArray) -> xr.Dataset:
     order = np.argsort(array.sizes).tolist()
     dimensions = stored["result"].dims[:-1]
-    values = _lazy_values(array, order)
-    labels = stored.drop_vars(["result", "field"]).isel(n=order, replicate=slice(array.replicates))
+    values = _lazy_values(array, order, "result")
+    labels = stored.drop_vars(["result", "field", *array.vectors])
+    labels = labels.isel(n=order, replicate=slice(array.replicates))
     if labels["n"].values.tolist() != sorted(array.sizes):
         raise ValueError(f"{array.group}/n")
     fields = {name: (dimensions, values[..., i]) for i, name in enumerate(array.fields)}
+    for name in array.vectors:
+        fields[name] = stored[name].dims, _lazy_values(array, order, name)
     dataset = labels.load().drop_encoding().assign(fields).assign_attrs(group=array.group)
     if "bayes_risk" in dataset.coords and not array.sweep_shape:
         dataset.attrs["bayes_risk"] = float(dataset["bayes_risk"])
     return dataset
 
 
-def _lazy_values(array: ResultArray, order: list[int]) -> Any:
-    cells = array.chunk_counts[2]
-    files = min(TASK_FILES, TASK_BYTES // (8 * math.prod(array.chunk_shape)))
+def _lazy_values(array: ResultArray, order: list[int], source: str) -> Any:
+    cells, shape = array.chunk_counts[2], array.chunk_shape_of(source)
+    # All variables get the same pieces, as xarray expects of one Dataset.
+    largest = max(math.prod(array.chunk_shape_of(name)) for name in ("result", *array.vectors))
+    files = min(TASK_FILES, TASK_BYTES // (8 * largest))
     split_cells = cells > files
     span = array.block * max(1, files // (1 if split_cells else cells))
     chunks = da.core.normalize_chunks(
-        (1, span, *[1 if split_cells else -1] * len(array.sweep_shape), *array.chunk_shape[1:]),
-        (len(order), array.replicates, *array.sweep_shape, *array.chunk_shape[1:]),
+        (1, span, *[1 if split_cells else -1] * len(array.sweep_shape), *shape[1:]),
+        (len(order), array.replicates, *array.sweep_shape, *shape[1:]),
     )
     # A new name each time, since a store that is filling gives other values on each opening.
     name = f"results-{uuid.uuid4().hex}"
     meta = np.empty((0,) * len(chunks))
-    return da.map_blocks(partial(_read_span, array, order), name=name, chunks=chunks, meta=meta)
+    read = partial(_read_span, array, order, source)
+    return da.map_blocks(read, name=name, chunks=chunks, meta=meta)
 
 
-def _read_span(array: ResultArray, order: list[int], block_info: Any = None) -> FloatArray:
+def _read_span(
+    array: ResultArray, order: list[int], source: str, block_info: Any = None
+) -> FloatArray:
     where = block_info[None]
     (position, _), (start, stop), *rest = where["array-location"]
     corner = [first for first, _ in rest[: len(array.sweep_shape)]]
@@ -95,8 +103,9 @@ def _read_span(array: ResultArray, order: list[int], block_info: Any = None) -> 
         cell = np.ravel_multi_index(np.add(corner, offset), array.sweep_shape) if corner else 0
         for first in range(start, stop, array.block):
             address = Address(order[position], first // array.block, int(cell))
-            if (chunk := array.read(address)) is not None:
-                if array.has_failed_fits(chunk) and array.lacks_failures(address, chunk):
+            if (chunk := array.read(address, source)) is not None:
+                failed = source == "result" and array.has_failed_fits(chunk)
+                if failed and array.lacks_failures(address, chunk):
                     lost = array.failure_path(address)
                     warnings.warn(f"{lost} is lost or damaged. {ADVICE}", stacklevel=1)
                 rows = slice(first - start, first - start + array.block)

@@ -1,0 +1,52 @@
+"""The field `curve`: f at points that all replicates, sizes and methods share."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..learners import Offer
+from ..numerics import FloatArray
+from ..sources import Source
+from ..sources.truth import Truth
+from .base import measure
+from .case import Case, Nodes
+from .trial import Trial
+
+POINTS = 128
+MOST_COORDINATES = 4  # of the points, that a store records
+
+
+@lru_cache(maxsize=8)
+def fixed_points(source: Source) -> tuple[FloatArray, FloatArray]:
+    """They have equal weights under the law of X, so a mean over them stands for an integral."""
+    if isinstance(source, Truth) and source.dimension == source.inputs == 1:
+        return source.at((np.arange(POINTS)[:, None] + 0.5) / POINTS)
+    x, p = source.test_points(POINTS, np.random.default_rng(0))
+    evenly = np.unique(np.linspace(0, len(x) - 1, POINTS).astype(int))
+    return x[evenly], p[evenly]
+
+
+def _axes(case: Case) -> dict[str, range]:
+    classes = case.source.classes
+    points = {"point": range(1, len(fixed_points(case.source)[0]) + 1)}
+    return points | ({"label": range(classes)} if classes > 2 else {})
+
+
+def _coordinates(case: Case) -> dict[str, FloatArray]:
+    x, p = fixed_points(case.source)
+    found = {}
+    if (dimension := x.shape[1]) <= MOST_COORDINATES:
+        found = {f"curve_x{j + 1 if dimension > 1 else ''}": x[:, j] for j in range(dimension)}
+    if case.source.knows_p and Offer.TARGET in case.learner.offers:
+        target = Nodes(case, x, p).minimum.target.reshape(len(x), -1)
+        with np.errstate(invalid="ignore"):
+            found["curve_target"] = case.learner.rule.decision(target)
+    return found
+
+
+@measure("f at fixed points", better=None, axes=_axes, coordinates=_coordinates)
+def curve(trial: Trial) -> FloatArray:
+    x = fixed_points(trial.case.source)[0]
+    if (fitted := trial.fitted.decision_values()) is None:
+        return np.full((len(trial.fitted.status), *map(len, _axes(trial.case).values())), np.nan)
+    return trial.case.learner.rule.decision(fitted.values(x))
