@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import LinAlgError, lapack
@@ -16,8 +17,17 @@ from .polynomial import CentredLinear
 RowMap = Callable[[FloatArray], FloatArray]
 
 
+class Solver(Protocol):
+    """Of (K + D) c + b = r with Σc = 0."""
+
+    def solve(self, rhs: FloatArray) -> FloatArray: ...
+
+    def diagonal(self) -> FloatArray:
+        """The diagonal of the map from r to c, which gives leave-one-out residuals."""
+
+
 class Bordered:
-    """Solves (K + D) c + b = r with Σc = 0, given a solver for A, where K + D = A + U S U'.
+    """A `Solver`, given the inverse of A, where K + D = A + U S U'.
 
     The first row of `border` is all ones, for the intercept; the others are the columns of U.
     `corner` is S⁻¹ with a zero row and column for the intercept. Where `inverse` puts an axis
@@ -41,7 +51,6 @@ class Bordered:
         return np.asarray((plain - on_border.mT @ self._solved)[..., 0, :])
 
     def diagonal(self) -> FloatArray:
-        """The diagonal of the map from r to c, which gives leave-one-out residuals."""
         correction = self._solved * np.linalg.solve(self._schur, self._solved)
         return np.asarray(self._inverse_diagonal() - correction.sum(axis=-2))
 
@@ -62,7 +71,7 @@ class Gram(ABC):
         """K c for each row c."""
 
     @abstractmethod
-    def factor(self, noise: FloatArray) -> Bordered:
+    def factor(self, noise: FloatArray) -> Solver:
         """Prepare solves with K + diag(noise) and an intercept."""
 
     @abstractmethod

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..fit_status import CERTIFIED_GAP, Status
-from ..kernels.gram import Bordered, Gram
+from ..kernels.gram import Gram
 from ..losses import MarginLoss
 from ..losses.corners import Corners
 from ..numerics import EPSILON, BoolArray, FloatArray, IntArray, compiled
@@ -140,7 +140,7 @@ class NewtonSystem:
     def __init__(self, gram: Gram, noise: FloatArray) -> None:
         self.noise = np.maximum(noise, least_noise(gram))
         self.gram = gram
-        self.factor: Bordered = gram.factor(self.noise)
+        self.factor = gram.factor(self.noise)
         self._share = 1 / self.noise
         self._share /= self._share.sum()
 

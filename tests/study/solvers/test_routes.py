@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from svmstudy import fit_path
 from svmstudy.kernels import KERNELS
+from svmstudy.losses import LOSSES
 
 PATH = 2.0 ** np.arange(-4, 7, 2)
 
@@ -70,3 +72,14 @@ def test_a_squared_hinge_has_no_coefficient_beyond_the_margin():
     x, y = classes(2000, 8)
     fits = fitted(x, y, {"name": "hinge", "q": 2}, "linear")
     assert np.array_equal(fits.coef != 0, y * fits.decision_function(x) < 1)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", {"name": "hinge", "q": 2}])
+@pytest.mark.parametrize(("dimension", "sigma"), [(5, 3.0), (20, 6.0), (20, 1.5)])
+def test_a_smooth_loss_on_a_large_dense_matrix_is_stationary(loss, dimension, sigma):
+    x, y = classes(450, dimension)
+    fits = fitted(x, y, loss, {"name": "gaussian", "sigma": sigma})
+    f = fits.coef @ rbf_kernel(x, gamma=0.5 / sigma**2) + fits.intercept[:, None]
+    wanted = -y * LOSSES.build(loss).derivative(y * f)
+    assert fits.coef / PATH[:, None] == pytest.approx(wanted, abs=1e-5)
+    assert fits.coef.sum(axis=1) == pytest.approx(0, abs=1e-9)
