@@ -47,6 +47,7 @@ def coerce(value: Any, kind: Any) -> Any:
 
 def _wanted(kind: Any) -> str:
     names = {int: "a whole number", float: "a finite number", str: "text", bool: "true or false"}
+    kind = {int | None: int, float | None: float}.get(kind, kind)
     return names.get(kind) or str(kind).replace("tuple", "list").replace(", ...", "")
 
 

@@ -56,6 +56,12 @@ def scored(method, distribution, n, number=0, **top):
     return dict(zip(group.fields, values.T, strict=True)) | vectors, *replicate.sample[:2]
 
 
+def group_of(distribution, method=None, **top):
+    """The default method runs on any distribution."""
+    method = method or {"loss": "llw", "kernel": "linear"}
+    return load_scenario(study(method, distribution, **top)).groups[0]
+
+
 def tent_sample(n, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.random(n)

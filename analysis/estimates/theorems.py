@@ -69,6 +69,8 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
         return Prediction("no theorem for this kernel")
     if not (cell.attrs.get("uniform_design") and is_standard_binary(cell)):
         return Prediction("no theorem: it needs a uniform random design and equal costs")
+    if _is_altered(cell, spec["distribution"]):
+        return Prediction("no theorem: it needs independent draws of the population as it is")
     if name == "hinge" and _least_probability(cell) < CLEAR_OF_ZERO:
         return Prediction("no theorem: p reaches 0 or 1")
     m = value_at(cell, "kernel", "order", kernel.get("order", 2))
@@ -79,6 +81,12 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
     if not 0 < a < 2 * m / 3 - 1e-9:
         return Prediction(f"no theorem: decay {a:.4g} is outside (0, {2 * m / 3:.4g})")
     return _bound(metric, m, d, a, "Theorem 2.2" if name == "hinge" else "Theorem 2.1")
+
+
+def _is_altered(cell: xr.Dataset, distribution: dict[str, Any]) -> bool:
+    """An own class's parameter of one of these names counts too, since we cannot see its use."""
+    keys = {"fixed_counts", "noise_features", "label_noise", "outliers"} & {*distribution}
+    return any(value_at(cell, "distribution", key, distribution[key]) != 0 for key in keys)
 
 
 def _least_probability(cell: xr.Dataset) -> float:

@@ -29,7 +29,7 @@ from .score_figures import (
 MOST_PANELS = 25
 AVERAGED_SAMPLES = 16
 LARGEST_AVERAGED_N = 2048
-POPULATION_PARTS = ("distribution", "design", "cost")
+POPULATION_PARTS = ("distribution", "design", "cost", "outliers")
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 

@@ -80,7 +80,7 @@ def run(
         execute(study.groups, plan, where, deadline, block_seconds)
         say(f"{'Shard ' + shard if shard else 'The study'} is complete in {root}")
         if not shard:
-            _mention_dropped_sizes(study.n, arrays)
+            _mention_dropped_sizes([*map(study.sizes, study.groups)], arrays)
             show(analysis.summary_table(open_results(root)))
     except KeyboardInterrupt as reason:
         again = shlex.join(["svmstudy", *sys.argv[1:]])
@@ -91,11 +91,16 @@ def run(
         raise typer.Exit(1)
 
 
-def _mention_dropped_sizes(sizes: Sequence[int], arrays: Sequence["ResultArray"]) -> None:
+def _mention_dropped_sizes(sizes: Sequence[Sequence[int]], arrays: Sequence["ResultArray"]) -> None:
     from ..store.census import census
 
-    rows = (row for array in arrays if {*array.sizes} - {*sizes} for row in census(array))
-    short = {row["n"] for row in rows if row["n"] not in sizes and row["done"] < row["fits"]}
+    short = {
+        row["n"]
+        for listed, array in zip(sizes, arrays, strict=True)
+        if {*array.sizes} - {*listed}
+        for row in census(array)
+        if row["n"] not in listed and row["done"] < row["fits"]
+    }
     if short:
         say(
             f"The store also holds n = {', '.join(map(str, sorted(short)))}, with fewer "

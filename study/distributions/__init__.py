@@ -3,7 +3,7 @@
 from ..components import Registry
 from .base import Distribution
 from .families import Margin, Tent, ThreeClasses, Tsybakov
-from .gaussians import GaussianMixture, Gaussians, Ringnorm, Twonorm
+from .gaussians import GaussianMixture, Gaussians, Ringnorm, Threenorm, Twonorm
 
 DISTRIBUTIONS: Registry[Distribution] = Registry(
     "distribution",
@@ -13,6 +13,7 @@ DISTRIBUTIONS: Registry[Distribution] = Registry(
         "margin": Margin,
         "three_classes": ThreeClasses,
         "twonorm": Twonorm,
+        "threenorm": Threenorm,
         "ringnorm": Ringnorm,
         "gaussians": Gaussians,
         "gaussian_mixture": GaussianMixture,

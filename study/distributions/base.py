@@ -8,7 +8,8 @@ import numpy as np
 from ..errors import InputError, require
 from ..numerics import FloatArray
 
-MOST_DIMENSIONS = 1000
+MOST_DIMENSIONS = 100_000
+WIDE = 1000  # past this dimension, test points are neither Sobol points nor held all at once
 PROBABILITY_SLACK = 1e-9  # room for rounding in a formula
 
 
@@ -42,11 +43,20 @@ class Distribution(ABC):
         """A closed form for equal costs, if there is one. Otherwise it is integrated."""
         return None
 
+    @property
+    def class_shares(self) -> FloatArray | None:
+        """If the distribution states them. Otherwise they are integrated."""
+        return None
+
+    def essential(self) -> "tuple[list[int], Distribution] | None":
+        """The columns that p reads, and p as a function of them alone, if that is known."""
+        return None
+
 
 def require_dimension(dimension: int) -> None:
     require(
         1 <= dimension <= MOST_DIMENSIONS,
-        f"dimension must be from 1 to {MOST_DIMENSIONS}, got {dimension}",
+        f"dimension must be from 1 to {MOST_DIMENSIONS:,}, got {dimension}",
     )
 
 
@@ -72,5 +82,6 @@ def two_classes(p: FloatArray) -> FloatArray:
 
 
 def _shown(values: FloatArray) -> str:
-    text = ", ".join(f"{value:.10g}" for value in np.ravel(values))
+    text = ", ".join(f"{value:.10g}" for value in np.ravel(values)[:50])
+    text += " …" * (np.size(values) > 50)
     return text if np.size(values) == 1 else f"({text})"

@@ -1,14 +1,16 @@
-"""Laws of X with independent coordinates."""
+"""Laws of X in which all coordinates have the same marginal law."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..errors import InputError, require, unknown
 from ..numerics import FloatArray
 from .base import Design
+from .covariance import INDEPENDENT, Correlation
 
 OPEN_CUBE = (2.0**-53, 1 - 2.0**-53)  # keeps unbounded quantiles finite
 
@@ -63,6 +65,31 @@ class ScipyDesign(Coordinatewise):
         return np.asarray(self.law.cdf(x))
 
 
+@dataclass(frozen=True)
+class Normal(ScipyDesign):
+    """The one design whose coordinates may be correlated."""
+
+    correlation: Correlation = INDEPENDENT
+
+    @property
+    def loc(self) -> float:
+        return dict(self.arguments).get("loc", 0.0)
+
+    @property
+    def scale(self) -> float:
+        return dict(self.arguments).get("scale", 1.0)
+
+    def transform(self, u: FloatArray) -> FloatArray:
+        x = self.correlation.colour(normal_scores(u))
+        x *= self.scale
+        return np.add(x, self.loc, out=x)
+
+
+def normal_scores(u: FloatArray) -> FloatArray:
+    z = np.clip(u, *OPEN_CUBE)
+    return np.asarray(ndtri(z, out=z))
+
+
 def _scipy_families() -> dict[str, Any]:
     from scipy import stats  # half a second, which most studies need not spend
 
@@ -88,7 +115,7 @@ def make_design(name: str, arguments: dict[str, float]) -> Design:
     for key in arguments:
         require(key in known, unknown(f"parameter of {name}", key, known))
     require(set(shapes) <= set(arguments), f"the design {name} needs {', '.join(shapes)}")
-    design = ScipyDesign(name, tuple(sorted(arguments.items())))
+    design = (Normal if name == "norm" else ScipyDesign)(name, tuple(sorted(arguments.items())))
     with np.errstate(all="ignore"):
         require(np.isfinite(design.law.ppf(0.5)), f"{arguments} are not valid parameters of {name}")
     return design

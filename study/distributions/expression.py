@@ -21,6 +21,7 @@ from ..numerics import FloatArray
 LONGEST_FORMULA = 10_000
 DEEPEST_FORMULA = 150
 
+COORDINATE = re.compile(r"\bx[0-9]*\b")
 CONSTANTS = {"pi": math.pi, "e": math.e}
 ONE_ARGUMENT: dict[str, Callable[..., Any]] = {
     **{
@@ -151,7 +152,7 @@ def _executable(formula: str) -> Any:
 @lru_cache(maxsize=256)
 def coordinates_in(*formulas: str) -> dict[str, int]:
     """The variables x, x1, x2 … that the formulas use, each with its column."""
-    names = {name for formula in formulas for name in re.findall(r"\bx[0-9]*\b", formula)}
+    names = {name for formula in formulas for name in COORDINATE.findall(formula)}
     return {name: int(name[1:] or 1) - 1 for name in sorted(names)}
 
 

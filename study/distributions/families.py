@@ -1,6 +1,6 @@
 """Distributions given by p(x)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ..errors import require
 from ..numerics import FloatArray
 from .base import Distribution, checked_probabilities, require_dimension, two_classes
 from .designs import Coordinatewise
-from .expression import complement, coordinates_in, evaluate
+from .expression import COORDINATE, complement, coordinates_in, evaluate
 
 NEAR_ONE = 1e-6  # nearer than this, 1 - p has lost six digits
 
@@ -50,6 +50,16 @@ class Formula(Distribution):
             p[near_one, 0] = np.clip(column(rest)[near_one], 0, 1)
         return p
 
+    def essential(self) -> tuple[list[int], Distribution]:
+        columns = sorted({*self._columns.values()}) or [0]
+        names = {name: f"x{columns.index(axis) + 1}" for name, axis in self._columns.items()}
+
+        def renamed(formula: str) -> str:
+            return COORDINATE.sub(lambda found: names[found[0]], formula)
+
+        p = renamed(self.p) if isinstance(self.p, str) else tuple(map(renamed, self.p))
+        return columns, Formula(p, len(columns), self.parameters)
+
 
 def Tent() -> Formula:
     """Lin's (2002) example, p = 1 - |1 - 2x|."""
@@ -82,6 +92,9 @@ class Tsybakov(Distribution):
         beyond = x[:, 0] - self.boundary
         s = beyond / np.where(beyond < 0, self.boundary, 1 - self.boundary)
         return checked_probabilities((1 + np.sign(s) * np.abs(s) ** (1 / self.alpha)) / 2, x)
+
+    def essential(self) -> tuple[list[int], Distribution]:
+        return [0], replace(self, dimension=1)
 
 
 @dataclass(frozen=True)
@@ -126,3 +139,6 @@ class Margin(Distribution):
     @property
     def bayes_risk(self) -> float:
         return self.noise
+
+    def essential(self) -> tuple[list[int], Distribution]:
+        return [0], replace(self, dimension=1)

@@ -8,52 +8,60 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chndtr, ndtr, ndtri, softmax
 
-from ..errors import InputError, require
+from ..errors import require
 from ..numerics import FloatArray, IntArray
 from .base import Distribution, require_dimension
-from .designs import OPEN_CUBE
-
-Vector = tuple[float, ...]
-Covariance = float | Vector | tuple[Vector, ...]  # a variance, a diagonal or a matrix
+from .covariance import INDEPENDENT, Correlation, Covariance, Root, Vector, covariance_root
+from .designs import OPEN_CUBE, normal_scores
 
 
 class Mixture(NamedTuple):
-    """Component j is N(means[j], roots[j] roots[j]'). It is also the design."""
+    """Component j is normal, with means[j] and the covariance of roots[j]. It is also a design."""
 
     shares: FloatArray
     means: FloatArray
-    roots: FloatArray
+    roots: list[Root]
     labels: IntArray
 
     def inputs(self, dimension: int) -> int:
         return dimension + (dimension > 1)
 
+    def component(self, u: FloatArray) -> IntArray:
+        return np.searchsorted(self.shares.cumsum()[:-1], u, side="right")
+
     def transform(self, u: FloatArray) -> FloatArray:
         """The first input picks the component, which Sobol points then stratify."""
         if self.means.shape[1] == 1:
             return self._quantiles(np.clip(u, *OPEN_CUBE))
-        component = np.searchsorted(self.shares.cumsum()[:-1], u[:, 0], side="right")
-        x: FloatArray = ndtri(np.clip(u[:, 1:], *OPEN_CUBE))
-        if (scales := self._scales()) is not None:
-            x *= scales[component]
-            return np.add(x, self.means[component], out=x)
+        component = self.component(u[:, 0])
+        x = normal_scores(u[:, 1:])
         for j, (mean, root) in enumerate(zip(self.means, self.roots, strict=True)):
-            x[component == j] = mean + x[component == j] @ root.T
+            rows = np.flatnonzero(component == j)
+            x[rows] = root.colour(x[rows]) + mean
         return x
 
-    def _scales(self) -> FloatArray | None:
-        """The roots' diagonals, if they are zero elsewhere."""
-        scales = np.diagonal(self.roots, axis1=1, axis2=2)
-        return scales if np.count_nonzero(self.roots) == scales.size else None
+    @property
+    def _first_scales(self) -> FloatArray:
+        return np.array([root.entries.flat[0] for root in self.roots])
+
+    def relative_scales(self) -> FloatArray | None:
+        """Each root as a multiple of the first, if the covariances are proportional."""
+        first = self.roots[0].entries
+        ratios = self._first_scales / first.flat[0]
+        proportional = all(
+            root.entries.shape == first.shape
+            and np.allclose(root.entries, ratio * first, rtol=1e-13, atol=0)
+            for root, ratio in zip(self.roots, ratios, strict=True)
+        )
+        return ratios if proportional else None
 
     def cdf(self, x: FloatArray) -> FloatArray:
-        return np.asarray(
-            ndtr((x[..., None] - self.means[:, 0]) / self.roots[:, 0, 0]) @ self.shares
-        )
+        z = (x[..., None] - self.means[:, 0]) / self._first_scales
+        return np.asarray(ndtr(z) @ self.shares)
 
     def _quantiles(self, u: FloatArray) -> FloatArray:
         """Bisection between the components' own quantiles, on whichever tail is the smaller."""
-        means, scales, side = self.means[:, 0], self.roots[:, 0, 0], np.where(u > 0.5, -1.0, 1.0)
+        means, scales, side = self.means[:, 0], self._first_scales, np.where(u > 0.5, -1.0, 1.0)
         own, tail = means + scales * ndtri(u), np.minimum(u, 1 - u)
         low, high = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
         for _ in range(56):
@@ -64,50 +72,34 @@ class Mixture(NamedTuple):
         return np.asarray((low + high) / 2)
 
     def probabilities(self, x: FloatArray) -> FloatArray:
-        scales = self._scales()
         log_densities = []
-        for j, root in enumerate(self.roots):
-            z = x - self.means[j]
-            if scales is None:
-                z = z @ np.linalg.inv(root).T
-            else:
-                z *= 1 / scales[j]
-            constant = np.log(self.shares[j]) - np.log(np.diag(root)).sum()
+        for share, mean, root in zip(self.shares, self.means, self.roots, strict=True):
+            z = root.whiten(x - mean)
+            constant = np.log(share) - root.log_determinant
             log_densities.append(constant - np.einsum("ij,ij->i", z, z) / 2)
+        return self.posterior(np.array(log_densities))
+
+    def posterior(self, log_densities: FloatArray) -> FloatArray:
+        """p, from a row for each component: the log of its share times its density."""
         membership = np.eye(self.labels.max() + 1)[self.labels]
         return np.asarray((membership.T @ softmax(log_densities, axis=0)).T)
 
 
-def covariance_root(covariance: Covariance, dimension: int) -> FloatArray:
-    try:
-        matrix = np.array(covariance, dtype=float)
-        matrix = np.diag(np.broadcast_to(matrix, dimension)) if matrix.ndim < 2 else matrix
-        require(matrix.shape == (dimension, dimension) and np.allclose(matrix, matrix.T), "")
-        return np.linalg.cholesky(matrix)
-    except ValueError:
-        raise InputError(
-            f"a covariance must be a positive number, {dimension} variances, or a symmetric "
-            f"positive definite {dimension} by {dimension} matrix; got {covariance}"
-        ) from None
-
-
 @dataclass(frozen=True)
-class GaussianMixture(Distribution):
+class GaussianClasses(Distribution):
     """`labels` gives each component's class; by default each is a class of its own."""
 
     means: tuple[Vector, ...] | Vector
+    dimension: int
     covariances: tuple[Covariance, ...] = ()
     shares: Vector = ()
     labels: tuple[int, ...] = ()
+    correlation: Correlation = INDEPENDENT
 
     def __post_init__(self) -> None:
-        require(len(self.means) >= 2, "means must hold at least two components")
-        require(len({np.size(mean) for mean in self.means}) == 1, "means differ in length")
         for name in ("covariances", "shares", "labels"):
             count = len(getattr(self, name))
             require(count in (0, len(self.means)), f"{name} needs one entry for each mean")
-        object.__setattr__(self, "dimension", np.size(self.means[0]))
-        require_dimension(self.dimension)
         shares, classes = self.design.shares, np.unique(self.design.labels)
         require(
             shares.min() > 0 and abs(shares.sum() - 1) < 1e-9, "shares must be > 0 and sum to 1"
@@ -120,11 +112,14 @@ class GaussianMixture(Distribution):
     @cached_property
     def design(self) -> Mixture:
         count = len(self.means)
-        roots = [covariance_root(c, self.dimension) for c in self.covariances or [1.0] * count]
+        covariances = self.covariances or [1.0] * count
+        padded = np.zeros((count, self.dimension))
+        for row, mean in zip(padded, map(np.array, self.means), strict=True):
+            row[: mean.size] = mean
         return Mixture(
             np.array(self.shares or [1 / count] * count),
-            np.reshape(self.means, (count, self.dimension)),
-            np.array(roots),
+            padded,
+            [covariance_root(each, self.dimension, self.correlation) for each in covariances],
             np.array(self.labels or range(count)),
         )
 
@@ -132,14 +127,18 @@ class GaussianMixture(Distribution):
         return self.design.probabilities(x)
 
     @property
+    def class_shares(self) -> FloatArray:
+        return np.bincount(self.design.labels, self.design.shares)
+
+    @property
     def bayes_risk(self) -> float | None:
         """Known for two components whose covariances are proportional."""
         shares, means, roots, _ = self.design
-        ratio = roots[1, 0, 0] / roots[0, 0, 0]
-        if len(shares) != 2 or not np.allclose(roots[1], ratio * roots[0], rtol=1e-13, atol=0):
+        if len(shares) != 2 or (scales := self.design.relative_scales()) is None:
             return None
+        ratio = scales[1]
         narrow, wide = (0, 1) if ratio > 1 else (1, 0)
-        distance2 = float(np.square(np.linalg.solve(roots[narrow], means[1] - means[0])).sum())
+        distance2 = float(np.square(roots[narrow].whiten(means[1] - means[0])).sum())
         odds = math.log(shares[narrow] / shares[wide])
         if ratio == 1 and distance2 > 0:
             half, tilt = math.sqrt(distance2) / 2, odds / math.sqrt(distance2)
@@ -156,13 +155,32 @@ class GaussianMixture(Distribution):
         return float(shares[narrow] * missed + shares[wide] * invaded)
 
 
+def GaussianMixture(
+    means: tuple[Vector, ...] | Vector,
+    covariances: tuple[Covariance, ...] = (),
+    shares: Vector = (),
+    labels: tuple[int, ...] = (),
+    dimension: int | None = None,
+) -> GaussianClasses:
+    """Means are padded with zeros up to `dimension`."""
+    require(len(means) >= 2, "means must hold at least two components")
+    lengths = {np.size(mean) for mean in means}
+    if dimension is None:
+        require(len(lengths) == 1, 'means differ in length. With "dimension", zeros fill them up')
+        dimension = max(lengths)
+    require_dimension(dimension)
+    require(max(lengths) <= dimension, f"a mean has more entries than the dimension, {dimension}")
+    return GaussianClasses(means, dimension, covariances, shares, labels)
+
+
 def Gaussians(
     means: tuple[Vector, ...] | Vector,
     covariances: tuple[Covariance, ...] = (),
     shares: Vector = (),
-) -> GaussianMixture:
+    dimension: int | None = None,
+) -> GaussianClasses:
     """One Gaussian for each class. With two, the first is y = -1."""
-    return GaussianMixture(means, covariances, shares)
+    return GaussianMixture(means, covariances, shares, (), dimension)
 
 
 def _diagonal_mean(dimension: int, a: float | None) -> Vector:
@@ -170,13 +188,21 @@ def _diagonal_mean(dimension: int, a: float | None) -> Vector:
     return (2 / math.sqrt(dimension) if a is None else a,) * dimension
 
 
-def Twonorm(dimension: int = 20, a: float | None = None) -> GaussianMixture:
+def Twonorm(dimension: int = 20, a: float | None = None) -> GaussianClasses:
     """Breiman's N(-a1, I) against N(a1, I). By default a = 2/√d."""
     mean = _diagonal_mean(dimension, a)
     return GaussianMixture((tuple(-entry for entry in mean), mean))
 
 
-def Ringnorm(dimension: int = 20, a: float | None = None) -> GaussianMixture:
+def Ringnorm(dimension: int = 20, a: float | None = None) -> GaussianClasses:
     """Breiman's N(0, 4I) against N(a1, I). By default a = 2/√d."""
     mean = _diagonal_mean(dimension, a)
     return GaussianMixture(((0.0,) * dimension, mean), (4.0, 1.0))
+
+
+def Threenorm(dimension: int = 20, a: float | None = None) -> GaussianClasses:
+    """Breiman's equal mix of N(a1, I) and N(-a1, I), against N((a, -a, a, …), I)."""
+    mean = _diagonal_mean(dimension, a)
+    alternating = tuple(entry * (-1) ** axis for axis, entry in enumerate(mean))
+    means = (mean, tuple(-entry for entry in mean), alternating)
+    return GaussianMixture(means, shares=(0.25, 0.25, 0.5), labels=(0, 0, 1))

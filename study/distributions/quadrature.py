@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numerics import FloatArray
+from .base import WIDE
 
 SCRAMBLES = 16
+FEW_DIMENSIONS = 32
+BATCH_ENTRIES = 2**22  # of the points that are held at once, where all would be too many
 
 
 class Integral(NamedTuple):
@@ -22,10 +25,25 @@ def sobol_points(count: int, inputs: int, rng: np.random.Generator) -> FloatArra
     return np.asarray(qmc.Sobol(inputs, rng=rng).random_base2(count.bit_length() - 1) + 2.0**-31)
 
 
+def cube_points(count: int, inputs: int, rng: np.random.Generator) -> FloatArray:
+    """`count` is a power of 2. In very many dimensions Sobol points would gain nothing."""
+    return rng.random((count, inputs)) if inputs > WIDE + 1 else sobol_points(count, inputs, rng)
+
+
+def batch_sizes(count: int, dimension: int) -> list[int]:
+    """Powers of 2 that sum to `count`, which is one too."""
+    size = min(count, 1 << (BATCH_ENTRIES // dimension).bit_length() - 1)
+    return [size] * (count // size)
+
+
+def probe_count(dimension: int) -> int:
+    return 2**14 if dimension <= FEW_DIMENSIONS else min(2**10, max(2**20 // dimension, 64))
+
+
 def lattice_probes(inputs: int) -> FloatArray:
     """Two opposite corners, the centre, then a Kronecker sequence: irrational, so that it meets
     no isolated zero of p."""
-    count = 2**14 if inputs <= 32 else 2**10
+    count = probe_count(inputs)
     root = 2.0
     for _ in range(64):
         root = (1 + root) ** (1 / (inputs + 1))
@@ -38,9 +56,18 @@ def expectation(integrand: Callable[[FloatArray], FloatArray], inputs: int) -> I
     if inputs == 1:
         value = _bisecting_simpson(integrand)
         return Integral(value, np.zeros_like(value))
-    rng, count = np.random.default_rng(0), 2**16 if inputs <= 32 else 2**12
-    means = [integrand(sobol_points(count, inputs, rng)).mean(axis=0) for _ in range(SCRAMBLES)]
-    return Integral(np.mean(means, axis=0), np.std(means, axis=0, ddof=1) / np.sqrt(SCRAMBLES))
+    return repeated_mean(lambda count, rng: integrand(cube_points(count, inputs, rng)), inputs)
+
+
+def repeated_mean(
+    rows_of: Callable[[int, np.random.Generator], FloatArray], dimension: int
+) -> Integral:
+    """The mean of many random rows, with its standard error from independent repeats."""
+    rng = np.random.default_rng(0)
+    count = 2**16 if dimension <= FEW_DIMENSIONS else 2**12
+    sizes = batch_sizes(count, dimension) if dimension > WIDE + 1 else [count]
+    means = [rows_of(size, rng).mean(axis=0) for size in sizes * SCRAMBLES]
+    return Integral(np.mean(means, axis=0), np.std(means, axis=0, ddof=1) / np.sqrt(len(means)))
 
 
 def _bisecting_simpson(integrand: Callable[[FloatArray], FloatArray]) -> FloatArray:

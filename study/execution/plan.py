@@ -49,8 +49,8 @@ def shard_numbers(
         sharers = group.path.partition("/")[0], group.fit_key if blocks * cells < 4 * count else ""
         if sharers not in first_turn:
             first_turn[sharers] = dealt
-            dealt += len(scenario.n) * blocks * cells
-        for position, n in enumerate(scenario.n):
+            dealt += len(scenario.sizes(group)) * blocks * cells
+        for position, n in enumerate(scenario.sizes(group)):
             turns = first_turn[sharers] + position * blocks * cells + np.arange(blocks * cells)
             shards[array.sizes.index(n), :blocks] = (turns % count).reshape(cells, blocks).T
         yield shards

@@ -29,14 +29,15 @@ def offered(offer: Offer) -> Need:
 def _target_is_square_integrable(case: Case) -> bool:
     """A log-odds target is infinite where p is 0 or 1, or has rounded to that. Such a set
     must be too small to matter: isolated points, or the far tails of the design."""
-    x, p = case.source.probes
-    probed = Nodes(case, x[3:], p[3:]).minimum.target  # less the corners and the centre
+    p = case.source.probed_p[3:]  # less the corners and the centre
+    probed = Nodes(case, p[:, :0], p).minimum.target
     if not np.isfinite(probed).all():
         return False
-    if not (isinstance(case.source, Truth) and case.source.dimension == 1):
+    core = case.source.core
+    if not (isinstance(core, Truth) and core.dimension == 1):
         return True
     ends = np.concatenate([TAIL_MASSES, 1 - TAIL_MASSES])
-    target = Nodes(case, *case.source.at(ends[:, None])).minimum.target
+    target = Nodes(case, *core.at(ends[:, None])).minimum.target
     lost = np.isinf(target)
     lost_mass = np.tile(TAIL_MASSES, 2)[lost].max(initial=0)
     reach = np.abs(np.append(probed, target[~lost])).max()
@@ -45,10 +46,14 @@ def _target_is_square_integrable(case: Case) -> bool:
 
 def _target_is_bounded(case: Case) -> bool:
     at_certainty = case.learner.minimum(np.array([[1.0], [0.0]])).target
-    return bool(np.isfinite(at_certainty).all() or case.source.probes[1].min() > 1e-9)
+    return bool(np.isfinite(at_certainty).all() or case.source.probed_p.min() > 1e-9)
 
 
 KNOWN_P = Need("a distribution whose p is known", lambda case: case.source.knows_p)
+NO_OUTLIERS = Need(
+    "a sample without outliers, since p does not describe them",
+    lambda case: not case.source.sampling.contamination.moves_points,
+)
 TWO_CLASSES = Need("two classes", lambda case: case.source.classes == 2)
 MORE_CLASSES = Need("more than two classes", lambda case: case.source.classes > 2)
 SQUARE_INTEGRABLE_TARGET = Need("a target that is square-integrable", _target_is_square_integrable)

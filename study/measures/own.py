@@ -29,5 +29,5 @@ def own_measure(name: str, function: Callable[..., Any]) -> Measure:
         )
         return values.reshape(f.shape[:-1])
 
-    integrand = Integrand(at_nodes, of_decision_values=True)
+    integrand = Integrand(at_nodes, of_decision_values=True, reads_x=True)
     return mean_of(name, [integrand], name, oracle=None, better=None)

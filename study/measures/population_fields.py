@@ -16,6 +16,7 @@ from .needs import (
     KNOWN_P,
     MARGIN,
     MORE_CLASSES,
+    NO_OUTLIERS,
     PROBABILITY,
     SQUARE_INTEGRABLE_TARGET,
     SURROGATE,
@@ -105,7 +106,9 @@ def sup_error(f: FloatArray, nodes: Nodes) -> FloatArray:
     return np.asarray(np.abs(f[..., 0] - nodes.target))
 
 
-@measure("GCKL at the design points", needs=[KNOWN_P, MARGIN], oracle=True, default=True)
+@measure(
+    "GCKL at the design points", needs=[KNOWN_P, MARGIN, NO_OUTLIERS], oracle=True, default=True
+)
 def gckl_design(trial: Trial) -> FloatArray:
     p = trial.replicate.p_at_sample
     costs = trial.case.class_costs[:, None] * p.T / (p @ trial.case.source.oversampling)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from ..distributions.base import WIDE
+from ..distributions.quadrature import BATCH_ENTRIES
 from ..errors import InputError
 from ..execution.threads import one_thread
 from ..experiment.paths import (
@@ -95,14 +97,14 @@ def check(scenario: Source, *, replicates: int | None = None, pilot: bool = Fals
 
 
 def _needs(study: Scenario, group: Group) -> dict[str, object]:
-    files = len(study.n) * -(-study.replicates // study.block) * group.cells
+    files = len(study.sizes(group)) * -(-study.replicates // study.block) * group.cells
     per_value = 8 * study.block * cell_count(group.method.axes)
     chunk = per_value * (len(group.fields) + group.vector_values)
     held = chunk + 2 * per_value * group.vector_values  # vectors are copied as they are coded
     return {
         "group": group.path,
         "grid": " × ".join(f"{name} ({len(values)})" for name, values in group.axes.items()),
-        "fits": len(study.n) * study.replicates * cell_count(group.axes),
+        "fits": len(study.sizes(group)) * study.replicates * cell_count(group.axes),
         "files": files * (1 + len(group.vectors)),
         "disk_MB": round(files * max(chunk, 4096) / 1e6, 1),
         "memory_MB": round((WORKER_BYTES + held + _fit_bytes(study, group)) / 1e6),
@@ -110,28 +112,30 @@ def _needs(study: Scenario, group: Group) -> dict[str, object]:
 
 
 def _fit_bytes(study: Scenario, group: Group) -> float:
-    n, d = max(study.n), max(group.dimensions)
+    n, d = max(study.sizes(group)), max(group.dimensions)
     setting = next(points_of(group.method.setting_axes))
     case = group.case(0, setting)
     path = n * cell_count(group.method.path_axes) * case.columns
     held = min(2 * MOST_HELD, 2 * study.block * path) if case.source.fixed_design else 0
-    test_points = 0 if is_on_line(case) else 4 * group.points * (d + case.source.classes)
-    numbers = n * (80 + 2 * d) + 12 * path + held + test_points
+    entries = BATCH_ENTRIES if d > WIDE else group.points * (d + case.source.classes)
+    test_points = 0 if is_on_line(case) else 4 * entries
+    numbers = n * (80 + 4 * d) + 12 * path + held + test_points
     return 8.0 * numbers + case.learner.bytes_needed(group.method.model.build(setting), n, d)
 
 
 def _pilot_seconds(study: Scenario, group: Group) -> float:
     """CPU seconds for the group, from a few fits at each n. Past a size that takes several
     seconds, the growth seen so far is carried on."""
+    sizes = study.sizes(group)
     seconds: list[float] = []
     with one_thread():
-        for done, n in enumerate(study.n):
+        for done, n in enumerate(sizes):
             if seconds and seconds[-1] > LONGEST_PILOT_SECONDS:
                 power = 2.0
                 if done > 1:
-                    growth = study.n[done - 1] / study.n[done - 2]
+                    growth = sizes[done - 1] / sizes[done - 2]
                     power = np.clip(np.log(seconds[-1] / seconds[-2]) / np.log(growth), 1, 3)
-                seconds.append(seconds[-1] * (n / study.n[done - 1]) ** power)
+                seconds.append(seconds[-1] * (n / sizes[done - 1]) ** power)
                 continue
             runs = [[setting for _, setting in run] for run in settings_together(group, 0, n)]
             tried = {*np.linspace(0, len(runs) - 1, PILOT_RUNS).astype(int)}

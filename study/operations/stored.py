@@ -33,8 +33,7 @@ def stored_group(catalogue: Catalogue, path: str, scenario: Source | None = None
                 require(not changes, f"the scenario differs from the stored {path}: {changes}")
                 return group
     distribution, method = spec.pop("distribution"), spec.pop("method")
-    parts = [distribution, *(method.get(key, {}) for key in ("loss", "kernel", "estimator"))]
-    if any("code" in part for part in parts) or ":" in "".join(method.get("metrics", ())):
+    if catalogue.names_code(path):
         raise InputError(
             f"{path} names outside code, which is never imported from a store. "
             "Give the scenario that it came from (--scenario)"

@@ -1,9 +1,14 @@
 """What a replicate's data are, and what a fit is judged against."""
 
+from dataclasses import replace
 from typing import Any
 
+from ..distributions.covariance import Correlation
+from ..distributions.designs import Normal
+from ..distributions.gaussians import GaussianClasses
 from ..errors import InputError
 from .base import Sample, Sampling, Source
+from .padded import Padded
 from .truth import Truth
 
 # The first kind that takes a scenario's distribution gets it.
@@ -13,10 +18,24 @@ SOURCES: list[type[Source]] = [
 
 
 def source_for(given: Any, sampling: Sampling) -> Source:
+    if sampling.correlation:
+        given, sampling = _correlated(given, sampling, sampling.correlation)
     for kind in SOURCES:
         if source := kind.of(given, sampling):
+            source = Padded(source, sampling) if sampling.noise_features else source
+            sampling.contamination.check(source)
             return source
     raise InputError("a distribution needs a method p(x)")
+
+
+def _correlated(given: Any, sampling: Sampling, correlation: Correlation) -> tuple[Any, Sampling]:
+    if isinstance(given, GaussianClasses):
+        correlation.check(given.dimension)
+        return replace(given, correlation=correlation), sampling
+    if isinstance(sampling.design, Normal):
+        correlation.check(getattr(given, "dimension", 1))
+        return given, sampling._replace(design=replace(sampling.design, correlation=correlation))
+    raise InputError('"correlation" needs a Gaussian family, or a p with design = "norm"')
 
 
 __all__ = ["SOURCES", "Sample", "Sampling", "Source", "source_for"]

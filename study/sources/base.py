@@ -1,6 +1,7 @@
 """What every source offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from ..costs import as_cost_matrix
 from ..distributions.base import Design
+from ..distributions.covariance import Correlation
 from ..numerics import FloatArray, IntArray
+from .contamination import Contamination
 from .streams import Stream
 
 if TYPE_CHECKING:
@@ -32,6 +35,28 @@ class Sampling(NamedTuple):
     design: Design | None = None
     cost: tuple[tuple[float, ...], ...] | None = None
     shares: tuple[float, ...] | None = None
+    correlation: Correlation | None = None
+    fixed_counts: bool = False
+    noise_features: int = 0
+    contamination: Contamination = Contamination()
+
+
+class Batch(NamedTuple):
+    """Some of a replicate's test points, and the weight of each."""
+
+    x: FloatArray
+    p: FloatArray
+    weight: float
+
+
+class Projected(NamedTuple):
+    """Test points for linear fits, in few dimensions. With p, f(centre) + loadings(β)·features
+    has the joint law of f(X). `loadings` maps arrays with the axes (fit, form, entry)."""
+
+    features: FloatArray
+    p: FloatArray
+    centre: FloatArray
+    loadings: Callable[[FloatArray], FloatArray]
 
 
 class Source(ABC):
@@ -61,6 +86,25 @@ class Source(ABC):
 
     def test_set(self, replicate: "Replicate") -> tuple[FloatArray, FloatArray]:
         return self.test_points(replicate.point_count, replicate.rng(Stream.TEST_POINTS))
+
+    def test_batches(self, replicate: "Replicate") -> Iterator[Batch]:
+        """The test set, in parts if its dimension is too large to hold it."""
+        x, p = self.test_set(replicate)
+        yield Batch(x, p, 1 / len(x))
+
+    def projected(self, replicate: "Replicate", forms: int) -> Projected | None:
+        """In place of the test set for fits of that many linear columns, where that saves time."""
+        return None
+
+    @property
+    def core(self) -> "Source":
+        """This source less its noise features, which are the last coordinates."""
+        return self
+
+    @property
+    def probed_p(self) -> FloatArray:
+        """Fixed values of p(X), for checks that need no x."""
+        return self.probes[1]
 
     @property
     def probes(self) -> tuple[FloatArray, FloatArray]:

@@ -1,13 +1,15 @@
 """The random inputs of one replicate. They depend on nothing but the seed, the distribution,
 n and the replicate's number, so every method sees the same ones."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from ..distributions.base import WIDE
 from ..numerics import FloatArray, IntArray
-from .base import Sample, Source
+from .base import Batch, Projected, Sample, Source
 from .streams import Stream
 
 
@@ -24,21 +26,27 @@ class Replicate:
     fold_count: int
     tuning_count: int = 0
 
-    def rng(self, stream: Stream) -> np.random.Generator:
+    def rng(self, *streams: Stream) -> np.random.Generator:
         words = [(self.key >> shift) & 0xFFFFFFFF for shift in range(0, 256, 32)]
-        spawn_key = (*words, self.n, self.number, int(stream))
+        spawn_key = (*words, self.n, self.number, *map(int, streams))
         return np.random.Generator(
             np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=spawn_key))
         )
 
+    def _contaminated(
+        self, clean: tuple[FloatArray, IntArray], stream: Stream
+    ) -> tuple[FloatArray, IntArray]:
+        contamination = self.source.sampling.contamination
+        return contamination.apply(*clean, self.source.classes, partial(self.rng, stream))
+
     @cached_property
     def sample(self) -> Sample:
-        x, labels = self.source.training_set(self)
+        x, labels = self._contaminated(self.source.training_set(self), Stream.SAMPLE)
         return Sample(x, labels, int(self.rng(Stream.ESTIMATOR).random() * 2**31))
 
     @cached_property
     def tuning_set(self) -> tuple[FloatArray, IntArray]:
-        return self.source.tuning_set(self)
+        return self._contaminated(self.source.tuning_set(self), Stream.TUNING_SET)
 
     @cached_property
     def p_at_sample(self) -> FloatArray:
@@ -48,6 +56,22 @@ class Replicate:
     def test_points(self) -> tuple[FloatArray, FloatArray]:
         """New for each replicate, so that the standard error covers their noise."""
         return self.source.test_set(self)
+
+    def test_batches(self) -> Iterable[Batch]:
+        """In very many dimensions they are made again for each use, and never held together."""
+        if self.source.dimension > WIDE:
+            return self.source.test_batches(self)
+        x, p = self.test_points
+        return [Batch(x, p, 1 / len(x))]
+
+    @cached_property
+    def _projected(self) -> dict[int, Projected | None]:
+        return {}
+
+    def projected(self, forms: int) -> Projected | None:
+        if forms not in self._projected:
+            self._projected[forms] = self.source.projected(self, forms)
+        return self._projected[forms]
 
     @cached_property
     def folds(self) -> IntArray:

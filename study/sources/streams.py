@@ -11,3 +11,7 @@ class Stream(IntEnum):
     FOLDS = 2
     ESTIMATOR = 3
     TUNING_SET = 4
+    # These follow the stream of the set that they change.
+    NOISE_FEATURES = 5
+    LABEL_NOISE = 6
+    OUTLIERS = 7

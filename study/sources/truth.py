@@ -1,24 +1,35 @@
 """The source whose class probabilities are known, so that scores need no test labels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..distributions.base import Design, Distribution
+from ..distributions.base import WIDE, Design, Distribution
 from ..distributions.designs import Uniform, grid_points, grid_side
 from ..distributions.own import OwnDistribution
-from ..distributions.quadrature import Integral, expectation, lattice_probes, sobol_points
+from ..distributions.projection import Projection, projection_of
+from ..distributions.quadrature import (
+    FEW_DIMENSIONS,
+    Integral,
+    cube_points,
+    expectation,
+    lattice_probes,
+)
 from ..errors import require
 from ..numerics import FloatArray, IntArray
-from .base import Sampling, Source
+from .base import Projected, Sampling
+from .population import Population
+from .streams import Stream
 
-LEAST_ACCEPTANCE = 1e-4
+if TYPE_CHECKING:
+    from .replicate import Replicate
 
 
 @dataclass(frozen=True, eq=False)
-class Truth(Source):
+class Truth(Population):
     """`distribution` describes the population. Samples may have other class shares."""
 
     distribution: Distribution
@@ -35,16 +46,10 @@ class Truth(Source):
     def __post_init__(self) -> None:
         both = self.sampling.design and self.distribution.design
         require(not both, "this distribution sets its own design")
-        k = self.classes
-        require(len(self.cost) == k, f"cost has {len(self.cost)} classes, and p has {k}")
-        if (shares := self.sampling.shares) is not None:
-            valid = len(shares) == k and min(shares) > 0 and abs(sum(shares) - 1) < 1e-9
-            require(valid, f"sampling_shares must be {k} positive numbers that sum to 1")
-            require(not self.fixed_design, "sampling_shares need a random design")
-            require(
-                (self.class_shares >= LEAST_ACCEPTANCE * np.array(shares)).all(),
-                f"a class is too rare to be sampled: the shares are {self.class_shares}",
-            )
+        if self.on_grid:
+            require(self.sampling.shares is None, "sampling_shares need a random design")
+            require(not self.sampling.fixed_counts, "fixed_counts needs a random design")
+        self.check_sampling()
 
     @cached_property
     def design(self) -> Design:
@@ -67,8 +72,12 @@ class Truth(Source):
         return self.design.inputs(self.dimension)
 
     @property
-    def fixed_design(self) -> bool:
+    def on_grid(self) -> bool:
         return self.design == Uniform(equidistant=True)
+
+    @property
+    def fixed_design(self) -> bool:
+        return self.on_grid and not self.sampling.contamination.moves_points
 
     def probabilities(self, x: FloatArray) -> FloatArray:
         return self.distribution.probabilities(x)
@@ -79,35 +88,63 @@ class Truth(Source):
         return x, self.probabilities(x)
 
     def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
-        return self.at(sobol_points(count, self.inputs, rng))
+        return self.at(cube_points(count, self.inputs, rng))
+
+    @cached_property
+    def _projection(self) -> Projection | None:
+        few = self.dimension <= FEW_DIMENSIONS
+        return None if few else projection_of(self.distribution, self.design)
+
+    def projected(self, replicate: "Replicate", forms: int) -> Projected | None:
+        projection = self._projection
+        if projection is None or projection.inputs(forms) >= self.dimension:
+            return None
+        rng = replicate.rng(Stream.TEST_POINTS)
+        u = cube_points(replicate.point_count, projection.inputs(forms), rng)
+        return Projected(*projection.at(u), projection.centre, projection.loadings)
+
+    @cached_property
+    def _law_of_p(self) -> tuple[Callable[[FloatArray], FloatArray], int]:
+        """p(X) as a function on a unit cube, and the dimension of that cube. Stores record the
+        Bayes risk, so it is found on the whole cube wherever release 1 did so."""
+        if self.dimension > WIDE or self.sampling.correlation:
+            if projection := self._projection:
+                return lambda u: projection.at(u)[1], projection.inputs(0)
+            if not self.sampling.correlation and (essential := self.distribution.essential()):
+                columns, reduced = essential
+                return lambda u: reduced.probabilities(self.design.transform(u)), len(columns)
+        return lambda u: self.at(u)[1], self.inputs
+
+    def mean(self, function: Callable[[FloatArray], FloatArray]) -> Integral:
+        p_at, inputs = self._law_of_p
+        return expectation(lambda u: function(p_at(u)), inputs)
 
     @property
     def probes(self) -> tuple[FloatArray, FloatArray]:
         """Evenly spread, after two corners and the centre."""
         return _probes(self)
 
-    @cached_property
-    def class_shares(self) -> FloatArray:
-        return expectation(lambda u: self.at(u)[1], self.inputs).value
+    @property
+    def probed_p(self) -> FloatArray:
+        p_at, inputs = self._law_of_p
+        return self.probes[1] if inputs == self.inputs else p_at(lattice_probes(inputs))
 
     @cached_property
-    def oversampling(self) -> FloatArray:
-        if self.sampling.shares is None:
-            return np.ones(self.classes)
-        return np.asarray(self.sampling.shares / self.class_shares)
+    def class_shares(self) -> FloatArray:
+        """Release 1's biased samples were thinned by the integral, so they still are."""
+        stated = self.distribution.class_shares
+        as_before = self.sampling.shares and not self.sampling.fixed_counts
+        return super().class_shares if stated is None or as_before else stated
 
     @cached_property
     def bayes_risk(self) -> Integral:
         if self.sampling.cost is None and (known := self.distribution.bayes_risk) is not None:
             return Integral(np.array([known]), np.zeros(1))
-        return expectation(lambda u: (self.at(u)[1] @ self.cost).min(axis=1)[:, None], self.inputs)
-
-    @property
-    def least_risk(self) -> float:
-        return float(self.bayes_risk.value[0])
+        return super().bayes_risk
 
     def check_size(self, n: int) -> None:
-        if self.fixed_design:
+        super().check_size(n)
+        if self.on_grid:
             grid_side(n, self.dimension)
 
     def cautions(self) -> list[str]:
@@ -121,33 +158,17 @@ class Truth(Source):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {
             "uniform_design": int(self.design == Uniform()),
-            "least_probability": float(self.probes[1].min()),
+            "least_probability": float(self.probed_p.min()),
             "bayes_risk": self.least_risk,
             "bayes_risk_se": float(self.bayes_risk.standard_error[0]),
         }
 
-    def draw(self, n: int, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
-        """Only `rng.random` is used, since NumPy may change the streams of its other methods."""
-        if self.sampling.shares is None:
-            return self._draw_unbiased(n, rng)
-        # Thinning the population's draws leaves x given y as it is.
-        acceptance = self.oversampling / self.oversampling.max()
-        parts = []
-        count = 0
-        while count < n:
-            x, labels = self._draw_unbiased(max(n, 1024), rng)
-            kept = rng.random(len(labels)) < acceptance[labels]
-            parts.append((x[kept], labels[kept]))
-            count += int(kept.sum())
-        xs, labelled = zip(*parts, strict=True)
-        return np.concatenate(xs)[:n], np.concatenate(labelled)[:n]
-
-    def _draw_unbiased(self, n: int, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
-        fixed = self.fixed_design
+    def draw_unbiased(self, n: int, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
+        fixed = self.on_grid
         x, p = self.at(grid_points(n, self.dimension) if fixed else rng.random((n, self.inputs)))
         return x, (rng.random((n, 1)) >= p.cumsum(axis=1)[:, :-1]).sum(axis=1)
 
 
-@lru_cache(maxsize=8)  # they take megabytes, and a sweep has many cells
+@lru_cache(maxsize=4)  # they take megabytes, and a sweep has many cells
 def _probes(truth: Truth) -> tuple[FloatArray, FloatArray]:
     return truth.at(lattice_probes(truth.inputs))

@@ -16,12 +16,12 @@ from ..errors import InputError, require, unknown
 from ..paths import user_path
 from . import limits
 from .distribution import read_distribution
-from .grids import read_values
 from .method import read_method
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
 from .pairing import check_group, check_metrics_apply
 from .problems import Place, checked_label
+from .sampling import read_sizes
 
 KEYS = ("name", "description", "seed", "replicates", "n", "block", "points", "folds")
 SECTIONS = ("distributions", "methods")
@@ -71,7 +71,7 @@ def load_scenario(source: Source, *, replicates: int | None = None) -> Scenario:
     if replicates is not None:
         count = place.count({"replicates": replicates}, "replicates", 1, limits.REPLICATES)
         scenario = replace(scenario, replicates=count)
-    chunks = len(scenario.n) * sum(group.cells for group in scenario.groups)
+    chunks = sum(len(scenario.sizes(group)) * group.cells for group in scenario.groups)
     chunks *= -(-scenario.replicates // scenario.block)
     if scenario.fits > limits.FITS:
         place.report(f"the study has {scenario.fits:,} fits, past the limit of {limits.FITS:,}")
@@ -105,9 +105,12 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
     points = place.count(table, "points", 16, limits.POINTS, DEFAULT_POINTS)
     if points & (points - 1):
         (place / "points").report(f"Sobol points come in powers of 2, got {points}")
-    description, sizes = place.read(table, "description", str, ""), _read_sizes(table, place)
+    description = place.read(table, "description", str, "")
+    sizes = read_sizes(table["n"], place / "n") if "n" in table else ()
 
     distributions = _read_section(table, "distributions", read_distribution, place, finder)
+    if "n" not in table and not (distributions and all(d and d.n for d in distributions.values())):
+        place.report('the key "n" is missing')
     methods = _read_section(table, "methods", read_method, place, finder)
     groups = []
     if len(distributions) * len(methods) > limits.GROUPS:
@@ -123,25 +126,13 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
         for home, distribution in distributions.items():
             if distribution and home in (method.distributions or distributions):
                 group = Group(f"{home}/{label}", distribution, method, seed, points, folds)
-                own += [group] if check_group(group, sizes, block, at) else []
+                own += [group] if check_group(group, distribution.n or sizes, block, at) else []
         check_metrics_apply(own, at / "metrics")
         groups += own
     place.raise_if_any()
     for caution in place.cautions:
         warnings.warn(caution, UserWarning, 3)
     return Scenario(name, description, replicates, sizes, block, tuple(groups), file)
-
-
-def _read_sizes(table: dict[str, Any], place: Place) -> tuple[int, ...]:
-    if "n" not in table:
-        place.report('the key "n" is missing')
-    else:
-        with (place / "n").checking():
-            sizes = tuple(sorted(read_values(table["n"], int)))
-            within = sizes[0] >= 2 and sizes[-1] <= limits.SAMPLE_SIZE
-            require(within, f"each size must be from 2 to {limits.SAMPLE_SIZE:,}")
-            return sizes
-    return ()
 
 
 def _read_section(

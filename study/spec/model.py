@@ -41,7 +41,7 @@ class Group(Caching):
 
     @property
     def has_own_code(self) -> bool:
-        return self.method.has_own_code or self.distribution.family.code is not None
+        return self.method.has_own_code or self.distribution.has_own_code
 
     @cached_property
     def fit_key(self) -> str:
@@ -170,6 +170,11 @@ class Scenario:
     groups: tuple[Group, ...]
     file: Path | None
 
+    def sizes(self, group: Group) -> tuple[int, ...]:
+        """The distribution's own n, or else the scenario's."""
+        return group.distribution.n or self.n
+
     @property
     def fits(self) -> int:
-        return len(self.n) * self.replicates * sum(cell_count(group.axes) for group in self.groups)
+        each = (len(self.sizes(group)) * cell_count(group.axes) for group in self.groups)
+        return self.replicates * sum(each)

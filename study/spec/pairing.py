@@ -1,5 +1,7 @@
 """Checks that a method can run on a distribution."""
 
+import numpy as np
+
 from ..errors import InputError, require, unknown
 from ..learners import Offer
 from ..learners.standardized import check_standardized
@@ -62,6 +64,9 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
     require(not method.threshold or has_threshold, "only a binary loss has a threshold")
     model = method.model.build(setting)
     points = case.source.probes[0]
+    if outliers := case.source.sampling.contamination.outliers:
+        strays = outliers.probes[0]
+        points = np.vstack([points, np.pad(strays, [(0, 0), (0, points[0].size - strays[0].size)])])
     if method.standardize:
         check_standardized(case.learner, model, points)
     else:

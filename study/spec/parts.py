@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import product
@@ -20,7 +20,7 @@ from .problems import Place
 
 Axes = dict[str, tuple[Any, ...]]
 Point = Mapping[str, Any]
-SCALARS = (int, float, float | None)
+SCALARS = (int, float, int | None, float | None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +96,15 @@ def points_of(axes: Axes) -> Iterator[dict[str, Any]]:
 
 
 def read_part(
-    given: Any, registry: Registry[Any], prefix: str, place: Place, finder: CodeFinder
+    given: Any,
+    registry: Registry[Any],
+    prefix: str,
+    place: Place,
+    finder: CodeFinder,
+    beside: Sequence[str] = (),
 ) -> Part | None:
-    """From a name, a table or an object. None after a mistake."""
+    """From a name, a table or an object. None after a mistake. `beside` are keys that the caller
+    has read, which a misspelt one may have meant."""
     table = place.table(given) if isinstance(given, Mapping) else {"name": given}
     mistakes, part = len(place.found), None
     with place.checking():
@@ -109,6 +115,7 @@ def read_part(
             if dotted:
                 raise InputError(f'write code with a colon, as "{dotted[1]}:{dotted[2]}"')
             factory = registry.factory(name)
+            table = place.table(table, [*parameters_of(factory), *beside])
             part = Part(normal_name(name), factory, read_arguments(factory, table, place), prefix)
         else:
             part = own_part(name, table, registry.adopt, prefix, place, finder, registry.inputs)
@@ -155,7 +162,7 @@ def own_part(
     name, found = find_object(given, finder)
     known = accepted_keys(found)
     if inspect.isfunction(found) and known is not None:
-        known = known[inputs:] + (["dimension"] if prefix == "dist_" else [])
+        known = known[inputs:] + (["dimension"] if prefix.endswith("dist_") else [])
     arguments = {}
     for key, value in table.items():
         with (place / key).checking():

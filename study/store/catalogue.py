@@ -157,6 +157,8 @@ class Catalogue:
         """Whether the group has an estimator or a user's code, and so needs its scenario."""
         spec = self.spec(group)
         parts = [spec["distribution"], *spec["method"].values()]
+        for part in parts:  # which grows, since outliers are a distribution too
+            parts += [part["outliers"]] if isinstance(part, dict) and "outliers" in part else []
         own_metric = any(":" in name for name in spec["method"].get("metrics", ()))
         return own_metric or any(isinstance(part, dict) and "code" in part for part in parts)
 

@@ -87,7 +87,8 @@ def _changed_meanings(catalogue: Catalogue, group: Group, scenario: Scenario) ->
     for correction in missed_corrections(catalogue.group_attributes(group.path)):
         if correction.changes_meaning(group):
             array = catalogue.array(group.path)
-            wider = scenario.replicates > array.replicates or {*scenario.n} - {*array.sizes}
+            sizes = {*scenario.sizes(group)}
+            wider = scenario.replicates > array.replicates or sizes - {*array.sizes}
             if wider or not array.present().all():
                 yield f"method: it was begun by an earlier release, in which {correction.before}"
 

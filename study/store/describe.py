@@ -76,7 +76,7 @@ def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> d
     add("n", ["n"], array.sizes, role="kept")
     add("replicate", ["replicate"], np.arange(padded))
     add("field", ["field"], array.fields)
-    for kind, part in (group.distribution.parts | method.parts).items():
+    for kind, part in [*group.distribution.parts, *method.parts.items()]:
         for name, values in part.axes.items():
             role = "tuned" if name in method.tuned_axes else "kept"
             parameter = name.removeprefix(part.prefix)

@@ -122,13 +122,13 @@ def planned_arrays(
 def _planned(catalogue: Catalogue, group: Group, scenario: Scenario) -> ResultArray:
     if group.path in catalogue.entries:
         old = catalogue.array(group.path)
-        sizes = (*old.sizes, *(n for n in scenario.n if n not in old.sizes))
+        sizes = (*old.sizes, *(n for n in scenario.sizes(group) if n not in old.sizes))
         return replace(old, sizes=sizes, replicates=max(old.replicates, scenario.replicates))
     return ResultArray(
         catalogue.root,
         group.path,
         identity(group, scenario.block),
-        scenario.n,
+        scenario.sizes(group),
         group.fields,
         scenario.replicates,
         scenario.block,

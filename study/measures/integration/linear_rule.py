@@ -12,7 +12,7 @@ from ..case import Case
 
 def gaussian_classes(case: Case) -> Mixture | None:
     """None unless the Bayes risk is exact too, since no standard error would cover its own."""
-    truth = case.source
+    truth = case.source.core
     if isinstance(truth, Truth) and isinstance(truth.design, Mixture) and case.columns == 1:
         return None if truth.bayes_risk.standard_error.any() else truth.design
     return None
@@ -24,8 +24,10 @@ def exact_regret(case: Case, fitted: Fitted) -> FloatArray | None:
     shares, means, roots, labels = mixture
     threshold = case.learner.rule.boundaries()[0, 1]
     towards_error = np.where(labels == 1, -1.0, 1.0)
-    centres = fitted.values(means)[..., 0] - threshold
-    spreads = np.linalg.norm(slopes[..., 0] @ roots, axis=2).T
+    beta, on_noise = np.hsplit(slopes[..., 0], [means.shape[1]])
+    centres = fitted.values(np.pad(means, [(0, 0), (0, on_noise.shape[1])]))[..., 0] - threshold
+    spreads = np.array([np.linalg.norm(root.pull(beta), axis=1) for root in roots]).T
+    spreads = np.hypot(spreads, np.linalg.norm(on_noise, axis=1, keepdims=True))
     with np.errstate(divide="ignore", invalid="ignore"):
         wrong = ndtr(towards_error * centres / spreads)
     wrong = np.where(spreads > 0, wrong, (centres > 0) != labels)

@@ -54,7 +54,7 @@ def _add_integrals(
         own_trials, own_paths = zip(*pairs, strict=True)
         exact = [_closed_forms(case, integrands, path) for path in own_paths]
         if left := [g for g in integrands if not all(g in found for found in exact)]:
-            totals = mean_over_points(case, left, own_paths, *replicate.test_points)
+            totals = mean_over_points(case, left, own_paths, replicate)
             _record(own_trials, left, totals)
         for trial, found in zip(own_trials, exact, strict=True):
             trial.integrals |= found

@@ -20,6 +20,7 @@ class Integrand:
     is_maximum: bool = False  # the largest value over the nodes, in place of the mean
     follows_target: bool = False  # whether the nodes must resolve the learner's target
     of_decision_values: bool = False  # in place of the columns that decide the class
+    reads_x: bool = False  # as well as f and p
     closed_form: Callable[[Case, Fitted], FloatArray | None] | None = None
 
 

@@ -48,15 +48,9 @@ def test_tuning_by_an_own_metric_asks_which_way_is_better():
     assert stored["better"] == "higher"
 
 
-@pytest.mark.parametrize(
-    "distribution",
-    [
-        {"name": "gaussians", "means": [[0] * 3000] * 2, "covariances": "never read"},
-        {"name": "twonorm", "dimension": [1000, 3000], "a": "never read"},
-    ],
-)
-def test_too_many_dimensions_are_refused_before_the_other_parameters_are_read(distribution):
-    with pytest.raises(InputError, match=r"^[^\n]*dimension must be from 1 to 1000, got 3000$"):
+def test_a_huge_covariance_matrix_is_refused_before_it_is_read():
+    distribution = {"name": "gaussians", "means": "never read", "covariances": [[[0]] * 3000] * 2}
+    with pytest.raises(InputError, match=r"^[^\n]*a matrix may have 1,000 rows[^\n]*$"):
         check(study({"kernel": "linear"}, distribution))
 
 
