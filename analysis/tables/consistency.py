@@ -15,7 +15,8 @@ STANDARD_LOSSES: dict[str, Any] = {
     "hinge q=2": {"name": "hinge", "q": 2},
     "hinge q=3": {"name": "hinge", "q": 3},
     **{name: name for name in ("absolute", "squared", "logistic", "deviance", "exponential")},
-    **{name: name for name in ("arc_x4", "sigmoid", "psi", "zero_one")},
+    **{name: name for name in ("arc_x4", "dwd", "huber", "pinball")},
+    **{name: name for name in ("sigmoid", "psi", "truncated_hinge", "zero_one")},
 }
 
 

@@ -142,7 +142,7 @@ class BinaryMachine(MarginMachine):
         target = np.copysign(1, negative - positive) * self.loss.target(smaller_share)
         if np.isfinite(target).all():
             return Minimum(target, self.loss.conditional_risk(target, positive, negative))
-        far = np.clip(target, -1e12, 1e12)
+        far = np.clip(target, -self.loss.farthest, self.loss.farthest)
         with np.errstate(over="ignore", invalid="ignore"):
             risks = mass * self.loss.value(np.array([-far, far]))
         return Minimum(target, np.where(mass > 0, risks, 0).sum(axis=0))

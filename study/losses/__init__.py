@@ -4,9 +4,11 @@ from ..components import Registry
 from .base import Loss, MarginLoss
 from .likelihood import Deviance, Exponential, Logistic
 from .multicategory import CrammerSinger, LeeLinWahba, MulticategoryLoss, WestonWatkins
-from .nonconvex import Psi, Sigmoid
+from .nonconvex import Psi, Sigmoid, TruncatedHinge
 from .own import adopt_loss
+from .pinball import Pinball
 from .power import Absolute, ArcX4, HardMargin, Hinge, Squared
+from .soft import Dwd, Huber, Lum
 
 LOSSES: Registry[Loss] = Registry(
     "loss",
@@ -18,9 +20,14 @@ LOSSES: Registry[Loss] = Registry(
         "deviance": Deviance,
         "exponential": Exponential,
         "arc_x4": ArcX4,
+        "dwd": Dwd,
+        "lum": Lum,
+        "huber": Huber,
+        "pinball": Pinball,
         "hard_margin": HardMargin,
         "sigmoid": Sigmoid,
         "psi": Psi,
+        "truncated_hinge": TruncatedHinge,
         "llw": LeeLinWahba,
         "weston_watkins": WestonWatkins,
         "crammer_singer": CrammerSinger,

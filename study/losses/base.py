@@ -30,6 +30,7 @@ class MarginLoss(Loss, ABC):
     """V(z) ≥ 0. Its target f*(p) minimises the conditional risk p V(f) + (1 - p) V(-f)."""
 
     kinks: tuple[float, ...] = ()  # margins at which V is not smooth
+    farthest = 1e12  # the margin that stands for an infinite target
 
     @abstractmethod
     def value(self, margin: FloatArray) -> FloatArray: ...

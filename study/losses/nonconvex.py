@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..components import require_positive
+from ..errors import require
 from ..numerics import FloatArray
 from .base import MarginLoss
 
@@ -46,6 +47,26 @@ class Psi(NonConvexLoss):
 
     def value(self, margin: FloatArray) -> FloatArray:
         return np.asarray(np.clip(1 - margin, 0, 1))
+
+    def target(self, p: FloatArray) -> FloatArray:
+        return np.asarray(np.sign(2 * p - 1))
+
+
+@dataclass(frozen=True)
+class TruncatedHinge(NonConvexLoss):
+    """Wu and Liu's (2007) V(z) = min(1 - s, max(1 - z, 0)). The least target is sign(2p - 1)."""
+
+    s: float = -1.0
+
+    def __post_init__(self) -> None:
+        require(-1000 <= self.s <= 0, f"s must be from -1000 to 0, got {self.s}")
+
+    @property
+    def kinks(self) -> tuple[float, ...]:  # type: ignore[override]
+        return (self.s, 1.0)
+
+    def value(self, margin: FloatArray) -> FloatArray:
+        return np.asarray(np.clip(1 - margin, 0, 1 - self.s))
 
     def target(self, p: FloatArray) -> FloatArray:
         return np.asarray(np.sign(2 * p - 1))

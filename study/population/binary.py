@@ -44,7 +44,7 @@ class Minimiser:
 
 
 def least_conditional_risk(loss: MarginLoss, p: FloatArray) -> FloatArray:
-    return conditional_risk(loss.value, p, np.clip(loss.target(p), -1e12, 1e12))
+    return conditional_risk(loss.value, p, np.clip(loss.target(p), -loss.farthest, loss.farthest))
 
 
 def minimiser(loss: Any, p: ArrayLike) -> Minimiser:

@@ -14,16 +14,22 @@ FITTED = [
     if isinstance(LOSSES.build(name), MarginLoss) and name != "hard_margin"
 ]
 POWERS = [{"name": name, "q": q} for name in ("hinge", "absolute") for q in (1.5, 2, 3)]
+OTHERS = [
+    *({"name": "lum", "a": a, "c": c} for a, c in [(0.3, 0), (1000, 0), (2, 50)]),
+    *({"name": "huber", "delta": delta} for delta in (0.3, 1.5, 4)),
+    *({"name": "truncated_hinge", "s": s} for s in (0, -3)),
+    *({"name": "pinball", "tau": tau} for tau in (0, 1)),
+]
 P = np.array([0.03, 0.2, 0.45, 0.6, 0.9])
 T = np.linspace(0, 1, 11)
 
 
-@pytest.mark.parametrize("loss", [*FITTED, *POWERS], ids=str)
+@pytest.mark.parametrize("loss", [*FITTED, *POWERS, *OTHERS], ids=str)
 def test_every_loss_keeps_the_contract(loss):
     assert not list(loss_breaches(LOSSES.build(loss)))
 
 
-@pytest.mark.parametrize("loss", [*FITTED, *POWERS], ids=str)
+@pytest.mark.parametrize("loss", [*FITTED, *POWERS, *OTHERS], ids=str)
 def test_closed_form_targets_equal_numerical_minimisers(loss):
     built = LOSSES.build(loss)
     assert built.target(P) == pytest.approx(minimise_conditional_risk(built.value, P), abs=1e-6)
@@ -42,6 +48,9 @@ def test_closed_form_targets_equal_numerical_minimisers(loss):
         ("deviance", (True, True, True), 1),
         ("exponential", (True, True, True), 1),
         ("arc_x4", (True, True, False), 4),
+        ("huber", (True, True, False), 1),
+        ("pinball", (True, True, False), 1),
+        ("truncated_hinge", (True, True, False), 1),
         ("sigmoid", (True, True, False), 0),
         ("psi", (True, False, False), 1),
         ("zero_one", (True, False, False), np.inf),

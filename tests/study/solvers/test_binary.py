@@ -17,6 +17,7 @@ CONVEX = [
     *({"name": "hinge", "q": q} for q in (1, 1.05, 1.5, 2, 3)),
     *({"name": "absolute", "q": q} for q in (1, 1.3, 2)),
     *("arc_x4", "logistic", "deviance", "exponential"),
+    *("dwd", {"name": "lum", "a": 3, "c": 0}, {"name": "huber", "delta": 0.2}, "pinball"),
 ]
 KERNEL_CHOICES = [
     *({"name": "spline", "order": m} for m in (1, 2, 3)),
