@@ -1,7 +1,7 @@
 """From what a caller gives to datasets, their fields and their cells."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -10,7 +10,7 @@ import xarray as xr
 import svmstudy
 from svmstudy.errors import InputError, require, unknown
 
-from .meanings import method_of, parameter_of
+from .meanings import method_of, parameter_of, variables_in
 from .scoring import uses_labels
 
 Data = xr.Dataset | xr.DataTree
@@ -32,12 +32,14 @@ def groups_of(results: Results) -> dict[str, xr.Dataset]:
 
 
 def stored_name(metric: str, *datasets: xr.Dataset) -> str:
-    """The field that `metric` means, in any letter case. One of the datasets must have it."""
+    """The field or formula that `metric` means, in any letter case. One dataset must have it."""
     require(isinstance(metric, str), f"expected the name of one metric, got {metric!r:.80}")
     names = [*dict.fromkeys(str(name) for dataset in datasets for name in dataset)]
     for name in [metric] if metric in names else names:
         if name.lower() == metric.lower():
             return name
+    if not metric.isidentifier():
+        return _stored_formula(metric, datasets)
     from svmstudy.measures import MEASURES  # loads Numba, which no estimate needs
 
     # A field that exists gets no suggestion: the nearest to cv_error would be train_error.
@@ -57,12 +59,52 @@ def stored_name(metric: str, *datasets: xr.Dataset) -> str:
     raise InputError(f'"{field}" is not stored. It must be listed in "metrics"')
 
 
-def values_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
-    """A field or a chosen parameter, without the coordinates that vary with the replicate."""
+def _stored_formula(text: str, datasets: Sequence[xr.Dataset]) -> str:
+    from svmstudy.spec.metric_formulas import (
+        tidy_formula,  # loads Numba, which no plain field needs
+    )
+
+    formula = tidy_formula(text, [str(name) for each in datasets for name in each.variables])
+    if not any(has_metric(dataset, formula) for dataset in datasets):
+        for name in variables_in(datasets[0], formula):
+            if not any(name in dataset.variables for dataset in datasets):
+                stored_name(name, *datasets)
+        raise InputError(f'no group has numbers for all the names in "{formula}"')
+    return formula
+
+
+def has_metric(dataset: xr.Dataset, metric: str) -> bool:
+    """For a name from `stored_name`."""
+    names = variables_in(dataset, metric)
+    numbers = all(name in dataset and dataset[name].dtype.kind in "iufb" for name in names)
+    return metric in dataset or bool(names and numbers)
+
+
+def field_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
+    """A field, a coordinate or a formula of them."""
     if not (isinstance(metric, str) and metric in dataset.coords):
         metric = stored_name(metric, dataset)
+    if metric in dataset.variables:
+        return dataset[metric]
+    from svmstudy.spec.metric_formulas import value_of
+
+    names = variables_in(dataset, metric)
+    values: xr.DataArray = xr.apply_ufunc(
+        lambda *arrays: value_of(metric, dict(zip(names, arrays, strict=True))),
+        *(dataset[name] for name in names),
+        dask="parallelized",
+        output_dtypes=[float],
+        keep_attrs="drop",
+    )
+    order = dict.fromkeys(name for field in dataset.data_vars.values() for name in field.dims)
+    values = values.transpose(*order, ..., missing_dims="ignore").rename(metric)
+    return values.assign_coords({name: dataset[name].variable for name in values.indexes})
+
+
+def values_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
+    """As `field_of`, without the coordinates that vary with the replicate."""
+    values = field_of(dataset, metric)
     require("replicate" in dataset.dims, 'this needs the dimension "replicate"')
-    values = dataset[metric]
     values = values.drop_vars([name for name in values.coords if name not in values.dims])
     if "replicate" not in values.dims:
         values = values.expand_dims(replicate=dataset["replicate"].values)

@@ -24,6 +24,7 @@ class Measure(NamedTuple):
     oracle: bool | None = None
     better: str | None = None
     noisy: bool = False  # estimated on Sobol points
+    shown: str | None = None  # "mean" or "rate", if tables show it unasked
 
 
 def stored(dataset: xr.Dataset, key: str) -> Any:
@@ -46,6 +47,8 @@ def parameter_of(dataset: xr.Dataset, coordinate: str) -> Parameter:
 
 
 def measure_of(dataset: xr.Dataset, field: str) -> Measure:
+    if field not in dataset.variables and not field.isidentifier():
+        return _measure_of_formula(dataset, field)
     measures = stored(dataset, "measures")
     if measures is None:
         return Measure(*unlabelled.measure(field, "points" in dataset.attrs))
@@ -53,11 +56,32 @@ def measure_of(dataset: xr.Dataset, field: str) -> Measure:
     return Measure(**{key: said[key] for key in Measure._fields if key in said})
 
 
+def variables_in(dataset: xr.Dataset, metric: str) -> list[str]:
+    """The metric itself, or those in a formula."""
+    if metric in dataset.variables or metric.isidentifier():
+        return [metric]
+    from svmstudy.spec.metric_formulas import (
+        variables_of,  # loads Numba, which no plain field needs
+    )
+
+    return variables_of(metric, [*map(str, dataset.variables)])
+
+
+def _measure_of_formula(dataset: xr.Dataset, formula: str) -> Measure:
+    """It counts as a criterion to minimise, unless one of its fields may speak against that."""
+    names = variables_in(dataset, formula)
+    parts = [measure_of(dataset, name) for name in names if name in dataset.data_vars]
+    oracles = {part.oracle for part in parts} | {"bayes_risk" in names}
+    oracle = True if True in oracles else None if None in oracles else False
+    doubt = any(p.better == "higher" or (p.better is None and p.oracle is None) for p in parts)
+    return Measure(formula, oracle, None if doubt else "lower", any(p.noisy for p in parts))
+
+
 def better_of(dataset: xr.Dataset, field: str) -> str | None:
-    """By the scenario's rule if it tunes by this field, and else by the measure."""
-    rule = stored(dataset, "select") or {}
-    by_rule = rule.get("better") if rule.get("metric") == field else None
-    return by_rule or measure_of(dataset, field).better
+    """By a rule of the scenario that tunes by this field, and else by the measure."""
+    rules = [stored(dataset, "select") or {}, *(stored(dataset, "rules") or {}).values()]
+    said = (rule["better"] for rule in rules if rule.get("metric") == field and "better" in rule)
+    return next(said, None) or measure_of(dataset, field).better
 
 
 def coordinate_of(dataset: xr.Dataset, part: str, name: str) -> str | None:

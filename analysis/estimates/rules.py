@@ -1,5 +1,6 @@
 """Tuning rules: by which metric, over what, and in which direction."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,11 @@ import xarray as xr
 from svmstudy.errors import require, unknown
 
 from .datasets import stored_name
-from .meanings import better_of, measure_of, stored
+from .meanings import better_of, measure_of, parameter_of, stored
 from .scoring import main_score, uses_labels
 
 OVER = ("replicate", "mean")
+TUNED_PARTS = ("kernel", "penalty", "estimator")
 BEST = {"lower": "least", "higher": "greatest"}
 
 
@@ -22,6 +24,7 @@ class Wish:
     metric: str | None = None
     over: str | None = None
     better: str | None = None
+    one_se: bool | None = None
 
     def __post_init__(self) -> None:
         require(not self.over or self.over in OVER, unknown("value of over", self.over, OVER))
@@ -35,6 +38,7 @@ class Rule:
     over: str
     better: str
     warning: str
+    one_se: bool
 
     @classmethod
     def of(cls, dataset: xr.Dataset, wish: Wish) -> "Rule":
@@ -55,7 +59,16 @@ class Rule:
         elif known and better != known and wish.metric is None:
             # The direction was perhaps meant for another group's metric.
             warning = f"tuning took the {BEST[better]} {metric}, although {known} is better."
-        return cls(metric, wish.over or given["over"], better, warning)
+        over = wish.over or given["over"]
+        one_se = given.get("one_se", False) if wish.one_se is None else wish.one_se
+        if one_se:
+            require(over == "replicate", "the one-standard-error rule tunes each replicate")
+            require(
+                f"{metric}_se" in dataset,
+                f"the one-standard-error rule needs the field {metric}_se. cv_error and cv_loss "
+                'have one, if a rule of the scenario has one_se or "metrics" lists it',
+            )
+        return cls(metric, over, better, warning, one_se)
 
     def attributes(self, dataset: xr.Dataset) -> dict[str, Any]:
         """Those of the dataset once it is tuned."""
@@ -69,6 +82,31 @@ class Rule:
             words, oracle = f"{BEST[self.better]} {self.metric} on each replicate", ""
         else:
             words, oracle = f"{BEST[self.better]} mean {self.metric}", "it pools the replicates"
+        if self.one_se:
+            words = f"largest λ within one standard error of the {words}"
         if measure_of(dataset, self.metric).oracle:
             oracle = "it uses the test labels" if uses_labels(dataset) else "it uses the true p"
         return f"{words} (an oracle: {oracle})" if oracle else words
+
+
+def named_rules(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
+    return dict(stored(dataset, "rules") or {})
+
+
+def under_rule(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    """The dataset as if this one of the scenario's `rules` were its `select`."""
+    rules = named_rules(dataset)
+    require(name in rules, unknown("rule", name, rules))
+    before = (stored(dataset, "select") or {}).get("keep", ())
+    parts = {grid: parameter_of(dataset, grid).part for grid in before if grid in dataset.dims}
+    roles = {grid: "tuned" for grid, part in parts.items() if part in TUNED_PARTS}
+    roles |= {grid: "kept" for grid in rules[name]["keep"] if grid in dataset.dims}
+    grids = {grid: dataset[grid].assign_attrs(role=role).variable for grid, role in roles.items()}
+    return dataset.assign_coords(grids).assign_attrs(select=json.dumps(rules[name]), rule=name)
+
+
+def competitors(path: str, dataset: xr.Dataset) -> dict[str, xr.Dataset]:
+    """A group for its `select`, and one for each of its `rules`, as DISTRIBUTION/METHOD/RULE."""
+    rules = {} if "rule" in dataset.attrs else named_rules(dataset)
+    plain = {path: dataset} if stored(dataset, "select") or not rules else {}
+    return plain | {f"{path}/{name}": under_rule(dataset, name) for name in rules}

@@ -9,10 +9,10 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
-from .datasets import Data, as_dataset, values_of
+from .datasets import Data, as_dataset, dimensions_within, field_of, values_of
 from .meanings import coordinate_of, parameter_of
 from .means import computed
-from .rules import Rule, Wish
+from .rules import Rule, Wish, competitors, named_rules, under_rule
 
 TIE = 1e-12  # relative; scores of one and the same rule differ by this much through rounding
 LEAST_COVERAGE = 0.9
@@ -25,6 +25,8 @@ def select(
     over: str | None = None,
     keep: str | Sequence[str] = (),
     better: str | None = None,
+    one_se: bool | None = None,
+    rule: str | None = None,
 ) -> xr.Dataset:
     """Keep the cell of the grid with the best `metric`, skipping NaN. Ties go to the largest λ.
 
@@ -32,6 +34,7 @@ def select(
     ----------
     data : Dataset or node of the tree
     metric : str, optional
+        A field, or a formula of fields such as ``"train_loss + log(n) * n_support / n"``.
         By default the scenario's rule applies, or else excess risk over the mean. Where p is
         unknown, risk takes its place.
     over : {"replicate", "mean"}, optional
@@ -41,6 +44,10 @@ def select(
     better : {"lower", "higher"}, optional
         By default what the scenario's rule says of this metric, or else the metric's own
         direction. If neither is known it is "lower", with a warning.
+    one_se : bool, optional
+        Take the largest λ whose score is within one standard error, over folds, of the best.
+    rule : str, optional
+        One of the method's `rules`. A method that has no `select` takes the first by default.
 
     Returns
     -------
@@ -53,7 +60,16 @@ def select(
     'least gckl on each replicate (an oracle: it uses the true p)'
     """
     dataset = as_dataset(data)
-    tuned = tune(dataset, Wish(metric, over, better), [keep] if isinstance(keep, str) else keep)
+    if isinstance(metric, str) and metric in named_rules(dataset) and metric not in dataset:
+        metric, rule = None, metric
+    if rule is not None:
+        require(metric is None, "give a metric or a rule, not both")
+        dataset = under_rule(dataset, rule)
+    elif metric is None:
+        dataset = next(iter(competitors("", dataset).values()))
+    tuned = tune(
+        dataset, Wish(metric, over, better, one_se), [keep] if isinstance(keep, str) else keep
+    )
     if "tuning_warning" in tuned.attrs and tuned.sizes != dataset.sizes:
         warnings.warn(tuned.attrs["tuning_warning"], stacklevel=2)
     return tuned
@@ -70,7 +86,12 @@ def tune(dataset: xr.Dataset, wish: Wish, keep: Sequence[str] = ()) -> xr.Datase
     rule = Rule.of(dataset, wish)
     dataset = dataset.chunk(dict.fromkeys(tuned, -1)) if dataset.chunks else dataset
 
-    score = dataset[rule.metric].variable
+    field = field_of(dataset, rule.metric)
+    require(
+        not {*field.dims} & {*dimensions_within(dataset)},
+        f"{rule.metric} has several values for each fit, and tuning needs one",
+    )
+    score = field.variable
     if rule.over == "mean":
         score = _comparable_mean(values_of(dataset, rule.metric), tuned)
     if rule.better == "higher":
@@ -93,7 +114,14 @@ def tune(dataset: xr.Dataset, wish: Wish, keep: Sequence[str] = ()) -> xr.Datase
         )
         return result
 
+    score = on_grid(score)
     best = over_grid(_best_cell, score, on_grid(lam), dtype=int, cores=2)
+    if rule.one_se:
+        require({*lam.dims} & {*tuned}, "the one-standard-error rule needs a tuned grid of λ")
+        inputs = score, on_grid(lam), dataset[f"{rule.metric}_se"].variable
+        best = over_grid(_smoothest_cell, *inputs, best, dtype=int, cores=3)
+
+    order = dataset["status"].dims if "status" in dataset else field.dims
 
     def chosen(name: Any) -> Any:
         variable = dataset[name].variable
@@ -107,7 +135,7 @@ def tune(dataset: xr.Dataset, wish: Wish, keep: Sequence[str] = ()) -> xr.Datase
         picked = over_grid(_take, on_grid(variable), best, dtype=variable.dtype, cores=1)
         if name == "status":  # where nothing could be chosen, keep the reason
             picked = picked.fillna(variable.max(tuned, skipna=False))
-        picked = picked.transpose(*[d for d in dataset[rule.metric].dims if d in picked.dims], ...)
+        picked = picked.transpose(*[d for d in order if d in picked.dims], ...)
         return xr.Variable(picked.dims, picked.data, attributes)
 
     return xr.Dataset(
@@ -142,6 +170,15 @@ def _best_cell(score: Any, lam: Any, axes: int) -> Any:
     least = np.fmin.reduce(score, axis=-1, keepdims=True)
     tied = score <= least + TIE * np.where(np.isfinite(least), np.abs(least), 0)
     return np.where(tied.any(axis=-1), np.where(tied, lam, -np.inf).argmax(axis=-1), -1)
+
+
+def _smoothest_cell(score: Any, lam: Any, error: Any, best: Any, axes: int) -> Any:
+    """The largest λ within the best cell's standard error of it, and there the best cell."""
+    least, slack = _take(score, best, axes), np.nan_to_num(_take(error, best, axes))
+    score, lam = _flat(score, axes), _flat(lam, axes)
+    near = score <= (least + slack + TIE * np.abs(least))[..., None]
+    largest = np.where(near, lam, -np.inf).max(axis=-1, keepdims=True)
+    return _best_cell(np.where(near & (lam == largest), score, np.nan), lam, 1)
 
 
 def _take(values: Any, index: Any, axes: int) -> Any:

@@ -15,6 +15,7 @@ from ..estimates.datasets import (
     as_dataset,
     cells,
     describe_cell,
+    field_of,
     kept_dimensions,
     stored_name,
 )
@@ -219,7 +220,7 @@ def heat_map(
         require(dataset[name].dtype.kind in "iuf", f"a heat map needs numbers, and {name} is text")
     metric = metric if metric in dataset.coords else stored_name(metric, dataset)
     averaged = "replicate" in dataset.dims
-    values = summarize(dataset, metric)["estimate"] if averaged else dataset[metric]
+    values = summarize(dataset, metric)["estimate"] if averaged else field_of(dataset, metric)
     require({*values.dims} == {x, y}, f"select one value of each dimension but {x} and {y}")
     values = values.transpose(y, x).sortby([x, y]).compute()
     finite = values.where(np.isfinite(values))

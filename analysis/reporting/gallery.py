@@ -9,7 +9,7 @@ from typing import Any
 
 from svmstudy.errors import InputError
 
-from ..tables.views import GroupView
+from ..tables.views import GroupView, one_for_each_group
 from .sample_figures import SampleFigures
 from .score_figures import Illustration, distribution_figures, tuning_figures
 
@@ -24,6 +24,7 @@ class Gallery:
 
     def sections(self, views: list[GroupView]) -> Iterator[dict[str, Any]]:
         detailed = views[:MOST_DETAILED_GROUPS]
+        first_rules = one_for_each_group(views)  # the others have the same fits
         for home in dict.fromkeys(view.labels["distribution"] for view in views):
             here = [view for view in views if view.labels["distribution"] == home]
             scores = self._rendered(home, distribution_figures(here))
@@ -32,7 +33,9 @@ class Gallery:
             for view in here:
                 drawn = []
                 note = f"Only the first {MOST_DETAILED_GROUPS} groups are drawn one by one."
-                if view in detailed:
+                if view in detailed and view not in first_rules:
+                    drawn, note = self._rendered(view.path, tuning_figures(view)), ""
+                elif view in detailed:
                     drawn = self._rendered(view.path, tuning_figures(view))
                     try:
                         samples = SampleFigures(view, self.replay)

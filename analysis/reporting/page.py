@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -22,7 +23,7 @@ from ..tables.formats import Table, as_frame, stacked
 from ..tables.rates import rate_table
 from ..tables.remarks import scoring_notes
 from ..tables.summaries import summary_table
-from ..tables.views import GroupView, views_of
+from ..tables.views import GroupView, one_for_each_group, views_of
 from .findings import findings
 from .gallery import Gallery
 
@@ -58,6 +59,7 @@ def report(
     """
     tree = svmstudy.open_results(store)
     views = views_of(tree)
+    groups = [replace(view, path=view.group) for view in one_for_each_group(views)]
     target = user_path(out) if out else user_path(store).resolve().with_suffix(".html")
     summary = summary_table(views)
     rates = rate_table(
@@ -85,11 +87,11 @@ def report(
         tables={title: table for title, table in tables.items() if len(table.frame)},
         sections=[*gallery.sections(views)],
         folded=len(views) > 6,
-        health=Table(stacked([as_frame(view.health, **view.labels) for view in views], "missing")),
+        health=Table(stacked([as_frame(view.health, **view.labels) for view in groups], "missing")),
         methods=_methods(views),
         field_titles=_field_titles(views, tables.values()),
         specs={
-            view.path: json.dumps(stored(view.whole, "spec"), ensure_ascii=False) for view in views
+            view.path: json.dumps(stored(view.whole, "spec"), ensure_ascii=False) for view in groups
         },
     )
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from svmstudy import InputError, Status
 
-from ..estimates.datasets import describe_cell, kept_dimensions
+from ..estimates.datasets import describe_cell, field_of, kept_dimensions
 from ..estimates.meanings import is_penalty_strength, is_standard_binary, parameter_of
 from ..estimates.selection import tuned_parameters
 from ..figures.fits import MOST_POINTS, decision_regions, fitted
@@ -51,7 +51,7 @@ class SampleFigures:
         drawable = np.min(view.whole.attrs["dimension"]) <= 2
         scored = ((status <= Status.ONE_CLASS.value) & drawable).all(kept_dimensions(status))
         if metric := self.tuned.attrs.get("tuned_by"):  # without it, no fit was chosen
-            scored &= self.tuned[metric].isel(replicate=slice(200)).notnull().variable
+            scored &= field_of(self.tuned, metric).isel(replicate=slice(200)).notnull().variable
         scored = scored.compute()
         self.usable = {
             int(n): np.flatnonzero(row).tolist()
@@ -64,7 +64,7 @@ class SampleFigures:
         key = n, self.usable[n][position]
         if key not in self._samples:
             try:
-                one = set_apart(self._replay(self.view.path, n=n, replicate=key[1], **self.swept))
+                one = set_apart(self._replay(self.view.group, n=n, replicate=key[1], **self.swept))
             except InputError:
                 raise
             except Exception as error:  # such as less memory here than the workers had

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from svmstudy.errors import InputError
 
-from ..estimates.datasets import describe_cell, kept_dimensions
+from ..estimates.datasets import describe_cell, field_of, kept_dimensions
 from ..estimates.meanings import is_penalty_strength
 from ..estimates.means import summarize
 from ..estimates.rules import BEST, Wish
@@ -40,7 +40,7 @@ def first_cell(view: GroupView) -> dict[str, Any]:
     """Figures of one group show the first cell of its sweeps that has results."""
     kept = kept_dimensions(view.tuned)
     metric = view.tuned.attrs.get("tuned_by", "status")
-    done = view.tuned[metric].notnull().any(["n", "replicate"]).transpose(*kept).values
+    done = field_of(view.tuned, metric).notnull().any(["n", "replicate"]).transpose(*kept).values
     position = np.unravel_index(done.argmax(), done.shape)
     return {name: view.tuned[name][i].item() for name, i in zip(kept, position, strict=True)}
 
@@ -56,10 +56,9 @@ def penalty_of(view: GroupView) -> str | None:
 
 def distribution_figures(views: list[GroupView]) -> Iterator[Illustration]:
     """All the methods on one distribution."""
-    for metric in dict.fromkeys(name for view in views for name in view.rate_metrics()):
-        having = [view for view in views if metric in view.rate_metrics() and view.has_scores]
-        if not having:
-            continue
+    drawn = {view: view.drawn_metrics() for view in views if view.has_scores}
+    for metric in dict.fromkeys(name for names in drawn.values() for name in names):
+        having = [view for view, names in drawn.items() if metric in names]
         figure, (ax,) = canvas(size=(7.0, 4.2))
         for view in having:
             kept = kept_dimensions(view.tuned)
@@ -78,7 +77,9 @@ def distribution_figures(views: list[GroupView]) -> Iterator[Illustration]:
             caption += f" Here {note}."
         yield Illustration(f"rates-{metric}", caption, figure)
         if not uses_labels(having[0].whole):
-            yield from _slopes_along_a_sweep(having, metric)
+            yield from _slopes_along_a_sweep(
+                [v for v in having if metric in v.rate_metrics()], metric
+            )
 
 
 def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illustration]:
@@ -104,13 +105,19 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
         return
     metric = view.tuned.attrs["tuned_by"]
     sizes = spread(view.whole.sizes["n"], MOST_SIZES)
-    whole = view.whole[[metric]].sel(cell).isel(n=sizes)
+    whole = view.whole.sel(cell).isel(n=sizes)
+    whole = xr.Dataset({metric: field_of(whole, metric)}, attrs=whole.attrs)
     has_mean = abs(summarize(whole, metric)["estimate"]) < np.inf
     if not has_mean.any():
         return
     figure, axes = canvas(len(parameters))
     for ax, name in zip(axes, parameters, strict=True):
-        scores.tuning_curves(tune(whole, Wish(metric, "mean"), [name]), metric, name, ax=ax)
+        scores.tuning_curves(
+            tune(whole, Wish(metric, "mean", view.tuned.attrs["better"]), [name]),
+            metric,
+            name,
+            ax=ax,
+        )
     others = ", with the other parameters at their best" if len(parameters) > 1 else ""
     yield Illustration("tuning", f"Mean {metric} along each grid{others}.{at_cell(cell)}", figure)
 

@@ -28,7 +28,8 @@ def comparison_table(
     metric : str, optional
         By default excess risk, or risk where p is unknown.
     method, baseline : str, optional
-        Labels. By default each method is compared with the distribution's first.
+        Labels, or METHOD/RULE for one of a method's `rules`. By default each method is compared
+        with the distribution's first.
     select, over, better : str, optional
         Overrule each group's tuning rule. They are `metric`, `over` and `better` of `select`.
 
@@ -43,7 +44,7 @@ def comparison_table(
     views = views_of(tree, Wish(select, over, better))
     by_home = {view.labels["distribution"]: metric or main_score(view.whole) for view in views}
     by_home = dict(zip(by_home, chosen_metrics(views, [*by_home.values()]), strict=True))
-    known = dict.fromkeys(label for view in views for label in (view.labels["method"], view.path))
+    known = dict.fromkeys(label for view in views for label in view.names)
     for label in filter(None, [method, baseline]):
         require(label in known, unknown("method", label, known))
     frames = []
@@ -53,9 +54,10 @@ def comparison_table(
     for home, metric in by_home.items():
         at_home = [view for view in views if view.labels["distribution"] == home]
         gaps += lacking(at_home, [metric])
-        here = [view for view in at_home if metric in view.whole]
+        here = [view for view in at_home if view.has(metric)]
         ours = [view for view in here if method is None or view.is_called(method)]
         others = [view for view in here if method is None or view not in ours]
+        others = here if baseline or not others else others
         for base in [view for view in others if baseline is None or view.is_called(baseline)][:1]:
             for view in (view for view in ours if view is not base):
                 try:

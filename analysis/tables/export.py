@@ -15,7 +15,7 @@ from svmstudy.paths import user_path
 
 from ..estimates.datasets import Results, groups_of, stored_name, without_vectors
 from ..estimates.meanings import renamed
-from ..estimates.rules import Wish
+from ..estimates.rules import Wish, competitors
 from ..estimates.scoring import scoring_of
 from ..estimates.selection import tune
 from .formats import as_csv
@@ -42,7 +42,7 @@ def export(
         A whole store.
     file : path or open text file
     tuned : bool
-        Only the fits that each group's rule chose.
+        Only the fits that each group's rule chose. Each of its `rules` is a method, METHOD/RULE.
     field : str, optional
         A field with a dimension of its own, such as `curve`. These are left out, with a warning,
         unless one is named here. Then each of its values gets a row.
@@ -58,6 +58,8 @@ def export(
     """
     groups = {}
     whole = groups_of(tree)
+    if tuned:
+        whole = {k: v for path, data in whole.items() for k, v in competitors(path, data).items()}
     field = field and stored_name(field, *whole.values())
     for path, data in whole.items():
         if field and field not in data:
@@ -100,7 +102,7 @@ def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
     file.write(as_csv(pd.DataFrame(columns=list(columns))))
     rows = 0
     for path, data in groups.items():
-        distribution, method = path.split("/")
+        distribution, method = path.split("/", 1)
         labels = {
             "distribution": distribution,
             "method": method,

@@ -68,9 +68,7 @@ def rate_table(
     frames = []
     refusals = []
     for view in views:
-        for name in (
-            [name for name in names if name in view.tuned] if names else view.rate_metrics()
-        ):
+        for name in [name for name in names if view.has(name)] if names else view.rate_metrics():
             try:
                 found = judged_rate(view, name, log_power, n_min=n_min, n_max=n_max)
             except InputError as error:

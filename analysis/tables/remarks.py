@@ -7,7 +7,7 @@ from ..estimates.datasets import stored_name
 from ..estimates.means import TROUBLE
 from ..estimates.scoring import scoring_note
 from .formats import Table, stacked
-from .views import GroupView
+from .views import GroupView, one_for_each_group
 
 
 def with_remarks(frames: list[Any], before: str, views: list[GroupView], *notes: str) -> Table:
@@ -19,13 +19,13 @@ def with_remarks(frames: list[Any], before: str, views: list[GroupView], *notes:
         for rule, paths in rules.items()
     ]
     said += scoring_notes(views)
-    warnings = [warning for view in views for warning in view.warnings()]
+    warnings = [*dict.fromkeys(warning for view in views for warning in view.warnings())]
     shown = dict.fromkeys(name for frame in frames for name in frame.get("metric", ()))
     warnings += [
-        gap for view in views for name in shown if name in view.whole for gap in view.gaps_in(name)
+        gap for view in views for name in shown if view.has(name) for gap in view.gaps_in(name)
     ]
     if not any(view.health[name].any() for view in views for name in TROUBLE):
-        said.append(_all_well(views))
+        said.append(_all_well(one_for_each_group(views)))
     return Table(stacked(frames, before), [*notes, *said], warnings)
 
 
@@ -54,7 +54,7 @@ def chosen_metrics(views: list[GroupView], metrics: str | Sequence[str]) -> list
 
 
 def lacking(views: list[GroupView], metrics: list[str]) -> list[str]:
-    absent = {name: [view.path for view in views if name not in view.whole] for name in metrics}
+    absent = {name: [view.path for view in views if not view.has(name)] for name in metrics}
     return [
         f"No {name} is stored for {', '.join(paths)}." for name, paths in absent.items() if paths
     ]

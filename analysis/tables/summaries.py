@@ -87,6 +87,6 @@ def _summaries(
     else:
         estimates: dict[str, Any] = {"means": summarize, "quantiles": quantiles}
         estimate = estimates.get(show, partial(replicates_needed, relative=relative))
-        for name in names or view.main_metrics(tuned.attrs.get("tuned_by"), *view.rate_metrics()):
-            if name in tuned:
+        for name in names or view.main_metrics():
+            if view.has(name):
                 yield as_frame(estimate(tuned, name), **view.labels, metric=name)

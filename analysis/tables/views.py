@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -12,10 +11,17 @@ from svmstudy import Status
 from svmstudy.errors import InputError, require
 from svmstudy.store.corrections import correction_warnings
 
-from ..estimates.datasets import Results, describe_cell, groups_of, without_vectors
+from ..estimates.datasets import (
+    Results,
+    describe_cell,
+    field_of,
+    groups_of,
+    has_metric,
+    without_vectors,
+)
 from ..estimates.meanings import measure_of, method_of, parameter_of, renamed, stored
 from ..estimates.means import TROUBLE, health
-from ..estimates.rules import Wish
+from ..estimates.rules import Wish, competitors
 from ..estimates.scoring import main_score, scoring_of
 from ..estimates.selection import choices, tune, tuned_parameters
 
@@ -45,18 +51,32 @@ COLUMN_NAMES |= {"quantity", "ratio", "sizes", "slope", "log_power", "tolerance"
 
 @dataclass(frozen=True, eq=False)
 class GroupView:
-    """One group, tuned once for all the tables and figures that need it."""
+    """One group under one rule, tuned once for all the tables and figures that need it."""
 
     path: str
     whole: xr.Dataset
     wish: Wish = field(default_factory=Wish)
+    healths: dict[str, xr.Dataset] = field(default_factory=dict)  # shared by a group's rules
 
     @property
     def labels(self) -> dict[str, str]:
-        return dict(zip(("distribution", "method"), self.path.split("/"), strict=True))
+        return dict(zip(("distribution", "method"), self.path.split("/", 1), strict=True))
+
+    @property
+    def group(self) -> str:
+        """The path in the store, which has no rule's name."""
+        return "/".join(self.path.split("/")[:2])
+
+    @property
+    def names(self) -> list[str]:
+        return [self.labels["method"], self.path, self.group.partition("/")[2], self.group]
 
     def is_called(self, label: str) -> bool:
-        return label in (self.path, self.labels["method"])
+        """A method's label stands for all its rules."""
+        return label in self.names
+
+    def has(self, metric: str) -> bool:
+        return has_metric(self.whole, metric)
 
     @cached_property
     def tuned(self) -> xr.Dataset:
@@ -69,35 +89,48 @@ class GroupView:
         loaded = without_vectors(tuned).compute()  # vectors are read only if they are asked for
         return tuned.assign_coords(loaded.coords).assign(loaded.data_vars)
 
-    @cached_property
+    @property
     def health(self) -> xr.Dataset:
-        return health(self.whole)
+        if self.group not in self.healths:
+            self.healths[self.group] = health(self.whole)
+        return self.healths[self.group]
 
     @property
     def has_scores(self) -> bool:
         scored = self.health[["certified", "inexact", "no_certificate", "one_class"]]
         return bool(scored.to_dataarray().any())
 
-    def main_metrics(self, *also: Any) -> list[str]:
-        expected = (stored(self.whole, "expected") or {}).get("metric")
-        own = method_of(self.whole).get("metrics", [])
-        asked = [name for name in ("sup_error", "excess_risk_no_majority") if name in own]
-        wanted = dict.fromkeys([main_score(self.whole), expected, *also, *asked])
-        return [str(name) for name in wanted if name in self.whole] or [str(next(iter(self.whole)))]
+    def main_metrics(self) -> list[str]:
+        """Those that a summary shows unasked."""
+        first, *rest = self.drawn_metrics()
+        by = self.tuned.attrs.get("tuned_by")
+        return [*dict.fromkeys([first, str(by) if by in self.whole else first, *rest])]
+
+    def drawn_metrics(self) -> list[str]:
+        asked = [*self._shown("mean"), *(stored(self.whole, "formulas") or ())]
+        return [*dict.fromkeys([*self.rate_metrics(), *filter(self.has, asked)])]
 
     def rate_metrics(self) -> list[str]:
         """The main ones, and the L2 error if λ follows a schedule or was tuned by it."""
-        penalty = method_of(self.whole).get("lambda")
-        for_rates = isinstance(penalty, dict) or self.tuned.attrs.get("tuned_by") == "l2_squared"
-        return self.main_metrics("l2_squared" if for_rates else None)
+        expected = (stored(self.whole, "expected") or {}).get("metric")
+        method = method_of(self.whole)
+        scheduled = isinstance(method.get("lambda"), dict)
+        l2 = "l2_squared" if scheduled or self.tuned.attrs.get("tuned_by") == "l2_squared" else None
+        own = method.get("metrics", [])
+        asked = [name for name in ("sup_error", "excess_risk_no_majority") if name in own]
+        wanted = dict.fromkeys([main_score(self.whole), expected, l2, *asked, *self._shown("rate")])
+        return [name for name in wanted if name and self.has(name)] or [str(next(iter(self.whole)))]
+
+    def _shown(self, how: str) -> list[str]:
+        return [name for name in map(str, self.whole) if measure_of(self.whole, name).shown == how]
 
     def warnings(self) -> Iterator[str]:
         counts = self.health.drop_vars("largest_gap", errors="ignore").sum()
         total = int(counts.to_dataarray().sum())
         for name in TROUBLE:
             if count := int(counts[name]):
-                yield f"{self.path}: {count:,} of {total:,} fits {TROUBLE_WORDS[name]}."
-        yield from (f"{self.path}: {text}." for text in correction_warnings(self.whole.attrs))
+                yield f"{self.group}: {count:,} of {total:,} fits {TROUBLE_WORDS[name]}."
+        yield from (f"{self.group}: {text}." for text in correction_warnings(self.whole.attrs))
         rule = self.tuned.attrs
         if "tuning_warning" in rule:
             yield f"{self.path}: {rule['tuning_warning']}"
@@ -114,14 +147,16 @@ class GroupView:
     def gaps_in(self, metric: str) -> Iterator[str]:
         """Fits that ran well, and still give no finite score."""
         scored = self.tuned["status"] <= Status.ONE_CLASS.value
-        if count := int((scored & self.tuned[metric].isnull()).sum()):
+        values = field_of(self.tuned, metric)
+        scored = scored.broadcast_like(values)
+        if count := int((scored & values.isnull()).sum()):
             by = self.tuned.attrs.get("tuned_by", metric)
             what = "it" if by == metric else f"it, or the tuning metric {by},"
             yield (
                 f"{self.path}: {metric} is missing for {count:,} of {int(scored.sum()):,} fits, "
                 f"since {what} has no meaning there or cannot be computed."
             )
-        if count := int((abs(self.tuned[metric]) == float("inf")).sum()):
+        if count := int((abs(values) == float("inf")).sum()):
             yield (
                 f"{self.path}: {metric} is infinite for {count:,} of {int(scored.sum()):,} fits, "
                 "so no mean that holds them is finite. Quantiles can be."
@@ -161,7 +196,20 @@ def views_of(study: Study, wish: Wish | None = None) -> list[GroupView]:
         return study
     groups = groups_of(study)
     require(groups, "the store holds no results")
-    return [GroupView(path, set_apart(data), wish or Wish()) for path, data in groups.items()]
+    wish = wish or Wish()
+    if wish.metric is None:
+        by_rule = (competitors(path, data) for path, data in groups.items())
+        groups = {path: data for each in by_rule for path, data in each.items()}
+    healths: dict[str, xr.Dataset] = {}
+    return [GroupView(path, set_apart(data), wish, healths) for path, data in groups.items()]
+
+
+def one_for_each_group(views: list[GroupView]) -> list[GroupView]:
+    """Under its first rule."""
+    first: dict[str, GroupView] = {}
+    for view in views:
+        first.setdefault(view.group, view)
+    return [*first.values()]
 
 
 def set_apart(dataset: xr.Dataset) -> xr.Dataset:

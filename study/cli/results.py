@@ -10,7 +10,8 @@ from ..errors import require
 from .common import Format, FormatOption, OwnScenario, StoreArgument, say, show
 
 Metrics = Annotated[
-    list[str] | None, typer.Option("--metric", help="A stored field; may be repeated.")
+    list[str] | None,
+    typer.Option("--metric", help="A field, or a formula of fields; may be repeated."),
 ]
 Select = Annotated[
     str | None, typer.Option(metavar="METRIC", help="Tune by this, not by the scenario's rule.")

@@ -59,7 +59,9 @@ class Outcome:
         """Equal for the outcomes that have the same replicates."""
         group = self.group
         home = group.path.partition("/")[0]
-        return home, group.seed, group.points, group.folds, self.cell, self.n, self.numbers
+        reserved = group.tuning_count(self.n) if group.reserves_tuning_set else 0
+        sets = group.points, group.folds, group.stratify, group.tuning_n, reserved
+        return home, group.seed, *sets, self.cell, self.n, self.numbers
 
     def note_failure(self, number: int, setting: Point, message: str) -> None:
         if len(self.failures) < MOST_MESSAGES:
@@ -70,7 +72,7 @@ class Outcome:
 
 def compute_block(outcomes: Sequence[Outcome], announce: Announce | None = None) -> None:
     """Fill outcomes that have the same inputs."""
-    first = outcomes[0]
+    first = max(outcomes, key=lambda outcome: outcome.group.uses_tuning_set)
     sharing: dict[object, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         sharing[outcome.group.fit_key, *outcome.group.method.own_objects].append(outcome)

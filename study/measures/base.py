@@ -29,6 +29,8 @@ class Measure:
     default: bool = False  # the default set is part of every store's identity, so it cannot grow
     integrands: Sequence[Integrand] = ()  # whose integrals `compute` finds in the trial
     uses_folds: bool = False
+    uses_tuning_set: bool = False
+    shown: Literal["mean", "rate"] | None = None  # by summaries that name no metric, and how far
     # The further dimensions of each fit's value, and their labels. A store pads shorter ones.
     axes: Callable[[Case], dict[str, range]] = lambda _: {}
     # What is known beforehand along them, or along the first. Each becomes a coordinate.

@@ -2,20 +2,39 @@
 
 import numpy as np
 
-from ..numerics import FloatArray
+from ..numerics import FloatArray, IntArray
 from .base import measure
 from .needs import CERTIFICATE, LEFT_OUT, SOLUTION, SURROGATE
 from .trial import Trial
 
 
-def mean_loss(trial: Trial, f: FloatArray) -> FloatArray:
-    return np.asarray(trial.case.learner.losses(f, trial.labels).mean(axis=1))
+def point_losses(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> FloatArray:
+    """The axes are (fit, point). The labels are the sample's by default."""
+    return trial.case.learner.losses(f, trial.labels if labels is None else labels)
 
 
-def mean_cost(trial: Trial, f: FloatArray) -> FloatArray:
-    """The error, weighted so that it estimates `risk`."""
+def point_costs(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> FloatArray:
+    """The errors, weighted so that their mean estimates `risk`."""
     predicted = trial.case.learner.rule.predict(f)
-    return np.asarray(trial.case.source.sampling_cost[trial.labels, predicted].mean(axis=1))
+    labels = trial.labels if labels is None else labels
+    return np.asarray(trial.case.source.sampling_cost[labels, predicted])
+
+
+def mean_loss(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> FloatArray:
+    return np.asarray(point_losses(trial, f, labels).mean(axis=1))
+
+
+def mean_cost(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> FloatArray:
+    return np.asarray(point_costs(trial, f, labels).mean(axis=1))
+
+
+def error_over_folds(trial: Trial, scores: FloatArray) -> FloatArray:
+    """The standard error of the mean of the folds' means, each weighted by its size."""
+    folds, count = trial.replicate.folds, trial.replicate.fold_count
+    means = np.array([scores[:, folds == fold].mean(axis=1) for fold in range(count)])
+    with np.errstate(invalid="ignore", over="ignore"):
+        spread = np.average((means - scores.mean(axis=1)) ** 2, axis=0, weights=np.bincount(folds))
+    return np.asarray(np.sqrt(spread / (count - 1)))
 
 
 @measure("training error", default=True)
@@ -57,6 +76,26 @@ def cv_loss(trial: Trial) -> FloatArray:
 @measure("cross-validated error", uses_folds=True)
 def cv_error(trial: Trial) -> FloatArray:
     return mean_cost(trial, trial.cross_validation.values)
+
+
+@measure("standard error of cv_loss", needs=[SURROGATE], uses_folds=True, better=None)
+def cv_loss_se(trial: Trial) -> FloatArray:
+    return error_over_folds(trial, point_losses(trial, trial.cross_validation.values))
+
+
+@measure("standard error of cv_error", uses_folds=True, better=None)
+def cv_error_se(trial: Trial) -> FloatArray:
+    return error_over_folds(trial, point_costs(trial, trial.cross_validation.values))
+
+
+@measure("loss on the tuning set", needs=[SURROGATE], uses_tuning_set=True)
+def tuning_loss(trial: Trial) -> FloatArray:
+    return mean_loss(trial, trial.at_tuning_set, trial.replicate.tuning_set[1])
+
+
+@measure("error on the tuning set", uses_tuning_set=True)
+def tuning_error(trial: Trial) -> FloatArray:
+    return mean_cost(trial, trial.at_tuning_set, trial.replicate.tuning_set[1])
 
 
 @measure("leave-one-out loss", needs=[LEFT_OUT])

@@ -43,6 +43,10 @@ class Trial:
         return self.fitted.at_sample()
 
     @cached_property
+    def at_tuning_set(self) -> FloatArray:
+        return self.fitted.values(self.replicate.tuning_set[0])
+
+    @cached_property
     def solution(self) -> Solution:
         return self.fitted.solution()
 

@@ -120,6 +120,7 @@ def _fit_bytes(study: Scenario, group: Group) -> float:
     entries = BATCH_ENTRIES if d > WIDE else group.points * (d + case.source.classes)
     test_points = 0 if is_on_line(case) else 4 * entries
     numbers = n * (80 + 4 * d) + 12 * path + held + test_points
+    numbers += group.tuning_count(n) * (2 * d + 4 * group.path_values)
     return 8.0 * numbers + case.learner.bytes_needed(group.method.model.build(setting), n, d)
 
 

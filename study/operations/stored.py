@@ -39,7 +39,8 @@ def stored_group(catalogue: Catalogue, path: str, scenario: Source | None = None
             "Give the scenario that it came from (--scenario)"
         )
     home, label = path.split("/")
-    rules = {key: rule for key in ("select", "expected") if (rule := json.loads(attributes[key]))}
+    keys = ("select", "expected", "rules")
+    rules = {key: rule for key in keys if (rule := json.loads(attributes.get(key, "null")))}
     table = {
         **spec,
         "replicates": 1,

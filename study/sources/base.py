@@ -130,6 +130,11 @@ class Source(ABC):
         return True
 
     @property
+    def reserves_tuning_set(self) -> bool:
+        """Whether the test points depend on the tuning set's size, as the rows of a table do."""
+        return self.scoring == "table"
+
+    @property
     def fixed_design(self) -> bool:
         """Whether all samples of one size have the same x."""
         return False

@@ -25,6 +25,7 @@ class Replicate:
     point_count: int
     fold_count: int
     tuning_count: int = 0
+    stratify: bool = False
 
     def rng(self, *streams: Stream) -> np.random.Generator:
         words = [(self.key >> shift) & 0xFFFFFFFF for shift in range(0, 256, 32)]
@@ -75,5 +76,7 @@ class Replicate:
 
     @cached_property
     def folds(self) -> IntArray:
-        """Each point's fold. Their sizes differ by at most one."""
-        return np.argsort(self.rng(Stream.FOLDS).random(self.n), kind="stable") % self.fold_count
+        """Each point's fold. Their sizes differ by at most one, in each class too if stratified."""
+        chance = self.rng(Stream.FOLDS).random(self.n)
+        order = np.lexsort((chance, self.sample.labels)) if self.stratify else chance
+        return np.argsort(order, kind="stable") % self.fold_count

@@ -17,13 +17,15 @@ from ..paths import user_path
 from . import limits
 from .distribution import read_distribution
 from .method import read_method
+from .metric_formulas import read_tuning_n
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
 from .pairing import check_group, check_metrics_apply
 from .problems import Place, checked_label
 from .sampling import read_sizes
 
-KEYS = ("name", "description", "seed", "replicates", "n", "block", "points", "folds")
+KEYS = ("name", "description", "seed", "replicates", "n", "block", "points")
+TUNING_KEYS = ("folds", "stratify", "tuning_n")
 SECTIONS = ("distributions", "methods")
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Spec = TypeVar("Spec")
@@ -94,7 +96,7 @@ def _locate(source: str | os.PathLike[str]) -> Path:
 
 
 def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | None) -> Scenario:
-    table = place.table(given, [*KEYS, *SECTIONS])
+    table = place.table(given, [*KEYS, *TUNING_KEYS, *SECTIONS])
     name = place.read(table, "name", str, file.stem if file else "study")
     with (place / "name").checking():
         name = checked_label(name)
@@ -107,6 +109,7 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
         (place / "points").report(f"Sobol points come in powers of 2, got {points}")
     description = place.read(table, "description", str, "")
     sizes = read_sizes(table["n"], place / "n") if "n" in table else ()
+    tuning = place.read(table, "stratify", bool, False), read_tuning_n(table, place)
 
     distributions = _read_section(table, "distributions", read_distribution, place, finder)
     if "n" not in table and not (distributions and all(d and d.n for d in distributions.values())):
@@ -125,7 +128,7 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
                 (at / "distributions").report(unknown("distribution", wanted, distributions))
         for home, distribution in distributions.items():
             if distribution and home in (method.distributions or distributions):
-                group = Group(f"{home}/{label}", distribution, method, seed, points, folds)
+                group = Group(f"{home}/{label}", distribution, method, seed, points, folds, *tuning)
                 own += [group] if check_group(group, distribution.n or sizes, block, at) else []
         check_metrics_apply(own, at / "metrics")
         groups += own

@@ -1,6 +1,6 @@
 """A `[methods.LABEL]` table."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +14,24 @@ from ..losses import LOSSES
 from ..measures import MEASURES
 from ..numerics import FloatArray
 from .grids import Grid, read_parameter
+from .metrics import default_fields, read_metrics
 from .own_code import CodeFinder
-from .own_code.fingerprint import fingerprint
-from .parts import Axes, Part, find_object, own_part, points_of, read_part
+from .parts import Axes, Part, own_part, points_of, read_part
 from .problems import Place, as_list, normal_label
+from .rules import read_expected, read_rule, read_rules
 
 PENALTIES = ("lambda", "n_lambda", "C")
 MACHINE_KEYS = ("loss", "kernel", *PENALTIES, "multiclass", "threshold")
 ESTIMATOR_KEYS = ("estimator", "parameters")
-COMMON_KEYS = ("weighted", "standardize", "distributions", "metrics", "select", "expected")
+COMMON_KEYS: tuple[str, ...] = (
+    "weighted",
+    "standardize",
+    "distributions",
+    "metrics",
+    "select",
+    "expected",
+)
+COMMON_KEYS += ("rules",)
 
 # λ and nλ from each spelling. Both are given, so that neither is rounded on its way to the other.
 SPELLINGS: dict[str, Callable[..., tuple[float, float]]] = {
@@ -36,7 +45,7 @@ SPELLINGS: dict[str, Callable[..., tuple[float, float]]] = {
 @dataclass(frozen=True, eq=False)
 class MethodSpec:
     """Either `estimator` is set, or `loss` and `kernel` are. `metrics` has the names as
-    they were listed. The last three fields are no part of the canonical form, and may change."""
+    they were listed. The last five fields are no part of the canonical form, and may change."""
 
     loss: Part | None
     kernel: Part | None
@@ -51,6 +60,8 @@ class MethodSpec:
     distributions: tuple[str, ...] | None
     select: dict[str, Any] | None
     expected: dict[str, Any] | None
+    rules: dict[str, dict[str, Any]]
+    formulas: tuple[str, ...]  # those listed among the metrics
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -70,8 +81,15 @@ class MethodSpec:
         return [id(part.found) for part in self.parts.values()]
 
     @property
+    def tunings(self) -> dict[str, dict[str, Any]]:
+        """Every rule, by its key in the method's table."""
+        named = {f"rules.{name}": rule for name, rule in self.rules.items()}
+        return {"select": self.select} | named if self.select else named
+
+    @property
     def built_in_fields(self) -> list[str]:
-        asked = {"status", *self.metrics} - self.own_metrics.keys()
+        errors = (f"{rule['metric']}_se" for rule in self.tunings.values() if "one_se" in rule)
+        asked = {"status", *self.metrics, *errors} - self.own_metrics.keys()
         default = "default" in asked
         return [name for name, m in MEASURES.items() if name in asked or (default and m.default)]
 
@@ -126,10 +144,6 @@ class MethodSpec:
         return table | ({} if self.weighted else {"weighted": False})
 
 
-def default_fields() -> set[str]:
-    return {name for name, measure in MEASURES.items() if measure.default}
-
-
 def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | None:
     mistakes = len(place.found)
     table = place.table(given, [*MACHINE_KEYS, *ESTIMATOR_KEYS, *COMMON_KEYS])
@@ -158,7 +172,9 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         with (place / "distributions").checking():
             labels = tuple(normal_label(coerce(v, str)) for v in as_list(table["distributions"]))
             require(labels, "the list is empty")
-    metrics, own = _read_metrics(table.get("metrics", "default"), place / "metrics", finder)
+    metrics, own, formulas = read_metrics(
+        table.get("metrics", "default"), place / "metrics", finder
+    )
     spec = MethodSpec(
         loss,
         kernel,
@@ -171,8 +187,10 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         metrics,
         own,
         labels,
-        _read_select(table["select"], own, place / "select") if "select" in table else None,
-        _read_expected(table["expected"], own, place / "expected") if "expected" in table else None,
+        read_rule(table["select"], own, place / "select") if "select" in table else None,
+        read_expected(table["expected"], own, place / "expected") if "expected" in table else None,
+        read_rules(table.get("rules", {}), own, place / "rules"),
+        formulas,
     )
     return spec if len(place.found) == mistakes else None
 
@@ -234,73 +252,3 @@ def _read_penalty(table: dict[str, Any], loss: Part | None, place: Place) -> Par
                 require(each > 0 or key == "decay", f"must be positive, got {each:g}")
                 require(low <= each <= high, f"must lie from {low:g} to {high:g}, got {each:g}")
     return Part(name, SPELLINGS[name], parameters)
-
-
-def _field_name(given: str, own: Container[str]) -> str:
-    """Built-in fields are found in any letter case. An own metric goes by its function's name."""
-    built_in = normal_name(given) in MEASURES and given not in own
-    return normal_name(given) if built_in else given.rpartition(":")[2]
-
-
-def _read_metrics(
-    given: Any, place: Place, finder: CodeFinder
-) -> tuple[tuple[str, ...], dict[str, Part]]:
-    names: set[str] = set()
-    own: dict[str, Part] = {}
-    for entry in as_list(given):
-        with place.checking():
-            if isinstance(entry, str) and ":" not in entry:
-                known = [*MEASURES, "default"]
-                require(normal_name(entry) in known, unknown("metric", entry, known))
-                names.add(normal_name(entry))
-                continue
-            reference, function = find_object(entry, finder)
-            name = reference.replace(":", ".").rpartition(".")[2]
-            require(callable(function) and name.isidentifier(), "a metric is a named function")
-            require(name not in own, f'the name "{name}" is taken')
-            own[name] = Part(reference, function, code=fingerprint(function))
-    if not as_list(given):
-        place.report("the list is empty")
-    # The name of an optional field is free, so that a new one breaks no user's metric.
-    for name in own.keys() & {*names, *default_fields(), "default"}:
-        place.report(f'the name "{name}" is taken')
-    return (*sorted(names), *sorted(own)), own
-
-
-def _read_select(given: Any, own: Container[str], place: Place) -> dict[str, Any]:
-    table = {"metric": given} if isinstance(given, str) else given
-    table = place.table(table, ["metric", "over", "keep", "better"])
-    keep = place.read({"keep": as_list(table.get("keep", []))}, "keep", list[str], [])
-    rule = {
-        "metric": _field_name(place.read(table, "metric", str) or "", own),
-        "over": _read_choice(table, "over", ["replicate", "mean"], place),
-        "keep": ["lam" if name == "lambda" else name for name in keep],
-    }
-    if "better" in table:
-        rule["better"] = _read_choice(table, "better", ["lower", "higher"], place)
-    elif rule["metric"] in own:
-        place.warn(
-            f"the lowest {rule['metric']} is taken as the best. Say which way is better, as in "
-            f'select = {{ metric = "{rule["metric"]}", better = "higher" }}'
-        )
-    return rule
-
-
-def _read_choice(table: dict[str, Any], key: str, choices: list[str], place: Place) -> str:
-    choice = normal_name(place.read(table, key, str, choices[0]))
-    if choice not in choices:
-        (place / key).report(unknown("value", choice, choices))
-    return choice
-
-
-def _read_expected(given: Any, own: Container[str], place: Place) -> dict[str, Any]:
-    table = place.table(given, ["metric", "slope", "log_power", "tolerance"])
-    tolerance = place.read(table, "tolerance", float, 0.05)
-    if tolerance <= 0:
-        (place / "tolerance").report(f"must be positive, got {tolerance}")
-    return {
-        "metric": _field_name(place.read(table, "metric", str) or "", own),
-        "slope": place.read(table, "slope", float),
-        "log_power": place.read(table, "log_power", float, 0.0),
-        "tolerance": tolerance,
-    }

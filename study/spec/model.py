@@ -14,6 +14,7 @@ from ..numerics import FloatArray
 from ..sources.replicate import Replicate
 from .distribution import DistributionSpec
 from .method import MethodSpec
+from .metric_formulas import tuning_size
 from .parts import Axes, Caching, Point, cell_count, points_of
 
 DEFAULT_POINTS = 2**14
@@ -30,6 +31,8 @@ class Group(Caching):
     seed: int
     points: int
     folds: int
+    stratify: bool = False
+    tuning_n: str | None = None  # a formula of n, if the scenario states one
 
     @property
     def axes(self) -> Axes:
@@ -61,7 +64,22 @@ class Group(Caching):
     def replicate(self, cell: int, n: int, number: int) -> Replicate:
         source = self.distribution.source(cell)
         key = self.distribution.sampling_key(cell)
-        return Replicate(source, self.seed, key, n, number, self.points, self.folds)
+        counts = self.points, self.folds, self.tuning_count(n)
+        return Replicate(source, self.seed, key, n, number, *counts, self.stratify)
+
+    def tuning_count(self, n: int) -> int:
+        """Zero if no tuning set is wanted."""
+        if self.tuning_n:
+            return tuning_size(self.tuning_n, n)
+        return n if self.uses_tuning_set else 0
+
+    @cached_property
+    def uses_tuning_set(self) -> bool:
+        return any(self.measure(name).uses_tuning_set for name in self.fields)
+
+    @cached_property
+    def reserves_tuning_set(self) -> bool:
+        return self.distribution.source(0).reserves_tuning_set
 
     def case(self, cell: int, setting: Point) -> Case:
         axes = self.method.loss_axes
@@ -155,6 +173,12 @@ class Group(Caching):
             table["points"] = self.points
         if self.folds != DEFAULT_FOLDS and self.uses_folds:
             table["folds"] = self.folds
+        if self.stratify and self.uses_folds:
+            table["stratify"] = True
+        if self.uses_tuning_set:
+            table |= {"tuning_n": self.tuning_n} if self.tuning_n not in (None, "n") else {}
+        elif self.tuning_n and self.reserves_tuning_set:
+            table["tuning_n"] = self.tuning_n
         return table
 
 

@@ -1,12 +1,16 @@
 """Checks that a method can run on a distribution."""
 
+from typing import Any
+
 import numpy as np
 
 from ..errors import InputError, require, unknown
 from ..learners import Offer
 from ..learners.standardized import check_standardized
 from ..measures import MEASURES
+from ..sources import Source
 from . import limits
+from .metric_formulas import variables_of
 from .model import Group
 from .own_code import located
 from .parts import cell_count, points_of
@@ -60,6 +64,8 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
     case = group.case(cell, setting)
     for n in sizes:
         case.source.check_size(n)
+        if (count := group.tuning_count(n)) and group.uses_tuning_set and case.source.fixed_design:
+            _check_tuning_size(case.source, count)
     has_threshold = Offer.MARGIN in case.learner.offers
     require(not method.threshold or has_threshold, "only a binary loss has a threshold")
     model = method.model.build(setting)
@@ -83,6 +89,13 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
         )
 
 
+def _check_tuning_size(source: Source, count: int) -> None:
+    try:
+        source.check_size(count)
+    except InputError as error:
+        raise InputError(f"for the tuning set, whose size is tuning_n, {error}") from None
+
+
 def _check_names(group: Group) -> None:
     method = group.method
     names = [*group.distribution.axes, *method.setting_axes, *method.path_axes, *group.fields]
@@ -95,17 +108,42 @@ def _check_names(group: Group) -> None:
 
 def _check_rules(group: Group, sizes: tuple[int, ...], place: Place) -> None:
     method = group.method
-    for key, rule in (("select", method.select), ("expected", method.expected)):
-        if rule and rule["metric"] not in group.fields:
-            (place / key).report(_why_not_stored(rule["metric"], group))
-    for name in (method.select or {}).get("keep", ()):
-        if name not in group.axes:
-            (place / "select" / "keep").report(unknown("grid", name, group.axes))
+    for formula in method.formulas:
+        _check_metric(formula, group, place / "metrics")
+    if method.expected:
+        _check_metric(method.expected["metric"], group, place / "expected")
+    for key, rule in method.tunings.items():
+        _check_metric(rule["metric"], group, place / key)
+        for name in rule["keep"]:
+            if name not in group.axes:
+                (place / key / "keep").report(unknown("grid", name, group.axes))
+        if "one_se" in rule:
+            _check_one_se(rule, group, place / key / "one_se")
     score = "excess_risk" if group.distribution.source(0).knows_p else "risk"
-    if method.tuned_axes and not method.select and score not in group.fields:
+    if method.tuned_axes and not method.tunings and score not in group.fields:
         place.report(f'"metrics" leaves out {score}, so "select" must say how to tune')
     if group.uses_folds and min(sizes, default=group.folds) < group.folds:
         place.report(f"{group.folds} folds need n ≥ {group.folds}")
+
+
+def _check_metric(metric: str, group: Group, place: Place) -> None:
+    """A field, or a formula of fields and of coordinates that are numbers."""
+    grids = [name for name, grid in group.axes.items() if {*map(type, grid)} <= {int, float}]
+    numbers = ["n", *grids, *(["lam"] if group.method.penalty else [])]
+    numbers += ["bayes_risk"] if group.distribution.source(0).knows_p else []
+    names = variables_of(metric, group.fields)
+    for name in names:
+        if name not in group.fields and (name == metric or name not in numbers):
+            place.report(_why_not_stored(name, group))
+    if {*names} <= {*numbers} and metric not in numbers:
+        place.report(f'the formula "{metric}" names no field')
+
+
+def _check_one_se(rule: dict[str, Any], group: Group, place: Place) -> None:
+    if f"{rule['metric']}_se" not in {*MEASURES, *group.fields}:
+        place.report("it needs a standard error over folds, so its metric is cv_error or cv_loss")
+    if group.method.path_axes.keys() <= {*rule["keep"]}:
+        place.report("it takes the largest λ, so it needs a tuned grid of λ")
 
 
 def _why_not_stored(name: str, group: Group) -> str:

@@ -73,6 +73,10 @@ def _changes(catalogue: Catalogue, path: str, scenario: Scenario) -> Iterator[st
             wanted = group.canonical()
             if (used := catalogue.group_attributes(path)["sampler_version"]) != SAMPLER_VERSION:
                 yield f"sampler version: stored {used}, now {SAMPLER_VERSION}"
+            if group.method.canonical() == stored["method"]:
+                for name in sorted({*group.fields} - {*catalogue.array(path).fields}):
+                    if name.endswith("_se"):
+                        yield f"method: one_se needs the field {name}, which was not stored"
             yield from _changed_meanings(catalogue, group, scenario)
             break
         if group.path.split("/")[0] == home:

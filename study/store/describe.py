@@ -39,7 +39,9 @@ def identity(group: Group, block: int) -> str:
 
 def changing_attributes(group: Group, replicates: int, stored: dict[str, Any]) -> dict[str, Any]:
     history = json.loads(stored.get("versions", "[]"))
+    optional = {"rules": group.method.rules, "formulas": group.method.formulas}
     return {
+        **{key: json.dumps(value) for key, value in optional.items() if value or key in stored},
         "replicates": replicates,
         "select": json.dumps(group.method.select),
         "expected": json.dumps(group.method.expected),
@@ -167,6 +169,7 @@ def _about_the_fields(group: Group, fields: tuple[str, ...]) -> str:
             "better": measure.better,
             "noisy": any(is_noisy(g, *each) for g in measure.integrands for each in tried),
         }
+        | ({"shown": measure.shown} if measure.shown else {})
         for measure in map(group.measure, fields)
     }
     return json.dumps(described, ensure_ascii=False)
