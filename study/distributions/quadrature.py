@@ -60,10 +60,10 @@ def expectation(integrand: Callable[[FloatArray], FloatArray], inputs: int) -> I
 
 
 def repeated_mean(
-    rows_of: Callable[[int, np.random.Generator], FloatArray], dimension: int
+    rows_of: Callable[[int, np.random.Generator], FloatArray], dimension: int, seed: int = 0
 ) -> Integral:
     """The mean of many random rows, with its standard error from independent repeats."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     count = 2**16 if dimension <= FEW_DIMENSIONS else 2**12
     sizes = batch_sizes(count, dimension) if dimension > WIDE + 1 else [count]
     means = [rows_of(size, rng).mean(axis=0) for size in sizes * SCRAMBLES]

@@ -31,8 +31,10 @@ def audit(scenario: Scenario) -> None:
 def _checks(group: Group) -> Iterator[tuple[str, Iterator[str]]]:
     (home, label), method = group.path.split("/"), group.method
     source = group.distribution.source(0)
-    if group.distribution.family.code and source.knows_p:
+    if group.distribution.family.code:
         yield f"distributions.{home}", distribution_breaches(source)
+    if (outliers := source.sampling.contamination.outliers) and group.distribution.has_own_code:
+        yield f"distributions.{home}.outliers", distribution_breaches(outliers)
     if method.loss and method.loss.code:
         for point in points_of(method.loss.axes):
             yield f"methods.{label}.loss", loss_breaches(method.loss.build(point))

@@ -8,11 +8,15 @@ from ..distributions.designs import Normal
 from ..distributions.gaussians import GaussianClasses
 from ..errors import InputError
 from .base import Sample, Sampling, Source
+from .classes import Classes
 from .padded import Padded
+from .sampler import Sampler
 from .truth import Truth
 
 # The first kind that takes a scenario's distribution gets it.
 SOURCES: list[type[Source]] = [
+    Classes,
+    Sampler,
     Truth,
 ]
 
@@ -25,7 +29,7 @@ def source_for(given: Any, sampling: Sampling) -> Source:
             source = Padded(source, sampling) if sampling.noise_features else source
             sampling.contamination.check(source)
             return source
-    raise InputError("a distribution needs a method p(x)")
+    raise InputError("a distribution needs a method p(x), or sample(n, rng)")
 
 
 def _correlated(given: Any, sampling: Sampling, correlation: Correlation) -> tuple[Any, Sampling]:

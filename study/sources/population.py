@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..distributions.base import WIDE
-from ..distributions.quadrature import Integral, batch_sizes
+from ..distributions.quadrature import Integral, batch_sizes, probe_count
 from ..errors import require
 from ..numerics import BoolArray, FloatArray, IntArray
 from .base import Batch, Source
@@ -49,6 +49,13 @@ class Population(Source):
                 f"a class is too rare to be sampled: the shares are {self.class_shares}",
             )
 
+    @property
+    def probes(self) -> tuple[FloatArray, FloatArray]:
+        return _probes(self)
+
+    def make_probes(self) -> tuple[FloatArray, FloatArray]:
+        return self.test_points(probe_count(self.dimension), np.random.default_rng(0))
+
     @cached_property
     def class_shares(self) -> FloatArray:
         return self.mean(lambda p: p).value
@@ -66,6 +73,15 @@ class Population(Source):
     @property
     def least_risk(self) -> float:
         return float(self.bayes_risk.value[0]) if self.knows_p else 0.0
+
+    def facts(self) -> dict[str, Any]:
+        if not self.knows_p:
+            return super().facts()
+        return super().facts() | {
+            "least_probability": float(self.probed_p.min()),
+            "bayes_risk": self.least_risk,
+            "bayes_risk_se": float(self.bayes_risk.standard_error[0]),
+        }
 
     def check_size(self, n: int) -> None:
         if self.sampling.fixed_counts:
@@ -120,3 +136,8 @@ class Population(Source):
             count += int(kept.sum())
         xs, labelled = zip(*parts, strict=True)
         return np.concatenate(xs)[:n], np.concatenate(labelled)[:n]
+
+
+@lru_cache(maxsize=4)  # they take megabytes, and a sweep has many cells
+def _probes(population: Population) -> tuple[FloatArray, FloatArray]:
+    return population.make_probes()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from ..errors import require
 from ..numerics import FloatArray, IntArray
 from .base import Projected, Sampling
 from .population import Population
+from .sampler import can_sample
 from .streams import Stream
 
 if TYPE_CHECKING:
@@ -119,10 +120,9 @@ class Truth(Population):
         p_at, inputs = self._law_of_p
         return expectation(lambda u: function(p_at(u)), inputs)
 
-    @property
-    def probes(self) -> tuple[FloatArray, FloatArray]:
+    def make_probes(self) -> tuple[FloatArray, FloatArray]:
         """Evenly spread, after two corners and the centre."""
-        return _probes(self)
+        return self.at(lattice_probes(self.inputs))
 
     @property
     def probed_p(self) -> FloatArray:
@@ -149,26 +149,18 @@ class Truth(Population):
 
     def cautions(self) -> list[str]:
         own = isinstance(self.distribution, OwnDistribution) and self.distribution.given
-        ignored = (
-            'its method "sample" is ignored. The study draws x from "design", which is uniform '
-            "on the unit cube by default, and y from p(x)"
-        )
-        return [ignored] if callable(getattr(own, "sample", None)) else []
+        if not callable(getattr(own, "sample", None)):
+            return []
+        why = '"design" is given' if can_sample(own) else "it cannot be called as sample(n, rng)"
+        return [
+            f'its method "sample" is ignored, since {why}. The study draws x from "design", '
+            "which is uniform on the unit cube by default, and y from p(x)"
+        ]
 
     def facts(self) -> dict[str, Any]:
-        return super().facts() | {
-            "uniform_design": int(self.design == Uniform()),
-            "least_probability": float(self.probed_p.min()),
-            "bayes_risk": self.least_risk,
-            "bayes_risk_se": float(self.bayes_risk.standard_error[0]),
-        }
+        return super().facts() | {"uniform_design": int(self.design == Uniform())}
 
     def draw_unbiased(self, n: int, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
         fixed = self.on_grid
         x, p = self.at(grid_points(n, self.dimension) if fixed else rng.random((n, self.inputs)))
         return x, (rng.random((n, 1)) >= p.cumsum(axis=1)[:, :-1]).sum(axis=1)
-
-
-@lru_cache(maxsize=4)  # they take megabytes, and a sweep has many cells
-def _probes(truth: Truth) -> tuple[FloatArray, FloatArray]:
-    return truth.at(lattice_probes(truth.inputs))

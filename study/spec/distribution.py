@@ -13,11 +13,13 @@ import numpy as np
 from ..components import normal_name, parameters_of
 from ..distributions import DISTRIBUTIONS
 from ..distributions.covariance import CORRELATIONS
+from ..distributions.designs import Uniform
 from ..errors import InputError, require
 from ..sources import Sampling, Source, source_for
 from ..sources.contamination import Contamination
+from ..sources.sampler import Sampler
 from . import limits
-from .formulas import FORMULA_KEYS, read_formula
+from .formulas import CLASS_KEYS, FORMULA_KEYS, WrittenClasses, read_classes, read_formula
 from .own_code import CodeFinder, located
 from .own_code.objects import accepted_keys
 from .parts import Axes, Caching, Part, Point, cell_count, find_object, points_of, read_part
@@ -27,6 +29,8 @@ from .sampling import OPTION_KEYS, read_cost, read_design, read_options, read_sh
 COMMON_KEYS = ("design", "cost", "sampling_shares")
 # These go to a user's own class or function if it has a parameter of the same name.
 YIELDING_KEYS = ("correlation", *OPTION_KEYS, "outliers", "n")
+# The default design when it is spelt out, which keeps an own class from drawing its own samples.
+UNIT_CUBE = Part("unit cube", Uniform)
 
 
 class Outliers(NamedTuple):
@@ -101,6 +105,9 @@ class DistributionSpec(Caching):
         table = self._sampling(None) | self.options.listed()
         if self.family.code:
             table |= self.family.canonical()
+            # Release 1 ignored that method, so its stores must not match.
+            sampler = isinstance(self.source(0).core, Sampler)
+            table |= {"drawn by": "its own method sample"} if sampler else {}
         if self.cost:
             table["cost"] = self.cost.listed().get("matrix", self.cost.listed())
         if self.outliers:
@@ -119,11 +126,13 @@ class DistributionSpec(Caching):
             table = {"p": self.p if isinstance(self.p, str) else list(self.p)}
             table |= {"dimension": d} if (d := parameters.pop("dimension", 1)) != 1 else {}
             table |= {"parameters": parameters} if parameters else {}
+        elif isinstance(self.family.factory, WrittenClasses):
+            table = self.family.factory.table(parameters)
         elif self.family.code is None:
             # A sweep that passes through a default gives the samples of the default.
             defaults = defaults_of(self.family.factory)
             table = {key: value for key, value in table.items() if defaults.get(key) != value}
-        if self.design:
+        if self.design and self.design.name != UNIT_CUBE.name:
             table["design"] = {"name": self.design.name, **self.design.listed(point)}
         if self.sampling_shares:
             table["sampling_shares"] = list(self.sampling_shares)
@@ -158,15 +167,20 @@ def read_distribution(
     family, p = None, None
     if "name" in table:
         family = read_part(own, DISTRIBUTIONS, prefix + "dist_", place, finder, keys)
+    elif "classes" in table:
+        family = read_classes(place.table(own, [*CLASS_KEYS, *keys]), prefix + "dist_", place)
     else:
-        own = place.table(own, [*FORMULA_KEYS, *keys, "name"])
+        own = place.table(own, [*FORMULA_KEYS, *keys, "name", "classes"])
         family, p = read_formula(own, prefix + "dist_", place)
 
     def read(key: str, reader: Callable[[Any, Place], Any]) -> Any:
         return reader(common[key], place / key) if key in common else None
 
+    design = read("design", lambda given, at: read_design(given, prefix + "design_", at))
+    if "design" in common and family and family.code:
+        design = design or UNIT_CUBE
     beside = (
-        read("design", lambda given, at: read_design(given, prefix + "design_", at)),
+        design,
         read("cost", read_cost),
         place.read(common, "sampling_shares", tuple[float, ...], None),
         read(
@@ -228,7 +242,11 @@ def _takes_dimension(table: dict[str, Any]) -> bool:
 
 
 def _dimensions(family: Part) -> set[int]:
-    return {getattr(family.build(point), "dimension", 1) for point in points_of(family.axes)}
+    """Empty if the family has a mistake, which checking its cells will report."""
+    with suppress(Exception):
+        built = (family.build(point) for point in points_of(family.axes))
+        return {source_for(each, Sampling()).dimension for each in built}
+    return set()
 
 
 def _check_cells(spec: DistributionSpec, place: Place) -> None:
@@ -248,7 +266,7 @@ def _check_cells(spec: DistributionSpec, place: Place) -> None:
         except Exception as error:
             if not spec.has_own_code and not isinstance(error, InputError):
                 raise
-            cause = error if isinstance(error, InputError) else f"p raised {located(error)}"
+            cause = error if isinstance(error, InputError) else f"your code raised {located(error)}"
             at_fault = place / "p" if spec.p and str(error).startswith("prob") else place
             at_fault.report(f"{cause} (with {point})" if point else cause)
             return

@@ -1,11 +1,15 @@
 """A distribution that is written as formulas."""
 
 import keyword
+import re
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from ..components import coerce
 from ..distributions.base import require_dimension
+from ..distributions.class_laws import ClassLaw, ClassLaws
+from ..distributions.designs import ScipyDesign, make_design
 from ..distributions.expression import CONSTANTS, FUNCTIONS, canonical_formula
 from ..distributions.families import Formula, variable_names
 from ..errors import require
@@ -14,39 +18,49 @@ from .grids import Grid, read_parameter
 from .own_code import REFERENCE
 from .parts import Part
 from .problems import Place, as_list
+from .sampling import read_design
 
 FORMULA_KEYS = ("p", "dimension", "parameters")
+CLASS_KEYS = ("classes", "shares", "dimension", "parameters")
+OF_CLASS = re.compile(r"class(\d+)_(.*)")  # a parameter of one class's design
 
 
-def read_formula(table: dict[str, Any], prefix: str, place: Place) -> tuple[Part | None, Any]:
-    if "p" not in table:
-        place.report('give a formula as "p", or a distribution as "name"')
-        return None, None
+def _read_variables(table: dict[str, Any], place: Place) -> tuple[dict[str, Any], list[str]]:
+    """The constants with the dimension, and the names that a formula may use."""
     parameters: dict[str, Any] = {}
     given = (place / "parameters").table(table.get("parameters", {}))
     for key, value in given.items():
         with (place / "parameters" / key).checking():
             taken = key in (*CONSTANTS, *FUNCTIONS, "dimension") or key.rstrip("0123456789") == "x"
+            taken |= "classes" in table and bool(OF_CLASS.match(key))
             usable = key.isidentifier() and not keyword.iskeyword(key) and not taken
             require(usable, "this name is taken, or is not one that a formula can use")
             parameters[key] = read_parameter(value, float)
-    least = None
+    names = ["x", *variable_names(1000)]
     with (place / "dimension").checking():
         dimension = read_parameter(table.get("dimension", 1), int)
         dimensions = dimension.values if isinstance(dimension, Grid) else [dimension]
         for value in dimensions:
             require_dimension(value)
-        least, parameters["dimension"] = min(dimensions), dimension
+        parameters["dimension"] = dimension
+        names = variable_names(min(dimensions))
+        names = names[1:] if "x" in names and len(dimensions) > 1 else names
+    return parameters, [*names, *given]
+
+
+def read_formula(table: dict[str, Any], prefix: str, place: Place) -> tuple[Part | None, Any]:
+    if "p" not in table:
+        place.report('give a formula as "p", a law for each class as "classes", or a "name"')
+        return None, None
+    parameters, names = _read_variables(table, place)
     with (place / "p").checking():
-        names = variable_names(least) if least else ["x", *variable_names(1000)]
-        names = names[1:] if least == 1 and isinstance(dimension, Grid) else names
         texts = [
             text if isinstance(text, str) else repr(coerce(text, float))
             for text in as_list(table["p"])
         ]
         require(not any(map(REFERENCE.fullmatch, texts)), 'give code as "name", not as "p"')
         require(1 <= len(texts) <= limits.CLASSES, f"give 1 to {limits.CLASSES} formulas")
-        formulas = tuple(canonical_formula(text, [*names, *given]) for text in texts)
+        formulas = tuple(canonical_formula(text, names) for text in texts)
         p = formulas[0] if len(formulas) == 1 else formulas
         return Part("formula", partial(_formula, p), parameters, prefix), p
     return None, None
@@ -54,3 +68,65 @@ def read_formula(table: dict[str, Any], prefix: str, place: Place) -> tuple[Part
 
 def _formula(p: str | tuple[str, ...], /, dimension: int = 1, **constants: float) -> Formula:
     return Formula(p, dimension, tuple(constants.items()))
+
+
+@dataclass(frozen=True)
+class WrittenClasses:
+    """What cannot be swept of the key `classes`. Called with the rest, it makes the laws."""
+
+    designs: tuple[str, ...]
+    conditions: tuple[str | None, ...]
+    shares: tuple[float, ...]
+
+    def table(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """As a scenario would spell it."""
+        classes: list[dict[str, Any]] = [
+            {"design": {"name": name}} | ({"where": where} if where else {})
+            for name, where in zip(self.designs, self.conditions, strict=True)
+        ]
+        table: dict[str, Any] = {"classes": classes, "shares": list(self.shares)}
+        for key, value in parameters.items():
+            if found := OF_CLASS.match(key):
+                classes[int(found[1])]["design"][found[2]] = value
+            elif key == "dimension":
+                table[key] = value
+            else:
+                table.setdefault("parameters", {})[key] = value
+        return table
+
+    def __call__(self, /, **parameters: Any) -> ClassLaws:
+        table = self.table(parameters)
+        constants = tuple(table.get("parameters", {}).items())
+        laws = []
+        for entry in table["classes"]:
+            design = make_design(entry["design"].pop("name"), entry["design"])
+            design = design if isinstance(design, ScipyDesign) else ScipyDesign("uniform", ())
+            laws.append(ClassLaw(design, entry.get("where"), constants))
+        return ClassLaws(tuple(laws), self.shares, table["dimension"])
+
+
+def read_classes(table: dict[str, Any], prefix: str, place: Place) -> Part | None:
+    parameters, names = _read_variables(table, place)
+    entries = as_list(table["classes"])
+    if not 2 <= len(entries) <= limits.CLASSES:
+        (place / "classes").report(f"list 2 to {limits.CLASSES} classes, each as a table")
+        return None
+    designs, conditions = [], []
+    for label, given in enumerate(entries):
+        at = place / "classes" / label
+        entry = at.table(given, ["design", "where"])
+        design = read_design(entry.get("design", "uniform"), "", at / "design")
+        if design and design.name in ("equidistant", "data"):
+            (at / "design").report("a class needs a distribution of scipy.stats")
+        designs.append(design.name if design else "uniform")
+        arguments = design.parameters if design else {}
+        parameters |= {f"class{label}_{key}": value for key, value in arguments.items()}
+        with (at / "where").checking():
+            where = entry.get("where")
+            conditions.append(
+                None if where is None else canonical_formula(coerce(where, str), names)
+            )
+    shares = place.read(table, "shares", tuple[float, ...], (1 / len(entries),) * len(entries))
+    return Part(
+        "classes", WrittenClasses(tuple(designs), tuple(conditions), shares), parameters, prefix
+    )

@@ -29,7 +29,7 @@ def test_a_sample_method_that_is_ignored_is_warned_of():
         def p(self, x):
             return x[:, 0]
 
-        def sample(self, n, rng):
+        def sample(self, n):
             raise AssertionError
 
     with pytest.warns(UserWarning, match='distributions.d: its method "sample" is ignored'):

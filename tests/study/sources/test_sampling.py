@@ -116,6 +116,7 @@ def test_new_keys_go_to_an_own_class_that_has_such_parameters():
     assert (source.dimension, source.least_risk) == (2, pytest.approx(0.5))
 
 
+@pytest.mark.slow
 def test_a_distribution_with_every_key_is_stored_extended_and_replayed(run, tmp_path):
     table = TWONORM | {
         "n": 12,
