@@ -1,21 +1,20 @@
-"""`breiman` against SVC with test points, and shipped scenarios against another install.
+"""Replicates of shipped scenarios, with scores and store, against SVC and another install."""
 
-    python shipped.py [PYTHON]
-
-PYTHON is the interpreter of the other install, such as one of release 1.
-"""
-
+import argparse
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 
 import numpy as np
-from common import print_header, print_row
+from common import print_header, print_row, tent_sample
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC
+from solvers import GAUSSIAN_GRID, SIGMAS, SPLINE_GRID, svc_paths
 
 import svmstudy
+from svmstudy.kernels import KERNELS
 
 ROUNDS = 3
 TEST_POINTS = 10_000
@@ -44,8 +43,21 @@ def timed(python: str, name: str) -> float:
         return float(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def svc_replicate(number: int, precomputed: bool) -> float:
-    """The fits of one replicate of `breiman`, each scored on labelled points."""
+def lin2002_by_svc(seed: int) -> float:
+    """The 820 fits of one replicate, with the kernel matrices given."""
+    seconds = 0.0
+    for n in (33, 65, 129, 257):
+        x, y = tent_sample(n, seed)
+        for kernels, grid in ((["spline"], SPLINE_GRID), (SIGMAS, GAUSSIAN_GRID)):
+            matrices = [KERNELS.build(kernel)(x, x) for kernel in kernels]
+            started = time.perf_counter()
+            svc_paths(matrices, y, grid)
+            seconds += time.perf_counter() - started
+    return seconds
+
+
+def breiman_by_svc(number: int, precomputed: bool) -> float:
+    """The fits of one replicate, each scored on labelled points."""
     seconds = 0.0
     scenario = svmstudy.load_scenario("breiman")
     for group in scenario.groups:
@@ -70,25 +82,37 @@ def kernel_matrix(s: np.ndarray, t: np.ndarray, sigma: float | None) -> np.ndarr
     return np.exp(-0.5 / sigma**2 * euclidean_distances(s, t, squared=True)) if sigma else s @ t.T
 
 
-def show(name: str, rival: str, pairs: list[tuple[float, float]]) -> None:
-    ours, theirs = np.transpose(pairs)
-    spread = f"{(theirs / ours).min():.3g} to {(theirs / ours).max():.3g}"
-    ratio = f"{theirs.mean() / ours.mean():.3g}×"
-    print_row([name, f"{ours.mean():.3g}", rival, f"{theirs.mean():.3g}", ratio, spread])
+SVC_LOOPS = {
+    "lin2002": {"its SVC fits": lin2002_by_svc},
+    "breiman": {
+        "SVC, scored": partial(breiman_by_svc, precomputed=False),
+        "SVC, scored, precomputed kernel": partial(breiman_by_svc, precomputed=True),
+    },
+}
 
 
-def main(other: str | None) -> None:
-    print_header("a replicate of", "seconds", "against", "seconds", "ratio", "in single rounds")
-    rounds = [
-        (timed(sys.executable, "breiman"), svc_replicate(i, False), svc_replicate(i, True))
-        for i in range(ROUNDS)
-    ]
-    show("breiman", "SVC", [(ours, plain) for ours, plain, _ in rounds])
-    show("breiman", "SVC, precomputed kernel", [(ours, given) for ours, _, given in rounds])
-    for name in [name for name in REPLICATES if name != "breiman"] if other else ():
-        pairs = [(timed(sys.executable, name), timed(other, name)) for _ in range(ROUNDS)]
-        show(name, "the other install", pairs)
+def compare(name: str, other: str | None) -> None:
+    """A shared machine's speed drifts, so the sides take turns."""
+    rivals = dict(SVC_LOOPS.get(name, {}))
+    if other:
+        rivals["the other install"] = lambda _: timed(other, name)
+    ours, *theirs = np.transpose(
+        [
+            [timed(sys.executable, name), *(rival(turn) for rival in rivals.values())]
+            for turn in range(ROUNDS)
+        ]
+    )
+    for rival, seconds in zip(rivals, theirs, strict=True):
+        spread = f"{(seconds / ours).min():.3g} to {(seconds / ours).max():.3g}"
+        ratio = f"{seconds.mean() / ours.mean():.3g}×"
+        print_row([name, f"{ours.mean():.3g}", rival, f"{seconds.mean():.3g}", ratio, spread])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else None)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", help="the Python of another install, such as release 1")
+    parser.add_argument("--only", choices=REPLICATES, nargs="+")
+    options = parser.parse_args()
+    print_header("a replicate of", "seconds", "against", "seconds", "ratio", "in single rounds")
+    for name in options.only or (REPLICATES if options.against else SVC_LOOPS):
+        compare(name, options.against)
