@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .operations.check import check
     from .operations.replay import replay
     from .operations.run import run
+    from .operations.sample import sample
     from .operations.status import status
     from .operations.verify import verify
     from .spec.load import load_scenario
@@ -29,6 +30,7 @@ _HOMES = {
     "open_results": ".store.read",
     "replay": ".operations.replay",
     "run": ".operations.run",
+    "sample": ".operations.sample",
     "status": ".operations.status",
     "verify": ".operations.verify",
 }
@@ -47,6 +49,7 @@ __all__ = [
     "open_results",
     "replay",
     "run",
+    "sample",
     "status",
     "verify",
 ]

@@ -36,6 +36,12 @@ SCORINGS = {
         True,
         "the population of x is a table of {rows:,} rows, and scores are exact sums over them",
     ),
+    "covariates_and_noise": Scoring(
+        "all rows of one table",
+        True,
+        "the population of x is a table of {rows:,} rows, and scores are sums over them, with "
+        "noise features that are new for each replicate",
+    ),
 }
 
 

@@ -14,7 +14,9 @@ import jinja2
 
 import svmstudy
 from svmstudy.errors import InputError
+from svmstudy.operations.stored import load_beside
 from svmstudy.paths import user_path
+from svmstudy.store.catalogue import Catalogue
 
 from ..estimates.meanings import measure_of, stored
 from ..estimates.scoring import scoring_of, uses_labels
@@ -70,7 +72,7 @@ def report(
         tables["Paired comparisons"] = comparison_table(views)
     with suppress(InputError):  # or no method for which the bounds hold
         tables["Excess risk and its bounds"] = summary_table(views, show="bounds")
-    study = svmstudy.load_scenario(scenario) if scenario is not None else None
+    study = load_beside(Catalogue.at(store), scenario) if scenario is not None else None
     pdf_folder = user_path(figures) if figures else None
     gallery = Gallery(partial(svmstudy.replay, store, scenario=study), pdf_folder)
     environment = jinja2.Environment(
@@ -119,6 +121,11 @@ def _field_titles(views: list[GroupView], tables: Iterable[Table]) -> dict[str, 
 def _methods(views: list[GroupView]) -> dict[str, Any]:
     datasets = [view.whole for view in views]
     integrated = [data for data in datasets if not scoring_of(data)]
+    tables = [
+        f"The table {view.labels['distribution']} has {view.whole.attrs['table']}."
+        for view in views
+        if "table" in view.whole.attrs
+    ]
     versions = [entry for data in datasets for entry in stored(data, "versions")]
 
     def listed(values: Iterable[Any]) -> str:
@@ -130,7 +137,7 @@ def _methods(views: list[GroupView]) -> dict[str, Any]:
         "sizes": listed(n for data in datasets for n in data["n"].values.tolist()),
         "points": listed(data.attrs["points"] for data in integrated if "points" in data.attrs),
         "on_a_line": any("points" not in data.attrs for data in integrated),
-        "scoring": scoring_notes(views),
+        "scoring": [*dict.fromkeys(tables), *scoring_notes(views)],
         "versions": ", ".join(
             f"{name} {listed(v[name] for v in versions)}" for name in versions[0]
         ),

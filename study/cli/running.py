@@ -56,11 +56,16 @@ def run(
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Run part I of N, from 0.")
     ] = None,
+    stored_data: Annotated[
+        bool,
+        typer.Option("--stored-data", help="Take tables from the store in --out, not their files."),
+    ] = False,
 ) -> None:
     """Run a study. The same command resumes and extends it."""
     deadline = None if max_time is None else time.monotonic() + parse_duration(max_time)
     given = [value for value in (workers, scheduler, cluster) if value is not None]
     require(len(given) <= 1, "give only one of --workers, --scheduler and --cluster")
+    require(out or not stored_data, "--stored-data needs the store as --out")
     signal.signal(signal.SIGTERM, _stop)
     signal.signal(signal.SIGINT, _stop)
     try:
@@ -72,7 +77,7 @@ def run(
 
         block_seconds = block_limit(block_time, "--block-time")
         part = Shard.parse(shard) if shard else Shard()
-        study = load_for_running(scenario, replicates)
+        study = load_for_running(scenario, replicates, out if stored_data else None)
         root = store_path(study, out)
         where = _workers(workers, scheduler, cluster, root)
         arrays = prepare_store(root, study, replace or ())
@@ -183,6 +188,7 @@ def submit(
     shards = unfinished_shards(study, arrays, profile.jobs, retry_failed)
     extra = ["--replicates", str(study.replicates), *(["--retry-failed"] if retry_failed else [])]
     extra += ["--block-time", f"{block_seconds:f}"] if block_seconds else []
+    extra += ["--stored-data"] if study.tables else []
     if dry_run:
         print(f"{jobs.array(shards, extra)}\n" if shards else "# No fits are missing.")
         print(jobs.report(SlurmJob("ARRAY_JOB_ID") if shards else None))

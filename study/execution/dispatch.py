@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from distributed import Client, Future
 
 from ..errors import InputError, StoreError
-from ..spec.own_code import pack
 from .compute import run_chunks
-from .job import Chunk, Job
+from .job import Chunk, Job, payload_of
 from .plan import Plan
 from .preflight import preflight
 from .progress import ProgressReport
@@ -33,7 +32,7 @@ class Dispatcher:
 
     def __init__(self, client: Client, job: Job, plan: Plan, watch: Callable[[], None]) -> None:
         self.client, self.job, self.plan, self.watch = client, job, plan, watch
-        self.payload = pack(job)
+        self.payload = payload_of(job)
         self.progress = ProgressReport(plan)
         self.in_flight: dict[Future[Any], Task] = {}
         self.finished: SimpleQueue[Future[Any]] = SimpleQueue()

@@ -4,13 +4,18 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cloudpickle
+
+from ..distributions.rows import Rows
 from ..errors import require
 from ..experiment.block import Outcome
 from ..spec.model import Group
+from ..spec.own_code import pack
 from ..store.chunks import Address, ResultArray
 from ..store.describe import versions
+from ..store.tables import read_table, table_file
 
 
 class Chunk(NamedTuple):
@@ -36,6 +41,18 @@ class Job:
         array = self.arrays[chunk.group]
         values = outcome.values.reshape(array.chunk_shape)
         array.commit(chunk.address, values, outcome.failures, outcome.vectors)
+
+
+def payload_of(job: Job) -> bytes:
+    """It goes with every task, so in place of a table it holds the path of the store's copy."""
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, Rows):
+                return read_table, (table_file(job.arrays[0].root, value.digest),)
+            return super().reducer_override(value)
+
+    return pack(job, Pickler)
 
 
 @lru_cache(maxsize=2)

@@ -80,12 +80,19 @@ def check(scenario: Source, *, replicates: int | None = None, pilot: bool = Fals
         f"{here:,.0f} MB. Its largest fits will fail here: lower n, or use a larger machine"
         for row in frame[frame["memory_MB"] > here].itertuples()
     ]
+    disk = frame["disk_MB"].sum() + sum(rows.x.nbytes for rows in study.tables) / 1e6
     verdict = "does not fit in this machine's memory" if warnings else "is valid"
     notes = [
         f"{study.name} {verdict}: {study.fits:,} fits in {frame['files'].sum():,} files, at most "
-        f"{frame['disk_MB'].sum():,.1f} MB on disk, and about "
+        f"{disk:,.1f} MB on disk, and about "
         f"{frame['memory_MB'].max():,} MB of memory a worker."
     ]
+    tables = {
+        group.path.partition("/")[0]: group.distribution.source(0).facts()["table"]
+        for group in study.groups
+        if group.distribution.table
+    }
+    notes += [f"{home} has {table}." for home, table in tables.items()]
     if pilot:
         frame["cpu_seconds"] = [round(_pilot_seconds(study, group), 1) for group in study.groups]
         total = timedelta(seconds=round(frame["cpu_seconds"].sum()))
@@ -119,6 +126,8 @@ def _fit_bytes(study: Scenario, group: Group) -> float:
     held = min(2 * MOST_HELD, 2 * study.block * path) if case.source.fixed_design else 0
     entries = BATCH_ENTRIES if d > WIDE else group.points * (d + case.source.classes)
     test_points = 0 if is_on_line(case) else 4 * entries
+    if rows := group.distribution.table:
+        test_points = 3 * len(rows) * (d + case.source.classes)
     numbers = n * (80 + 4 * d) + 12 * path + held + test_points
     numbers += group.tuning_count(n) * (2 * d + 4 * group.path_values)
     return 8.0 * numbers + case.learner.bytes_needed(group.method.model.build(setting), n, d)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..errors import require, unknown
+from ..errors import require
 from ..execution.threads import one_thread
 from ..experiment.paths import fit_trials, measure_trials, measure_vectors, settings_together
 from ..fit_status import Status
@@ -18,10 +18,10 @@ from ..numerics import FloatArray
 from ..sources.replicate import Replicate
 from ..spec.load import Source
 from ..spec.model import Group
-from ..spec.parts import points_of
 from ..store.catalogue import Catalogue
 from ..store.corrections import REVISION
 from ..store.read import open_results
+from .sample import cell_index
 from .stored import find_group, stored_group
 
 MESH_SIDE = {1: 1025, 2: 129}
@@ -69,7 +69,7 @@ def replay(
     require(
         0 <= replicate < array.replicates, f"{name} has the replicates 0 to {array.replicates - 1}"
     )
-    index = _cell_index(spec, cell)
+    index = cell_index(spec, cell)
     position = np.unravel_index(index, array.sweep_shape)
     stored = open_results(path)[name].to_dataset().sel(n=n, replicate=replicate)
     stored = stored.isel(dict(zip(spec.distribution.axes, position, strict=True))).load()
@@ -92,23 +92,6 @@ def replay(
     own = [*scores, *(name for axes in spec.vectors.values() for name in axes)]
     scores = scores.rename({name: f"metric_{name}" for name in own if name in taken})
     return scores.assign(functions.data_vars).assign_attrs(stored.attrs)
-
-
-def _cell_index(group: Group, given: dict[str, Any]) -> int:
-    axes = group.distribution.axes
-    for name in given:
-        require(name in axes, unknown("distribution parameter", name, axes))
-    point = {}
-    for name, values in axes.items():
-        # The command line gives text.
-        matches = [
-            value
-            for value in values
-            if given.get(name) in (value, str(value), f"{value}".removesuffix(".0"))
-        ]
-        require(matches, f"choose {name} from {', '.join(map(str, values))}")
-        point[name] = matches[0]
-    return list(points_of(axes)).index(point)
 
 
 def _mesh(replicate: Replicate) -> tuple[dict[str, FloatArray], FloatArray]:

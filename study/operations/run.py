@@ -18,11 +18,13 @@ from ..execution.local import allotted_cpus, local_client
 from ..execution.plan import Plan, Shard, missing_chunks, shard_numbers
 from ..spec.load import Source, load_scenario
 from ..spec.model import Group, Scenario
+from ..store.catalogue import Catalogue
 from ..store.chunks import FAILURE, ResultArray
 from ..store.describe import versions
 from ..store.prepare import prepare_store, store_path
 from ..store.read import open_results
 from .audit import audit
+from .stored import load_beside
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,14 @@ def local_workers(count: int | None) -> Workers:
     return Workers(connect)
 
 
-def load_for_running(source: Source, replicates: int | None) -> Scenario:
+def load_for_running(
+    source: Source, replicates: int | None, tables_from: Path | None = None
+) -> Scenario:
     """A wrong derivative would give wrong fits, so own components are audited on every run."""
-    scenario = load_scenario(source, replicates=replicates)
+    if tables_from:
+        scenario = load_beside(Catalogue.at(tables_from), source, replicates)
+    else:
+        scenario = load_scenario(source, replicates=replicates)
     audit(scenario)
     return scenario
 

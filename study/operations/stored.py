@@ -1,15 +1,21 @@
 """Rebuilds a stored group, so that its fits can be computed again."""
 
 import json
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+from ..distributions.rows import Rows
 from ..errors import InputError, require, unknown
 from ..sources.base import SAMPLER_VERSION
-from ..spec.load import Source, load_scenario, read_scenario
-from ..spec.model import Group
+from ..spec.data import with_stored_data
+from ..spec.load import Source, load_with, read_scenario
+from ..spec.model import Group, Scenario
 from ..spec.own_code import CodeFinder
 from ..spec.problems import Place, normal_label
 from ..store.catalogue import Catalogue
 from ..store.changes import differences
+from ..store.tables import read_table, table_file
 
 
 def find_group(catalogue: Catalogue, given: str) -> str:
@@ -21,13 +27,30 @@ def find_group(catalogue: Catalogue, given: str) -> str:
     return matches[0]
 
 
+def load_beside(catalogue: Catalogue, scenario: Source, replicates: int | None = None) -> Scenario:
+    """With the store's copy of each table that it holds, so that no data file is needed."""
+    return load_with(scenario, replicates, partial(_with_stored_tables, catalogue))
+
+
+def _with_stored_tables(catalogue: Catalogue, label: str, given: Any) -> Any:
+    for path in catalogue.groups:
+        if path.partition("/")[0] == normal_label(label):
+            stored = catalogue.spec(path)["distribution"]
+            return with_stored_data(given, stored, partial(_stored_table, catalogue.root))
+    return given
+
+
+def _stored_table(root: Path, digest: str) -> Rows:
+    return read_table(table_file(root, digest))
+
+
 def stored_group(catalogue: Catalogue, path: str, scenario: Source | None = None) -> Group:
     """Code that a store names is never imported. It must come from a scenario that matches."""
     spec, attributes = catalogue.spec(path), catalogue.group_attributes(path)
     version = attributes["sampler_version"]
     require(version == SAMPLER_VERSION, f"{path} was drawn by sampler version {version}")
     if scenario is not None:
-        for group in load_scenario(scenario).groups:
+        for group in load_beside(catalogue, scenario).groups:
             if group.path == path:
                 changes = "; ".join(differences(spec, group.canonical(), ""))
                 require(not changes, f"the scenario differs from the stored {path}: {changes}")
@@ -46,7 +69,7 @@ def stored_group(catalogue: Catalogue, path: str, scenario: Source | None = None
         "replicates": 1,
         "block": 1,
         "n": list(catalogue.array(path).sizes),
-        "distributions": {home: distribution},
+        "distributions": {home: _with_stored_tables(catalogue, home, distribution)},
         "methods": {label: method | rules},
     }
     return read_scenario(table, Place(str(catalogue.root)), CodeFinder(None), None).groups[0]

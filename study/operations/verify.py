@@ -16,6 +16,7 @@ from ..store.chunks import Address, ResultArray, decoded
 from ..store.corrections import missed_corrections
 from ..store.damage import Fault, faults_in
 from ..store.prepare import coordinate_files, lock, restore_coordinates
+from ..store.tables import digests_in, keep_table, read_if_sound, table_file
 from .run import Workers, execute, local_workers
 from .stored import stored_group
 
@@ -89,6 +90,7 @@ def verify(
         for file, fault in faults[group].items():
             if fault is not Fault.ZERO_OR_LOST or _held_values(catalogue, group, file, scenario):
                 damaged.append(file)
+    damaged += _damaged_tables(catalogue)
     if repair and (damaged or any(faults.values())):
         _repair(root, chunks, scenario, where)
     return Verification(checked, list(dict.fromkeys(damaged)), repair and bool(damaged))
@@ -111,6 +113,22 @@ def _damaged_chunks(array: ResultArray) -> tuple[BoolArray, list[Path]]:
     return again, files
 
 
+def _damaged_tables(catalogue: Catalogue) -> list[Path]:
+    files = (table_file(catalogue.root, each) for each in digests_in(catalogue, catalogue.groups))
+    return sorted(file for file in files if read_if_sound(file) is None)
+
+
+def _restore_tables(catalogue: Catalogue, scenario: Source | None) -> None:
+    for file in _damaged_tables(catalogue):
+        tables = load_scenario(scenario).tables if scenario is not None else []
+        if (rows := next((each for each in tables if each.digest == file.stem), None)) is None:
+            raise DamagedStoreError(
+                f"{file}, the store's copy of a table, is lost or damaged. Give a scenario whose "
+                "data have the same values (--scenario)"
+            )
+        keep_table(catalogue.root, rows)
+
+
 def _held_values(catalogue: Catalogue, group: str, chunk: Path, scenario: Source | None) -> bool:
     """Whether a coordinate's absent chunk held anything but zeros."""
     if scenario is None and catalogue.names_code(group):
@@ -128,6 +146,7 @@ def _repair(
         catalogue = _restored_catalogue(root, scenario)
         for group in catalogue.groups:
             catalogue.restore_nodes(group)
+        _restore_tables(catalogue, scenario)
         for group in catalogue.groups:
             faults = faults_in(catalogue, group)
             for file, fault in faults.items():

@@ -9,14 +9,18 @@ from ..distributions.gaussians import GaussianClasses
 from ..errors import InputError
 from .base import Sample, Sampling, Source
 from .classes import Classes
+from .covariates import Covariates
 from .padded import Padded
 from .sampler import Sampler
+from .table import Table
 from .truth import Truth
 
 # The first kind that takes a scenario's distribution gets it.
 SOURCES: list[type[Source]] = [
     Classes,
     Sampler,
+    Table,
+    Covariates,
     Truth,
 ]
 

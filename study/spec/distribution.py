@@ -14,11 +14,13 @@ from ..components import normal_name, parameters_of
 from ..distributions import DISTRIBUTIONS
 from ..distributions.covariance import CORRELATIONS
 from ..distributions.designs import Uniform
+from ..distributions.rows import Rows
 from ..errors import InputError, require
 from ..sources import Sampling, Source, source_for
 from ..sources.contamination import Contamination
 from ..sources.sampler import Sampler
 from . import limits
+from .data import names_data, table_part, with_data_read
 from .formulas import CLASS_KEYS, FORMULA_KEYS, WrittenClasses, read_classes, read_formula
 from .own_code import CodeFinder, located
 from .own_code.objects import accepted_keys
@@ -66,6 +68,12 @@ class DistributionSpec(Caching):
     @property
     def has_own_code(self) -> bool:
         return any(part.code for _, part in self.parts)
+
+    @property
+    def table(self) -> Rows | None:
+        """Of labelled data, or of covariates."""
+        data = (part.parameters.get("data") for _, part in self.parts)
+        return next((each for each in data if isinstance(each, Rows)), None)
 
     @cached_property
     def axes(self) -> Axes:
@@ -155,6 +163,9 @@ def read_distribution(
     table = place.table(given) if hasattr(given, "keys") else {"name": given}
     if callable(table.get("p")) and "name" not in table:
         table["name"] = table.pop("p")
+    if (with_rows := with_data_read(table, place, finder.folder)) is None:
+        return None
+    table = with_rows
     if _has_huge_matrix(table):
         (place / "covariances").report(
             f"a matrix may have {limits.COVARIANCE_ROWS:,} rows. Beyond that, use "
@@ -169,8 +180,10 @@ def read_distribution(
         family = read_part(own, DISTRIBUTIONS, prefix + "dist_", place, finder, keys)
     elif "classes" in table:
         family = read_classes(place.table(own, [*CLASS_KEYS, *keys]), prefix + "dist_", place)
+    elif "data" in table:
+        family = table_part(own, keys, place)
     else:
-        own = place.table(own, [*FORMULA_KEYS, *keys, "name", "classes"])
+        own = place.table(own, [*FORMULA_KEYS, *keys, "name", "classes", "data"])
         family, p = read_formula(own, prefix + "dist_", place)
 
     def read(key: str, reader: Callable[[Any, Place], Any]) -> Any:
@@ -221,6 +234,9 @@ def _read_outliers(
 ) -> Outliers | None:
     table = place.table(given)
     if not hasattr(given, "keys") or host is None:
+        return None
+    if names_data(table):
+        place.report("outliers cannot come from a table, whose rows may also be tested on")
         return None
     share = read_share(table, prefix + "outliers_", place)
     table.pop("share", None)

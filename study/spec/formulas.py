@@ -50,7 +50,7 @@ def _read_variables(table: dict[str, Any], place: Place) -> tuple[dict[str, Any]
 
 def read_formula(table: dict[str, Any], prefix: str, place: Place) -> tuple[Part | None, Any]:
     if "p" not in table:
-        place.report('give a formula as "p", a law for each class as "classes", or a "name"')
+        place.report('give a formula as "p", laws as "classes", a table as "data", or a "name"')
         return None, None
     parameters, names = _read_variables(table, place)
     with (place / "p").checking():
@@ -116,8 +116,9 @@ def read_classes(table: dict[str, Any], prefix: str, place: Place) -> Part | Non
         at = place / "classes" / label
         entry = at.table(given, ["design", "where"])
         design = read_design(entry.get("design", "uniform"), "", at / "design")
-        if design and design.name in ("equidistant", "data"):
+        if design and design.name in ("equidistant", "table"):
             (at / "design").report("a class needs a distribution of scipy.stats")
+            design = None
         designs.append(design.name if design else "uniform")
         arguments = design.parameters if design else {}
         parameters |= {f"class{label}_{key}": value for key, value in arguments.items()}

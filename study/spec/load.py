@@ -29,6 +29,7 @@ TUNING_KEYS = ("folds", "stratify", "tuning_n")
 SECTIONS = ("distributions", "methods")
 Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Spec = TypeVar("Spec")
+Edit = Callable[[str, Any], Any]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -61,14 +62,22 @@ def _culprit(text: str, error: tomllib.TOMLDecodeError) -> str:
 
 def load_scenario(source: Source, *, replicates: int | None = None) -> Scenario:
     """Check a scenario. An InputError lists every mistake, each with its file and key."""
+    return load_with(source, replicates, lambda label, given: given)
+
+
+def load_with(source: Source, replicates: int | None, edit: Edit) -> Scenario:
+    """`edit` is given each distribution's label and keys, and returns the keys to read."""
     if isinstance(source, Scenario):
         scenario = source
     elif isinstance(source, Mapping):
-        scenario = read_scenario(source, Place("scenario"), CodeFinder(Path.cwd()), None)
+        scenario = read_scenario(
+            _edited(source, edit), Place("scenario"), CodeFinder(Path.cwd()), None
+        )
     else:
         path = _locate(source)
         finder = CodeFinder(path.resolve().parent)
-        scenario = read_scenario(read_toml(path), Place(str(source)), finder, path.resolve())
+        given = _edited(read_toml(path), edit)
+        scenario = read_scenario(given, Place(str(source)), finder, path.resolve())
     place = Place(str(scenario.file or "scenario"))
     if replicates is not None:
         count = place.count({"replicates": replicates}, "replicates", 1, limits.REPLICATES)
@@ -83,6 +92,12 @@ def load_scenario(source: Source, *, replicates: int | None = None) -> Scenario:
         )
     place.raise_if_any()
     return scenario
+
+
+def _edited(given: Mapping[str, Any], edit: Edit) -> Mapping[str, Any]:
+    if not isinstance(entries := given.get("distributions"), Mapping):
+        return given
+    return {**given, "distributions": {key: edit(str(key), entries[key]) for key in entries}}
 
 
 def _locate(source: str | os.PathLike[str]) -> Path:
@@ -134,7 +149,7 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
         groups += own
     place.raise_if_any()
     for caution in place.cautions:
-        warnings.warn(caution, UserWarning, 3)
+        warnings.warn(caution, UserWarning, 4)
     return Scenario(name, description, replicates, sizes, block, tuple(groups), file)
 
 

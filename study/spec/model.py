@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from ..distributions.rows import Rows
 from ..learners import Recipe, learner_for
 from ..measures import MEASURES, Case, Measure, own_measure
 from ..numerics import FloatArray
@@ -197,6 +198,11 @@ class Scenario:
     def sizes(self, group: Group) -> tuple[int, ...]:
         """The distribution's own n, or else the scenario's."""
         return group.distribution.n or self.n
+
+    @property
+    def tables(self) -> list[Rows]:
+        found = (group.distribution.table for group in self.groups)
+        return [*{rows.digest: rows for rows in found if rows}.values()]
 
     @property
     def fits(self) -> int:

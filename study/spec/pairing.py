@@ -9,6 +9,7 @@ from ..learners import Offer
 from ..learners.standardized import check_standardized
 from ..measures import MEASURES
 from ..sources import Source
+from ..sources.table import Table
 from . import limits
 from .metric_formulas import variables_of
 from .model import Group
@@ -64,6 +65,8 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
     case = group.case(cell, setting)
     for n in sizes:
         case.source.check_size(n)
+        if isinstance(table := case.source.core, Table):
+            table.check_split(n, group.tuning_count(n))
         if (count := group.tuning_count(n)) and group.uses_tuning_set and case.source.fixed_design:
             _check_tuning_size(case.source, count)
     has_threshold = Offer.MARGIN in case.learner.offers

@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any
 
 from ..components import Registry, coerce, normal_name, parameters_of
+from ..distributions.rows import Rows
 from ..errors import InputError, require, unknown
 from . import limits
 from .grids import RANGE_KEYS, Grid, plain, read_parameter
@@ -64,10 +65,7 @@ class Part:
     def listed(self, point: Point | None = None) -> dict[str, Any]:
         """The parameters as a scenario would spell them, with grids whole or at `point`."""
         values = self.parameters if point is None else self.arguments(point)
-        return {
-            key: plain(value.values if isinstance(value, Grid) else value)
-            for key, value in sorted(values.items())
-        }
+        return {key: _spelled(value) for key, value in sorted(values.items())}
 
     def canonical(self) -> dict[str, Any]:
         if self.code is None:
@@ -84,6 +82,12 @@ class Part:
             )
             for point in points_of(self.axes):
                 self.build(point)
+
+
+def _spelled(value: Any) -> Any:
+    if isinstance(value, Rows):
+        return value.canonical()
+    return plain(value.values if isinstance(value, Grid) else value)
 
 
 def cell_count(axes: Axes) -> int:

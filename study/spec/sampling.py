@@ -6,6 +6,7 @@ from typing import Any
 from ..components import coerce, normal_name, require_positive
 from ..costs import as_cost_matrix
 from ..distributions.designs import make_design, shape_names
+from ..distributions.rows import RowDesign
 from ..errors import require
 from . import limits
 from .grids import read_parameter, read_values
@@ -68,6 +69,8 @@ def read_design(given: Any, prefix: str, place: Place) -> Part | None:
         keys = [*shape_names(given.dist), "loc", "scale"]
         given = {"name": given.dist.name, **dict(zip(keys, given.args, strict=False)), **given.kwds}
     table = {"name": given} if isinstance(given, str) else place.table(given)
+    if "data" in table:  # as Rows, wherever a table may stand
+        return Part("table", RowDesign, table)
     name, arguments = place.read(table, "name", str), {}
     for key in table.keys() - {"name"}:
         with (place / key).checking():

@@ -105,6 +105,8 @@ def differences(stored: Any, wanted: Any, key: str) -> Iterator[str]:
             )
     elif stored != wanted and key.endswith(".code") and stored and wanted:
         yield f"{key}: the code was edited"
+    elif stored != wanted and key.endswith(".data.sha256") and stored and wanted:
+        yield f"{key.removesuffix('.sha256')}: the table has other values"
     elif _as_text(stored) != _as_text(wanted):
         yield f"{key}: stored {_shown(stored)}, now {_shown(wanted)}"
 

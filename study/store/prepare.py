@@ -20,6 +20,7 @@ from .chunks import ResultArray
 from .damage import Fault, faults_in
 from .describe import changing_attributes, group_files, identity
 from .files import PARTIAL, write_whole
+from .tables import hand_over, keep_table
 
 
 def store_path(scenario: Scenario, out: str | Path | None) -> Path:
@@ -52,6 +53,8 @@ def prepare_store(
                 entries = catalogue.remove(path)
                 catalogue.commit()
                 _move_aside(catalogue, path, entries)
+            for rows in scenario.tables:
+                keep_table(root, rows)
             before = json.dumps([catalogue.attributes, catalogue.entries])
             paths = [group.path for group in scenario.groups]
             catalogue.describe(scenario.name, scenario.description, paths)
@@ -103,8 +106,10 @@ def _move_aside(catalogue: Catalogue, path: str, entries: dict[str, Any]) -> Non
     aside = root.with_name(f"{root.name}.replaced") / name
     (aside / path).parent.mkdir(parents=True)
     write_whole((aside / path).parent / "zarr.json", json.dumps(group_document({})).encode())
-    Catalogue(aside, catalogue.attributes | {"groups": json.dumps([path])}, entries).commit()
+    moved = Catalogue(aside, catalogue.attributes | {"groups": json.dumps([path])}, entries)
+    moved.commit()
     (root / path).rename(aside / path)
+    hand_over(catalogue, moved)
 
 
 def planned_arrays(

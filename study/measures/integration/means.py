@@ -18,13 +18,13 @@ from .totals import Integrand
 
 def is_on_line(case: Case) -> bool:
     """Whether integrals are exact, and need no test points."""
-    return isinstance(case.source, Truth) and case.source.dimension == 1
+    return isinstance(case.source, Truth) and not case.source.scoring and case.source.dimension == 1
 
 
 def is_noisy(integrand: Integrand, case: Case, model: object) -> bool:
     """Whether its integral is estimated on test points."""
     closed = integrand.closed_form and case.learner.is_linear(model) and gaussian_classes(case)
-    return not (is_on_line(case) or closed)
+    return not (is_on_line(case) or closed or case.source.scoring == "covariates")
 
 
 def integrate(trials: Sequence[Trial], integrands: Sequence[Integrand]) -> None:

@@ -1,6 +1,8 @@
 """Finds a user's own objects, and packs them for workers that cannot import them."""
 
 import importlib
+import io
+import pickle
 import re
 import sys
 import traceback
@@ -88,7 +90,7 @@ def located(error: BaseException) -> str:
     return text
 
 
-def pack(value: Any) -> bytes:
+def pack(value: Any, pickler: type[pickle.Pickler] = cloudpickle.Pickler) -> bytes:
     """A pickle that holds by value all code that is not installed."""
     own = [
         module
@@ -99,7 +101,8 @@ def pack(value: Any) -> bytes:
     for module in added:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(value))
+        pickler(packed := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+        return packed.getvalue()
     except Exception as error:
         raise InputError(f"your own code cannot be sent to the workers: {error}") from error
     finally:

@@ -1,0 +1,68 @@
+"""A table of real data, which is known by its values."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ..numerics import FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rows:
+    """`labels` count from 0, and are all 0 in a table of covariates. Names are no part of its
+    identity."""
+
+    x: FloatArray
+    labels: IntArray
+    feature_names: tuple[str, ...]
+    class_names: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        self.x.flags.writeable = False  # every replicate and method shares it
+
+    @classmethod
+    def of(
+        cls, x: FloatArray, labels: IntArray, features: tuple[str, ...], classes: tuple[str, ...]
+    ) -> Self:
+        """In an order that depends on the values alone, so that sorting a file changes nothing."""
+        x = np.add(x, 0.0, order="C", dtype="<f8")  # -0 is 0
+        as_bytes = x.view(f"V{x.itemsize * x.shape[1]}")[:, 0]
+        by_label = np.argsort(labels, kind="stable")
+        order = by_label[np.argsort(as_bytes[by_label], kind="stable")]
+        return cls(x[order], labels[order].astype("<i8"), features, classes)
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __repr__(self) -> str:
+        return f"a table of {len(self):,} rows"
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr(self.x.shape).encode())
+        digest.update(self.x.data)
+        digest.update(self.labels.data)
+        return digest.hexdigest()
+
+    def canonical(self) -> dict[str, Any]:
+        return {"sha256": self.digest, "rows": len(self), "features": self.x.shape[1]}
+
+
+@dataclass(frozen=True)
+class RowDesign:
+    """X is a row of a table, each with the same chance."""
+
+    data: Rows
+
+    def inputs(self, dimension: int) -> int:
+        return 1
+
+    def transform(self, u: FloatArray) -> FloatArray:
+        count = len(self.data)
+        return np.asarray(self.data.x[np.minimum(u[:, 0] * count, count - 1).astype(int)])
+
+    def cdf(self, x: FloatArray) -> FloatArray:
+        raise NotImplementedError("scores on a table are sums")

@@ -1,0 +1,133 @@
+"""Labelled real data. A replicate splits the rows into a sample, a tuning set and a test set."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ..distributions.rows import Rows
+from ..errors import require
+from ..numerics import FloatArray, IntArray
+from .base import Sampling, Source
+from .population import class_counts
+from .replicate import Replicate
+from .streams import Stream
+
+
+def table_facts(rows: Rows, classes: str = "") -> dict[str, Any]:
+    names = rows.feature_names
+    listed = ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:4])} … {names[-1]}"
+    return {
+        "rows": len(rows),
+        "feature_names": json.dumps(names, ensure_ascii=False),
+        "table": f"{len(rows):,} rows of {len(names):,} features ({listed}){classes}",
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Source):
+    rows: Rows
+    sampling: Sampling
+
+    @classmethod
+    def of(cls, given: Any, sampling: Sampling) -> Self | None:
+        return cls(given, sampling) if isinstance(given, Rows) else None
+
+    def __post_init__(self) -> None:
+        require(not self.sampling.design, 'a table has its own x, so it takes no "design"')
+        require(
+            self.sampling.shares is None,
+            'a table takes no "sampling_shares": the rows left to test on would not have its '
+            'class shares. Weight the classes with "cost"',
+        )
+        k = self.classes
+        require(len(self.cost) == k, f"cost has {len(self.cost)} classes, and the table has {k}")
+
+    @property
+    def scoring(self) -> str:
+        return "table"
+
+    @property
+    def uses_points(self) -> bool:
+        return False
+
+    @cached_property
+    def probes(self) -> tuple[FloatArray, FloatArray]:
+        """All the rows, so that a check of a kernel's domain misses none."""
+        return self.rows.x, np.eye(len(self.rows.class_names))[self.rows.labels]
+
+    def _shuffled(self, rng: np.random.Generator) -> IntArray:
+        return np.argsort(rng.random(len(self.rows)), kind="stable")
+
+    def _split(self, replicate: Replicate) -> list[IntArray]:
+        """The rows to train on, to tune on and to test on."""
+        n, tuning_count = replicate.n, replicate.tuning_count
+        self.check_split(n, tuning_count)
+        order = self._shuffled(replicate.rng(Stream.SAMPLE))
+        if not self.sampling.fixed_counts:
+            return np.split(order, [n, n + tuning_count])
+        ends = self._counts(n, tuning_count).cumsum(axis=0)
+        part = np.empty(len(order), dtype=int)
+        for label, own_ends in enumerate(ends.T):
+            own = self.rows.labels[order] == label
+            part[own] = np.searchsorted(own_ends, np.arange(own.sum()), side="right")
+        return [order[part == each] for each in range(3)]
+
+    @cached_property
+    def _class_sizes(self) -> IntArray:
+        return np.bincount(self.rows.labels)
+
+    def _counts(self, *sizes: int) -> IntArray:
+        """For fixed_counts, with the axes (set, class)."""
+        shares = self._class_sizes / len(self.rows)
+        return np.array([class_counts(n, shares) if n else 0 * self._class_sizes for n in sizes])
+
+    def _labelled(self, chosen: IntArray) -> tuple[FloatArray, IntArray]:
+        return self.rows.x[chosen], self.rows.labels[chosen]
+
+    def _with_indicators(self, chosen: IntArray) -> tuple[FloatArray, FloatArray]:
+        x, indicators = self.probes
+        return x[chosen], indicators[chosen]
+
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
+        return self._labelled(self._shuffled(rng)[:n])
+
+    def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+        return self._with_indicators(self._shuffled(rng)[:count])
+
+    def training_set(self, replicate: Replicate) -> tuple[FloatArray, IntArray]:
+        return self._labelled(self._split(replicate)[0])
+
+    def tuning_set(self, replicate: Replicate) -> tuple[FloatArray, IntArray]:
+        return self._labelled(self._split(replicate)[1])
+
+    def test_set(self, replicate: Replicate) -> tuple[FloatArray, FloatArray]:
+        return self._with_indicators(self._split(replicate)[2])
+
+    def check_size(self, n: int) -> None:
+        self.check_split(n, 0)
+
+    def check_split(self, n: int, tuning_count: int) -> None:
+        tuning = f" and a tuning set of {tuning_count:,} leave" if tuning_count else " leaves"
+        require(
+            n + tuning_count < len(self.rows),
+            f"the table has {len(self.rows):,} rows, so n = {n:,}{tuning} none to test on. "
+            f'Lower "n"' + ' or "tuning_n"' * bool(tuning_count),
+        )
+        if self.sampling.fixed_counts:
+            left = self._class_sizes - self._counts(n, tuning_count).sum(axis=0)
+            require(
+                left.min() > 0,
+                f"with fixed_counts, n = {n:,}{tuning} no row of the class "
+                f'"{self.rows.class_names[left.argmin()]}" to test on',
+            )
+
+    def facts(self) -> dict[str, Any]:
+        names = self.rows.class_names
+        codes = ["−1", "+1"] if self.classes == 2 else range(self.classes)
+        each = zip(codes, names, self._class_sizes, strict=True)
+        classes = "".join(f"; y = {code} is {name} ({size:,})" for code, name, size in each)
+        facts = table_facts(self.rows, classes)
+        return super().facts() | facts | {"class_names": json.dumps(names, ensure_ascii=False)}

@@ -1,0 +1,121 @@
+"""Puts tables in the place of the keys that name them, before a distribution is read."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from ...distributions.rows import Rows
+from ...errors import InputError, require
+from ..parts import Part
+from ..problems import Place, as_list
+from .sheet import Reading
+
+DATA_KEYS = ("data", *(key.name for key in fields(Reading)))
+VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*\()")
+
+
+def is_labelled_table(table: Mapping[str, Any]) -> bool:
+    """Beside "name", `data` is a parameter of the user's own code."""
+    return "data" in table and "name" not in table
+
+
+def names_data(table: Mapping[str, Any]) -> bool:
+    design = table.get("design")
+    return is_labelled_table(table) or (isinstance(design, Mapping) and "data" in design)
+
+
+def with_data_read(
+    table: dict[str, Any], place: Place, folder: Path | None
+) -> dict[str, Any] | None:
+    """A distribution's keys, with `data` as Rows here or in its design. None after a mistake."""
+    if not names_data(table):
+        return table
+    if is_labelled_table(table):
+        if "p" in table:
+            place.report('for real covariates under a known p, write design = { data = "FILE" }')
+            return None
+        rows = _read_rows(table, place, folder, labelled=True)
+        others = {key: value for key, value in table.items() if key not in DATA_KEYS}
+        return None if rows is None else others | {"data": rows}
+    design = table["design"]
+    known = [key for key in DATA_KEYS if key not in ("positive", "negative")]
+    at = place / "design"
+    if (rows := _read_rows(at.table(design, known), at, folder, labelled=False)) is None:
+        return None
+    table = table | {"design": {"data": rows}}
+    if "p" in table and "name" not in table:
+        table = {"dimension": rows.x.shape[1]} | table
+        if not isinstance(design["data"], Rows):  # whose formula is in x1, x2 … already
+            with (place / "p").checking():
+                table["p"] = _in_coordinates(table["p"], rows, table.get("parameters", {}))
+    return table
+
+
+def _read_rows(
+    table: dict[str, Any], place: Place, folder: Path | None, labelled: bool
+) -> Rows | None:
+    data = table["data"]
+    if isinstance(data, Rows):
+        return data
+    from .columns import rows_of  # these load pandas, which a worker can do without
+    from .files import read_sheet
+
+    mistakes = len(place.found)
+    reading = Reading.of(table, place)
+    if len(place.found) > mistakes:
+        return None
+    at = place / "data"
+    file = f"{os.fspath(data)}: " if isinstance(data, str | os.PathLike) else ""
+    try:
+        sheet, response = read_sheet(data, reading, folder)
+        if response:
+            require(not reading.response, 'its classes are fixed, so leave out "response"')
+            reading = replace(reading, response=(response,))
+        return rows_of(sheet, reading, labelled, lambda caution: at.warn(file + caution))
+    except InputError as error:
+        at.report(f"{file}{error}")
+    return None
+
+
+def _in_coordinates(p: Any, rows: Rows, parameters: Any) -> Any:
+    """A formula may call a column by its name."""
+
+    def coordinate(match: re.Match[str]) -> str:
+        name = match[0]
+        if name not in rows.feature_names:
+            return name
+        is_parameter = isinstance(parameters, Mapping) and name in parameters
+        require(not is_parameter, f'"{name}" is both a column and a parameter')
+        require(rows.feature_names.count(name) == 1, f'two columns are called "{name}"')
+        return f"x{rows.feature_names.index(name) + 1}"
+
+    texts = [
+        VARIABLE.sub(coordinate, each) if isinstance(each, str) else each for each in as_list(p)
+    ]
+    return texts if isinstance(p, list | tuple) else texts[0]
+
+
+def _labelled(data: Rows) -> Rows:
+    return data
+
+
+def table_part(own: dict[str, Any], common_keys: list[str], place: Place) -> Part:
+    place.table(own, [*DATA_KEYS, *common_keys])
+    return Part("table", _labelled, {"data": own["data"]})
+
+
+def with_stored_data(given: Any, stored: dict[str, Any], load: Callable[[str], Rows]) -> Any:
+    """A distribution's keys, with the tables that a store has for it in place of their files."""
+    if not isinstance(given, Mapping):
+        return given
+    if stored.get("name") == "table" and "data" in given:
+        others = {key: value for key, value in given.items() if key != "name"}
+        return others | {"data": load(stored["data"]["sha256"])}
+    if stored.get("design", {}).get("name") == "table" and "design" in given:
+        # The stored formula is in x1, x2 …, and so needs no names of columns.
+        p = {"p": stored["p"]} if "p" in stored and "p" in given else {}
+        return {**given, **p, "design": with_stored_data(given["design"], stored["design"], load)}
+    return given
