@@ -21,7 +21,7 @@ from ..experiment.paths import (
     settings_together,
 )
 from ..measures.integration.means import is_on_line
-from ..spec.load import Source, load_scenario
+from ..spec.load import ScenarioLike, load_scenario
 from ..spec.model import Group, Scenario
 from ..spec.parts import Point, cell_count, points_of
 from .audit import audit
@@ -44,7 +44,9 @@ class Forecast:
         return "\n".join([self.groups.to_string(index=False), *self.notes, *warnings])
 
 
-def check(scenario: Source, *, replicates: int | None = None, pilot: bool = False) -> Forecast:
+def check(
+    scenario: ScenarioLike, *, replicates: int | None = None, pilot: bool = False
+) -> Forecast:
     """Check a scenario and any code of your own, and forecast what it needs.
 
     Parameters

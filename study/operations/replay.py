@@ -16,7 +16,7 @@ from ..measures import Trial
 from ..measures.case import Nodes
 from ..numerics import FloatArray
 from ..sources.replicate import Replicate
-from ..spec.load import Source
+from ..spec.load import ScenarioLike
 from ..spec.model import Group
 from ..store.catalogue import Catalogue
 from ..store.corrections import REVISION
@@ -33,7 +33,7 @@ def replay(
     *,
     n: int,
     replicate: int,
-    scenario: Source | None = None,
+    scenario: ScenarioLike | None = None,
     **cell: Any,
 ) -> xr.Dataset:
     """One sample with the fields of its whole grid, computed again.

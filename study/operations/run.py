@@ -16,7 +16,7 @@ from ..execution.duration import parse_duration
 from ..execution.job import Job
 from ..execution.local import allotted_cpus, local_client
 from ..execution.plan import Plan, Shard, missing_chunks, shard_numbers
-from ..spec.load import Source, load_scenario
+from ..spec.load import ScenarioLike, load_scenario
 from ..spec.model import Group, Scenario
 from ..store.catalogue import Catalogue
 from ..store.chunks import FAILURE, ResultArray
@@ -46,7 +46,7 @@ def local_workers(count: int | None) -> Workers:
 
 
 def load_for_running(
-    source: Source, replicates: int | None, tables_from: Path | None = None
+    source: ScenarioLike, replicates: int | None, tables_from: Path | None = None
 ) -> Scenario:
     """A wrong derivative would give wrong fits, so own components are audited on every run."""
     if tables_from:
@@ -95,7 +95,7 @@ def has_failures(scenario: Scenario, arrays: Sequence[ResultArray], shard: Shard
 
 
 def run(
-    scenario: Source,
+    scenario: ScenarioLike,
     *,
     out: str | Path | None = None,
     workers: int | None = None,

@@ -8,14 +8,14 @@ from ..components import coerce
 from ..errors import InputError, require, unknown
 from ..numerics import FloatArray, IntArray
 from ..spec import limits
-from ..spec.load import Source, load_scenario
+from ..spec.load import ScenarioLike, load_scenario
 from ..spec.model import Group
 from ..spec.parts import points_of
 from ..spec.problems import normal_label
 
 
 def sample(
-    scenario: Source, distribution: str, *, n: int, replicate: int, **cell: Any
+    scenario: ScenarioLike, distribution: str, *, n: int, replicate: int, **cell: Any
 ) -> tuple[FloatArray, IntArray]:
     """The training sample that every method of a study gets, with any contamination.
 

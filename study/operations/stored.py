@@ -9,7 +9,7 @@ from ..distributions.rows import Rows
 from ..errors import InputError, require, unknown
 from ..sources.base import SAMPLER_VERSION
 from ..spec.data import with_stored_data
-from ..spec.load import Source, load_with, read_scenario
+from ..spec.load import ScenarioLike, load_with, read_scenario
 from ..spec.model import Group, Scenario
 from ..spec.own_code import CodeFinder
 from ..spec.problems import Place, normal_label
@@ -27,7 +27,9 @@ def find_group(catalogue: Catalogue, given: str) -> str:
     return matches[0]
 
 
-def load_beside(catalogue: Catalogue, scenario: Source, replicates: int | None = None) -> Scenario:
+def load_beside(
+    catalogue: Catalogue, scenario: ScenarioLike, replicates: int | None = None
+) -> Scenario:
     """With the store's copy of each table that it holds, so that no data file is needed."""
     return load_with(scenario, replicates, partial(_with_stored_tables, catalogue))
 
@@ -44,7 +46,7 @@ def _stored_table(root: Path, digest: str) -> Rows:
     return read_table(table_file(root, digest))
 
 
-def stored_group(catalogue: Catalogue, path: str, scenario: Source | None = None) -> Group:
+def stored_group(catalogue: Catalogue, path: str, scenario: ScenarioLike | None = None) -> Group:
     """Code that a store names is never imported. It must come from a scenario that matches."""
     spec, attributes = catalogue.spec(path), catalogue.group_attributes(path)
     version = attributes["sampler_version"]

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import DamagedStoreError, require
 from ..execution.plan import Plan
 from ..numerics import BoolArray
-from ..spec.load import Source, load_scenario
+from ..spec.load import ScenarioLike, load_scenario
 from ..store.catalogue import Catalogue, root_of
 from ..store.chunks import Address, ResultArray, decoded
 from ..store.corrections import missed_corrections
@@ -44,7 +44,7 @@ def verify(
     path: str | os.PathLike[str],
     *,
     repair: bool = False,
-    scenario: Source | None = None,
+    scenario: ScenarioLike | None = None,
     workers: int | None = None,
 ) -> Verification:
     """Check every file of a store. A lost chunk of results is no damage: it has not run.
@@ -118,7 +118,7 @@ def _damaged_tables(catalogue: Catalogue) -> list[Path]:
     return sorted(file for file in files if read_if_sound(file) is None)
 
 
-def _restore_tables(catalogue: Catalogue, scenario: Source | None) -> None:
+def _restore_tables(catalogue: Catalogue, scenario: ScenarioLike | None) -> None:
     for file in _damaged_tables(catalogue):
         tables = load_scenario(scenario).tables if scenario is not None else []
         if (rows := next((each for each in tables if each.digest == file.stem), None)) is None:
@@ -129,7 +129,9 @@ def _restore_tables(catalogue: Catalogue, scenario: Source | None) -> None:
         keep_table(catalogue.root, rows)
 
 
-def _held_values(catalogue: Catalogue, group: str, chunk: Path, scenario: Source | None) -> bool:
+def _held_values(
+    catalogue: Catalogue, group: str, chunk: Path, scenario: ScenarioLike | None
+) -> bool:
     """Whether a coordinate's absent chunk held anything but zeros."""
     if scenario is None and catalogue.names_code(group):
         warnings.warn(f"{chunk} {Fault.ZERO_OR_LOST.value}, given the scenario", stacklevel=3)
@@ -139,7 +141,7 @@ def _held_values(catalogue: Catalogue, group: str, chunk: Path, scenario: Source
 
 
 def _repair(
-    root: Path, chunks: dict[str, BoolArray], scenario: Source | None, workers: Workers
+    root: Path, chunks: dict[str, BoolArray], scenario: ScenarioLike | None, workers: Workers
 ) -> None:
     """Metadata comes first, since it needs no scenario."""
     with lock(root):
@@ -166,7 +168,7 @@ def _repair(
     execute(groups, Plan([*map(catalogue.array, chunks)], [*chunks.values()]), workers)
 
 
-def _restored_catalogue(root: Path, scenario: Source | None) -> Catalogue:
+def _restored_catalogue(root: Path, scenario: ScenarioLike | None) -> Catalogue:
     try:
         return Catalogue.read(root)
     except DamagedStoreError:

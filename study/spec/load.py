@@ -27,7 +27,7 @@ from .sampling import read_sizes
 KEYS = ("name", "description", "seed", "replicates", "n", "block", "points")
 TUNING_KEYS = ("folds", "stratify", "tuning_n")
 SECTIONS = ("distributions", "methods")
-Source = str | os.PathLike[str] | Mapping[str, Any] | Scenario
+ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Spec = TypeVar("Spec")
 Edit = Callable[[str, Any], Any]
 
@@ -60,12 +60,12 @@ def _culprit(text: str, error: tomllib.TOMLDecodeError) -> str:
     return f"{shown}. The character there is {unicodedata.name(character, ascii(character))}"
 
 
-def load_scenario(source: Source, *, replicates: int | None = None) -> Scenario:
+def load_scenario(source: ScenarioLike, *, replicates: int | None = None) -> Scenario:
     """Check a scenario. An InputError lists every mistake, each with its file and key."""
     return load_with(source, replicates, lambda label, given: given)
 
 
-def load_with(source: Source, replicates: int | None, edit: Edit) -> Scenario:
+def load_with(source: ScenarioLike, replicates: int | None, edit: Edit) -> Scenario:
     """`edit` is given each distribution's label and keys, and returns the keys to read."""
     if isinstance(source, Scenario):
         scenario = source
