@@ -63,6 +63,7 @@ class Registry(Generic[Component]):
     factories: Mapping[str, Callable[..., Component]]
     adopt: Callable[[Any], Component]
     inputs: int = 0  # the arrays that a user's plain function takes before its parameters
+    spelled_out: Callable[[dict[str, Any]], dict[str, Any]] = dict  # a table without shorthands
 
     def factory(self, name: str) -> Callable[..., Component]:
         require(isinstance(name, str), f"the {self.kind}'s name must be text, got {name!r}")
@@ -76,7 +77,7 @@ class Registry(Generic[Component]):
             description = {"name": description}
         if not isinstance(description, Mapping):
             return self.adopt(description() if inspect.isclass(description) else description)
-        given = dict(description)
+        given = self.spelled_out(dict(description))
         require("name" in given, f'a {self.kind} table needs the key "name"')
         factory = self.factory(given.pop("name"))
         known = parameters_of(factory)

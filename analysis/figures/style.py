@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..estimates.meanings import parameter_of
+from ..estimates.meanings import method_of, parameter_of
 
 # Okabe and Ito's palette, less its yellow, which is lost on paper.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -70,6 +70,8 @@ def is_geometric(values: Any) -> bool:
 
 def symbol(dataset: xr.Dataset, coordinate: str) -> str:
     part, name, _ = parameter_of(dataset, coordinate)
+    if (part, name) == ("kernel", "sigma") and "unit" in method_of(dataset).get("kernel", {}):
+        return "σ / median"
     return SYMBOLS.get((part or "", name), coordinate)
 
 

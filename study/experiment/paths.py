@@ -12,6 +12,7 @@ from ..learners import Fitted
 from ..learners.standardized import fit_standardized
 from ..measures import Measure, Trial
 from ..measures.integration.means import integrate, is_on_line
+from ..measures.needs import LEFT_OUT
 from ..numerics import FloatArray
 from ..sources import Sample
 from ..sources.replicate import Replicate
@@ -86,11 +87,14 @@ def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> Floa
             trial.integrals.clear()
         integrate(stale, integrands)
     uses_folds = any(measure.uses_folds for measure in applying.values())
+    leaves_out = any(LEFT_OUT in measure.needs for measure in applying.values())
     for row, trial in solved.items():
         for column, measure in applying.items():
             values[row, :, column] = measure.compute(trial)
         if uses_folds:
             values[row, trial.cross_validation.inexact, status] = Status.INEXACT
+        if leaves_out:
+            values[row, trial.left_out.inexact, status] = Status.INEXACT
     return values
 
 

@@ -2,6 +2,7 @@
 
 from ..components import Registry
 from .base import Kernel, adopt_kernel
+from .median import with_unit
 from .polynomial import Linear, Polynomial
 from .radial import Gaussian, Laplace, Matern
 from .spline import Spline
@@ -18,6 +19,7 @@ KERNELS: Registry[Kernel] = Registry(
     },
     adopt_kernel,
     inputs=2,
+    spelled_out=with_unit,
 )
 
 __all__ = ["KERNELS", "Kernel"]

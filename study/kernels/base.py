@@ -26,6 +26,10 @@ class Kernel(ABC):
         """Whether a user wrote it, so that only its values can show that it is definite."""
         return not type(self).__module__.startswith(f"{__package__}.")
 
+    def scaled_to(self, x: FloatArray) -> "Kernel":
+        """The kernel for this sample, if a parameter is given in units of its spread."""
+        return self
+
     def centred(self, x: FloatArray) -> "Kernel":
         """A kernel that gives the same fits up to their intercepts, and rounds less near `x`."""
         return self

@@ -1,7 +1,7 @@
 """Kernels that depend on the Euclidean distance r alone."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..errors import require
 from ..numerics import FloatArray, compiled
 from .base import Kernel
 from .exponential import LEAST_EXPONENT, exponentiate
+from .median import median_distance
 
 BLOCK_ENTRIES = 2**16
 LARGEST_EXPANDED = 32.0
@@ -34,11 +35,18 @@ def scaled_squared_distances(
 @dataclass(frozen=True)
 class Radial(Kernel):
     sigma: float = 1.0
+    unit: str | None = field(default=None, kw_only=True)
     interpolates = True
 
     def __post_init__(self) -> None:
         require_positive("sigma", self.sigma)
         require(1e-100 < self.sigma < 1e100, f"sigma = {self.sigma} cannot be squared in float64")
+        require(self.unit in (None, "median"), f'unit can only be "median", got "{self.unit}"')
+
+    def scaled_to(self, x: FloatArray) -> Kernel:
+        if not self.unit:
+            return self
+        return replace(self, sigma=self.sigma * median_distance(x), unit=None)
 
     @abstractmethod
     def profile(self, half_square: FloatArray) -> None:
@@ -108,6 +116,6 @@ class Matern(Radial):
         return False
 
 
-def Laplace(sigma: float = 1.0) -> Matern:
+def Laplace(sigma: float = 1.0, unit: str | None = None) -> Matern:
     """exp(-r/σ), the Matérn kernel with ν = 1/2."""
-    return Matern(sigma, 0.5)
+    return Matern(sigma, 0.5, unit=unit)

@@ -24,7 +24,7 @@ class Offer(Enum):
     SURROGATE = "a machine that minimises one penalised loss"  # losses, conditional_risk
     TARGET = "a machine with a penalty"  # minimum
     PROBABILITY = "a binary loss whose target determines p"
-    LEFT_OUT = "binary least squares"  # Fitted.left_out
+    LEFT_OUT = "a binary machine with a convex loss and penalty"  # Fitted.left_out
 
 
 class Recipe(NamedTuple):
@@ -100,8 +100,11 @@ class Fitted(ABC):
         raise NotImplementedError
 
     def left_out(self) -> FloatArray:
-        """The values at each point of the sample, from the fit without that point."""
-        raise NotImplementedError
+        """The values at each point of the sample, from the fit without that point.
+
+        NaN where the path has no exact shortcut. That point's fit is then made anew.
+        """
+        return np.full_like(self.at_sample(), np.nan)
 
 
 class Learner(ABC, Generic[Model]):

@@ -13,8 +13,10 @@ from ..kernels.radial import Radial
 from ..kernels.shared_distances import radial_expansions
 from ..losses import Loss, MarginLoss
 from ..numerics import FloatArray
-from ..solvers.problem import Solutions
-from ..solvers.routing import left_out_values, support_counts
+from ..solvers.box import active_set_is_cheaper
+from ..solvers.left_out import left_out_values
+from ..solvers.problem import Problem, Solutions
+from ..solvers.routing import support_counts
 from ..sources import Sample
 from .base import Fitted, Resolution, Solution
 
@@ -41,6 +43,7 @@ class Expansion(Fitted):
     class_weights: FloatArray
     C: FloatArray
     solved: Solutions
+    kernel_is_fixed: bool = True  # and would be the same on another sample
 
     def __post_init__(self) -> None:
         self.status = self.solved.status
@@ -106,8 +109,9 @@ class Expansion(Fitted):
         return Solution(objective, solved.norm2(), support_counts(self.loss, solved), solved.gap)
 
     def left_out(self) -> FloatArray:
-        assert isinstance(self.loss, MarginLoss)
-        labels = self.sample.labels
-        weight = self.class_weights[labels]
-        gram = self.basis.gram
-        return left_out_values(self.loss, gram, labels == 1, weight, self.C, self._rows)[..., None]
+        if not (isinstance(self.loss, MarginLoss) and self.kernel_is_fixed):
+            return super().left_out()
+        labels, gram = self.sample.labels, self.basis.gram
+        small = active_set_is_cheaper(gram.n, len(self.C))
+        problem = Problem(gram, 2.0 * labels - 1, self.class_weights[labels], self.loss, small)
+        return left_out_values(problem, self.C, self.solved)[..., None]

@@ -52,7 +52,8 @@ class KernelMachine(Learner[Kernel]):
         weight: FloatArray | None = None,
     ) -> list[Expansion]:
         x = samples[0].x
-        basis = Basis(partial(gram_for, self.loss, model, x, len(n_lambdas), self.recipe.operator))
+        kernel = model.scaled_to(x)
+        basis = Basis(partial(gram_for, self.loss, kernel, x, len(n_lambdas), self.recipe.operator))
         weight = np.ones(len(x)) if weight is None else weight
         C = 0.5 / n_lambdas
         rising, position = C, None
@@ -64,7 +65,8 @@ class KernelMachine(Learner[Kernel]):
             if (sample.labels == sample.labels[0]).all():
                 solved.status[:] = Status.ONE_CLASS
             solved = solved if position is None else solved.take(position)
-            paths.append(Expansion(sample, basis, self.loss, self.class_weights, C, solved))
+            parts = basis, self.loss, self.class_weights, C, solved
+            paths.append(Expansion(sample, *parts, kernel_is_fixed=kernel is model))
         return paths
 
     def check(self, model: Kernel, points: FloatArray) -> None:
@@ -112,7 +114,7 @@ class BinaryMachine(MarginMachine):
         offers = super().offers | {Offer.MARGIN}
         offers |= {Offer.SURROGATE} if self.loss.penalised else set()
         offers |= {Offer.PROBABILITY} if self.loss.determines_p else set()
-        return offers | ({Offer.LEFT_OUT} if self.loss.structure == "quadratic" else set())
+        return offers | ({Offer.LEFT_OUT} if Offer.CERTIFICATE in offers else set())
 
     def solve(self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray) -> Solutions:
         weight = weight * self.class_weights[labels]

@@ -1,8 +1,7 @@
 """Any learner, fitted on coordinates of mean 0 and deviation 1 and seen in the original units."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -44,8 +43,7 @@ def fit_standardized(
     scaling = Scaling.of(samples[0].x)
     x = scaling(samples[0].x)
     paths = learner.fit([sample._replace(x=x) for sample in samples], model, n_lambdas)
-    refit = partial(fit_standardized, learner, model=model, n_lambdas=n_lambdas)
-    return [Standardized(*pair, scaling, refit) for pair in zip(samples, paths, strict=True)]
+    return [Standardized(*pair, scaling) for pair in zip(samples, paths, strict=True)]
 
 
 @dataclass(eq=False)
@@ -55,7 +53,6 @@ class Standardized(Fitted):
     sample: Sample
     inner: Fitted
     scaling: Scaling
-    refit: Callable[[Sequence[Sample]], list[Fitted]]
 
     def __post_init__(self) -> None:
         self.status = self.inner.status
@@ -95,9 +92,4 @@ class Standardized(Fitted):
 
     def left_out(self) -> FloatArray:
         """Each point moves the scaling, so no shortcut is exact."""
-        x, labels, random_state = self.sample
-        values = []
-        for row in range(len(x)):
-            rest = Sample(np.delete(x, row, axis=0), np.delete(labels, row), random_state)
-            values.append(self.refit([rest])[0].values(x[row : row + 1]))
-        return np.concatenate(values, axis=1)
+        return super().left_out()

@@ -17,7 +17,8 @@ def point_costs(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> 
     """The errors, weighted so that their mean estimates `risk`."""
     predicted = trial.case.learner.rule.predict(f)
     labels = trial.labels if labels is None else labels
-    return np.asarray(trial.case.source.sampling_cost[labels, predicted])
+    # A fit that does not exist predicts nothing.
+    return np.where(np.isnan(f[..., 0]), np.nan, trial.case.source.sampling_cost[labels, predicted])
 
 
 def mean_loss(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> FloatArray:
@@ -98,14 +99,14 @@ def tuning_error(trial: Trial) -> FloatArray:
     return mean_cost(trial, trial.at_tuning_set, trial.replicate.tuning_set[1])
 
 
-@measure("leave-one-out loss", needs=[LEFT_OUT])
+@measure("leave-one-out loss", needs=[LEFT_OUT, SURROGATE])
 def loo_loss(trial: Trial) -> FloatArray:
-    return mean_loss(trial, trial.left_out)
+    return mean_loss(trial, trial.left_out.values)
 
 
 @measure("leave-one-out error", needs=[LEFT_OUT])
 def loo_error(trial: Trial) -> FloatArray:
-    return mean_cost(trial, trial.left_out)
+    return mean_cost(trial, trial.left_out.values)
 
 
 @measure("status", better=None, default=True)

@@ -1,6 +1,6 @@
 """One path of fits on one replicate, as a measure sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -51,18 +51,29 @@ class Trial:
         return self.fitted.solution()
 
     @cached_property
-    def left_out(self) -> FloatArray:
-        return self.fitted.left_out()
+    def left_out(self) -> CrossValidation:
+        values = self.fitted.left_out()
+        unknown = np.isnan(values).any(axis=(0, 2))
+        rows = np.arange(values.shape[1])
+        return self.held_out((rows == row for row in rows[unknown]), values)
 
     @cached_property
     def cross_validation(self) -> CrossValidation:
-        """Each fold keeps nλ, as if its points had been given no weight."""
-        x, labels, random_state = self.replicate.sample
-        values = np.empty_like(self.at_sample)
+        return self.held_out(self.folds(), np.empty_like(self.at_sample))
+
+    def folds(self) -> Iterator[BoolArray]:
+        return (self.replicate.folds == fold for fold in range(self.replicate.fold_count))
+
+    def held_out(
+        self, parts: Iterable[BoolArray], values: FloatArray, deciding: bool = False
+    ) -> CrossValidation:
+        """Fill each part of `values` from a fit without it. That keeps nλ, as if its points had
+        been given no weight."""
+        x, labels, random_state = self.fitted.sample
         inexact = np.zeros(len(values), dtype=bool)
-        for fold in range(self.replicate.fold_count):
-            out = self.replicate.folds == fold
+        for out in parts:
             part = self.refit(Sample(x[~out], labels[~out], random_state))
-            values[:, out] = part.values(x[out])
+            seen = part.decision_values() if deciding else part
+            values[:, out] = seen.values(x[out]) if seen else np.nan
             inexact |= part.status == Status.INEXACT
         return CrossValidation(values, inexact)

@@ -132,6 +132,7 @@ def _fit_bytes(study: Scenario, group: Group) -> float:
         test_points = 3 * len(rows) * (d + case.source.classes)
     numbers = n * (80 + 4 * d) + 12 * path + held + test_points
     numbers += group.tuning_count(n) * (2 * d + 4 * group.path_values)
+    numbers += 7 * n * n if group.refits_each_point else 0
     return 8.0 * numbers + case.learner.bytes_needed(group.method.model.build(setting), n, d)
 
 

@@ -61,7 +61,7 @@ def _majorant(corners: Corners, margin: FloatArray) -> tuple[FloatArray, FloatAr
 
 
 @compiled
-def _boxes(
+def kink_boxes(
     y: FloatArray, weight: FloatArray, kinks: FloatArray, slopes: FloatArray
 ) -> tuple[Box, bool]:
     """A copy of the sample for each kink, and whether β can take both signs.
@@ -90,7 +90,7 @@ def _solve_kinks(
     The objective counts each loss from its minimum.
     """
     gram, copies = problem.gram, len(kinks)
-    box, two_sided = _boxes(problem.y, problem.weight, kinks, slopes)
+    box, two_sided = kink_boxes(problem.y, problem.weight, kinks, slopes)
     if not two_sided:
         # One class is given up, so a constant beyond every kink is best.
         intercept = np.full(len(C), box.target.max() if box.upper.any() else box.target.min())

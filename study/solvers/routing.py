@@ -17,7 +17,7 @@ from ..numerics import BoolArray, FloatArray, compiled
 from .box import active_set_is_cheaper, most_useful_rank
 from .certificate import held_to_tangents
 from .hard_margin import solve_hard_margin
-from .least_squares import leave_one_out, solve_least_squares
+from .least_squares import solve_least_squares
 from .nonconvex import solve_smooth_nonconvex
 from .piecewise_linear import solve_convex_pieces, solve_nonconvex_pieces
 from .power_dual import solve_power_dual
@@ -93,19 +93,6 @@ def _solver_for(loss: MarginLoss) -> Solver:
     if caution := loss.caution:
         warnings.warn(caution, RuntimeWarning, stacklevel=2)
     return solver
-
-
-def left_out_values(
-    loss: MarginLoss,
-    gram: Gram,
-    positive: BoolArray,
-    weight: FloatArray,
-    C: FloatArray,
-    coef: FloatArray,
-) -> FloatArray:
-    """For least squares: each fit's f at each point, without that point."""
-    problem = Problem(gram, np.where(positive, 1.0, -1.0), weight, loss, False)
-    return leave_one_out(problem, C, coef)
 
 
 def support_counts(loss: Loss, solutions: Solutions) -> FloatArray:

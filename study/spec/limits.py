@@ -7,6 +7,7 @@ GRID_CELLS = 100_000  # the product of one method's grids
 SWEEP_CELLS = 10_000  # distribution cells times loss cells
 GROUPS = 2_000
 SAMPLE_SIZE = 2**26
+LEFT_OUT_SIZE = 10_000  # n, where leave-one-out has no closed form
 REPLICATES = 10_000_000
 BLOCK = 10_000
 FITS_IN_CHUNK = 1_000_000

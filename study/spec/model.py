@@ -11,6 +11,7 @@ from typing import Any
 from ..distributions.rows import Rows
 from ..learners import Recipe, learner_for
 from ..measures import MEASURES, Case, Measure, own_measure
+from ..measures.needs import LEFT_OUT
 from ..numerics import FloatArray
 from ..sources.replicate import Replicate
 from .distribution import DistributionSpec
@@ -154,6 +155,17 @@ class Group(Caching):
     @property
     def uses_folds(self) -> bool:
         return any(MEASURES[name].uses_folds for name in self.method.built_in_fields)
+
+    @cached_property
+    def refits_each_point(self) -> bool:
+        """Whether it stores leave-one-out scores that have no closed form."""
+        method = self.method
+        if not (method.loss and any(LEFT_OUT in self.measure(name).needs for name in self.fields)):
+            return False
+        losses = {method.loss.build(point).structure for point in points_of(method.loss_axes)}
+        spec = method.canonical()
+        scaled = "unit" in spec["kernel"] and not method.model.code
+        return losses != {"quadratic"} or scaled or bool({"standardize", "penalty"} & {*spec})
 
     @cached_property
     def uses_points(self) -> bool:

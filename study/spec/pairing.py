@@ -125,6 +125,11 @@ def _check_rules(group: Group, sizes: tuple[int, ...], place: Place) -> None:
     score = "excess_risk" if group.distribution.source(0).knows_p else "risk"
     if method.tuned_axes and not method.tunings and score not in group.fields:
         place.report(f'"metrics" leaves out {score}, so "select" must say how to tune')
+    if max(sizes, default=0) > limits.LEFT_OUT_SIZE and group.refits_each_point:
+        (place / "metrics").report(
+            f"leave-one-out refits this machine for each point, and n may then be at most "
+            f"{limits.LEFT_OUT_SIZE:,}. Use cv_loss or cv_error"
+        )
     if group.uses_folds and min(sizes, default=group.folds) < group.folds:
         place.report(f"{group.folds} folds need n ≥ {group.folds}")
 

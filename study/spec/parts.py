@@ -118,7 +118,7 @@ def read_part(
             dotted = re.fullmatch(r"(\w+(?:\.\w+)*)\.([^\W\d]\w*)", name)
             if dotted:
                 raise InputError(f'write code with a colon, as "{dotted[1]}:{dotted[2]}"')
-            factory = registry.factory(name)
+            factory, table = registry.factory(name), registry.spelled_out(table)
             table = place.table(table, [*parameters_of(factory), *beside])
             part = Part(normal_name(name), factory, read_arguments(factory, table, place), prefix)
         else:

@@ -26,7 +26,7 @@ def test_a_linear_fit_and_its_folds_equal_a_pipeline_with_a_scaler():
     by_fold = cross_val_predict(pipeline, x, y, cv=PredefinedSplit(trial.replicate.folds))
     assert trial.cross_validation.values[0, :, 0] == pytest.approx(by_fold)
     left_out = cross_val_predict(pipeline, x, y, cv=LeaveOneOut())
-    assert trial.fitted.left_out()[0, :, 0] == pytest.approx(left_out)
+    assert trial.left_out.values[0, :, 0] == pytest.approx(left_out)
 
 
 def test_an_estimator_scores_as_its_pipeline_does():
