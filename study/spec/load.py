@@ -15,13 +15,13 @@ from svmstudy.scenarios import shipped_scenarios
 from ..errors import InputError, require, unknown
 from ..paths import user_path
 from . import limits
-from .distribution import read_distribution
 from .method import read_method
 from .metric_formulas import read_tuning_n
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
 from .pairing import check_group, check_metrics_apply
 from .problems import Place, checked_label
+from .read_distribution import read_distribution
 from .sampling import read_sizes
 
 KEYS = ("name", "description", "seed", "replicates", "n", "block", "points")

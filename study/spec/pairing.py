@@ -67,14 +67,14 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
         case.source.check_size(n)
         if isinstance(table := case.source.core, Table):
             table.check_split(n, group.tuning_count(n))
-        if (count := group.tuning_count(n)) and group.uses_tuning_set and case.source.fixed_design:
+        if (count := group.tuning_count(n)) and group.uses_tuning_set:
             _check_tuning_size(case.source, count)
     has_threshold = Offer.MARGIN in case.learner.offers
     require(not method.threshold or has_threshold, "only a binary loss has a threshold")
     model = method.model.build(setting)
     points = case.source.probes[0]
     if outliers := case.source.sampling.contamination.outliers:
-        strays = outliers.probes[0]
+        strays = outliers.probes[0][: len(points)]
         points = np.vstack([points, np.pad(strays, [(0, 0), (0, points[0].size - strays[0].size)])])
     if method.standardize:
         check_standardized(case.learner, model, points)
