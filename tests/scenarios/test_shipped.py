@@ -24,6 +24,11 @@ LEAST_SQUARES = {
     "A/order1": ([0.02012, 0.007650, 0.002952], [18e-5, 51e-6, 16e-6]),
     "B/order2": ([0.01152, 0.003591, 0.0011166], [14e-5, 36e-6, 99e-7]),
 }
+# Table 12.2 of The Elements of Statistical Learning, without and with noise features.
+ORANGE = {
+    2: ([0.078, 0.152], [0.003, 0.004]),
+    10: ([0.230, 0.434], [0.003, 0.002]),
+}
 
 
 def assert_agrees(found, means, errors):
@@ -47,6 +52,17 @@ def test_least_squares_has_the_reference_levels_and_the_control_beats_the_bound(
     assert (
         analysis.rate_table(tree, "l2_squared").frame["verdict"].iloc[-1] == "faster than the bound"
     )
+
+
+@pytest.mark.slow
+def test_the_orange_agrees_with_the_book(run):
+    scenario = load_scenario("esl_orange", replicates=10)
+    groups = tuple(replace(group, points=2048) for group in scenario.groups[1::2])
+    tree = run(replace(scenario, groups=groups))
+    for degree, published in ORANGE.items():
+        tuned = analysis.select(tree[f"orange/degree{degree}"])
+        assert tuned["bayes_risk"].values == pytest.approx(0.02904, abs=1e-6)
+        assert_agrees(analysis.summarize(tuned, "risk").squeeze("n"), *published)
 
 
 @pytest.mark.parametrize("name", shipped_scenarios())

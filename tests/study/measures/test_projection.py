@@ -56,6 +56,7 @@ def test_an_own_metric_gets_whole_points_and_changes_no_other_score():
     assert all((fields[measure] == alone[measure]).all() for measure in alone)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "wide", [{"dimension": 1100}, {"dimension": 1, "noise_features": 1099}], ids=str
 )

@@ -23,6 +23,7 @@ def source_of(distribution):
     return group_of(distribution).distribution.source(0)
 
 
+@pytest.mark.slow
 def test_the_orange_has_half_the_mass_of_its_skin_as_bayes_risk_and_a_chi_squared_radius():
     source, law = source_of(ORANGE), stats.chi2(4)
     mass = law.cdf(16) - law.cdf(9)
@@ -39,6 +40,7 @@ def test_the_mass_of_a_shell_too_thin_for_the_grid_is_still_found():
     assert found.standard_error < 2e-5
 
 
+@pytest.mark.slow
 def test_shifted_normal_classes_have_the_p_and_the_bayes_risk_of_gaussians():
     common = {"dimension": 2, "shares": [0.2, 0.3, 0.5]}
     laws = source_of(
@@ -72,6 +74,7 @@ def test_discrete_classes_have_the_bayes_risk_of_their_sum():
     assert source_of(table).least_risk == pytest.approx(risk, abs=2e-5)
 
 
+@pytest.mark.slow
 def test_on_the_line_risks_equal_those_of_adaptive_quadrature():
     t = stats.t(3)
     mass = t.cdf(-1) + t.cdf(2) - 0.5
@@ -115,6 +118,7 @@ def test_swept_classes_are_stored_as_written_and_replayed_from_the_store(run, tm
         ({"classes": [{}, {"where": "x2 > 0"}]}, r"classes\.1\.where: unknown variable"),
         ({"classes": [{}, {"were": "x > 0"}]}, 'Did you mean "where"'),
         ({"classes": [{}]}, "list 2 to 50 classes"),
+        ({"classes": [{}, {"design": {"data": "x.csv"}}]}, "scipy.stats"),
         ({"classes": [{}, {"design": "equidistant"}]}, "scipy.stats"),
         ({"classes": [{}, {"design": {"name": "poisson", "mu": 1}}]}, "all discrete"),
         ({"classes": [{}, {}], "shares": [1, 2]}, "sum to 1"),

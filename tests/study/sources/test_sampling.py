@@ -116,6 +116,17 @@ def test_new_keys_go_to_an_own_class_that_has_such_parameters():
     assert (source.dimension, source.least_risk) == (2, pytest.approx(0.5))
 
 
+def test_a_new_key_that_own_code_swallows_is_warned_of():
+    with pytest.warns(UserWarning, match='any keyword, so it gets "label_noise"'):
+        group_of({"p": lambda x, **_: x[:, 0], "label_noise": 0.1})
+
+
+def test_a_tuning_set_too_small_for_fixed_counts_is_refused():
+    table = {"p": "x^9", "fixed_counts": True}
+    with pytest.raises(InputError, match=r"for the tuning set.*leaves a class empty"):
+        group_of(table, {"metrics": ["default", "tuning_error"]}, tuning_n=3)
+
+
 @pytest.mark.slow
 def test_a_distribution_with_every_key_is_stored_extended_and_replayed(run, tmp_path):
     table = TWONORM | {
