@@ -1,6 +1,6 @@
 """Exact leave-one-out along a path, beside the path itself and beside refitting `SVC`.
 
-Refitting takes minutes, so for each C a few refits are timed, and stand for all its support vectors.
+Refitting takes minutes, so for each C a few refits are timed and stand for all.
 """
 
 import argparse

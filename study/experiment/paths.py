@@ -64,7 +64,9 @@ def fit_trials(
             fit = partial(fit_standardized, case.learner)
         refit = partial(_fit_one, fit, model, n_lambdas)
         paths = fit([replicate.sample for replicate in replicates], model, n_lambdas)
-        trials += [Trial(case, *pair, refit) for pair in zip(replicates, paths, strict=True)]
+        described = partial(group.settings, cell, setting, replicates[0].n)
+        pairs = zip(replicates, paths, strict=True)
+        trials += [Trial(case, *pair, refit, described) for pair in pairs]
     return trials
 
 
@@ -86,7 +88,7 @@ def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> Floa
         for trial in stale:
             trial.integrals.clear()
         integrate(stale, integrands)
-    uses_folds = any(measure.uses_folds for measure in applying.values())
+    uses_folds = any(measure.refits_folds(trials[0].case.platt) for measure in applying.values())
     leaves_out = any(LEFT_OUT in measure.needs for measure in applying.values())
     for row, trial in solved.items():
         for column, measure in applying.items():

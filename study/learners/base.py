@@ -85,6 +85,14 @@ class Fitted(ABC):
         """What a user's own metric is given as f, if this sample has it."""
         return self
 
+    def scores(self) -> "Fitted | None":
+        """For two classes, values that rank the points, if it has more than predictions."""
+        return self
+
+    def probabilities(self) -> "Fitted | None":
+        """An outside classifier's estimate, with a column for each class."""
+        return None
+
     def noise(self) -> FloatArray:
         """A generous estimate of the rounding error in each fit's values."""
         return np.full(len(self.status), 1e-12)

@@ -98,6 +98,29 @@ class Predictions(Fitted):
             return None
         return Outputs(self.sample, Status.NO_CERTIFICATE, self._decide)
 
+    def scores(self) -> Fitted | None:
+        if hasattr(self.estimator, "decision_function"):
+            return self.decision_values()
+        if not hasattr(self.estimator, "predict_proba"):
+            return None
+        return Outputs(self.sample, Status.NO_CERTIFICATE, lambda at: 2 * self._p(at)[:, 1:] - 1)
+
+    def probabilities(self) -> Fitted | None:
+        has_them = hasattr(self.estimator, "predict_proba")
+        return Outputs(self.sample, Status.NO_CERTIFICATE, self._p) if has_them else None
+
+    def _p(self, points: FloatArray) -> FloatArray:
+        """A class that the sample lacks gets zero."""
+        seen = np.asarray(self.estimator.classes_, dtype=int)
+        given = np.array(self.estimator.predict_proba(points.copy()), dtype=float)
+        require(
+            given.shape == (len(points), len(seen)) and np.isfinite(given).all(),
+            "predict_proba must give a finite number for each point and each of classes_",
+        )
+        p = np.zeros((len(points), len(self.codes)))
+        p[:, seen] = given
+        return p
+
     def _decide(self, points: FloatArray) -> FloatArray:
         f = np.array(self.estimator.decision_function(points.copy()), dtype=float)
         shape = (len(points), self.codes.shape[1])

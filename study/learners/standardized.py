@@ -69,11 +69,17 @@ class Standardized(Fitted):
     def at_sample(self) -> FloatArray:
         return self.inner.at_sample()
 
+    def _seen_here(self, inner: Fitted | None) -> Fitted | None:
+        return self if inner is self.inner else inner and replace(self, inner=inner)
+
     def decision_values(self) -> Fitted | None:
-        deciding = self.inner.decision_values()
-        if deciding is self.inner:
-            return self
-        return deciding and replace(self, inner=deciding)
+        return self._seen_here(self.inner.decision_values())
+
+    def scores(self) -> Fitted | None:
+        return self._seen_here(self.inner.scores())
+
+    def probabilities(self) -> Fitted | None:
+        return self._seen_here(self.inner.probabilities())
 
     def noise(self) -> FloatArray:
         return self.inner.noise()

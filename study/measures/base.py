@@ -30,11 +30,16 @@ class Measure:
     integrands: Sequence[Integrand] = ()  # whose integrals `compute` finds in the trial
     uses_folds: bool = False
     uses_tuning_set: bool = False
+    uses_test_points: bool = False  # beyond one dimension, other than through `integrands`
+    estimates_p: bool = False
     shown: Literal["mean", "rate"] | None = None  # by summaries that name no metric, and how far
     # The further dimensions of each fit's value, and their labels. A store pads shorter ones.
     axes: Callable[[Case], dict[str, range]] = lambda _: {}
     # What is known beforehand along them, or along the first. Each becomes a coordinate.
     coordinates: Callable[[Case], dict[str, FloatArray]] = lambda _: {}
+
+    def refits_folds(self, platt: bool) -> bool:
+        return self.uses_folds or (platt and self.estimates_p)
 
     def lack(self, case: Case) -> str | None:
         """Why the measure does not apply, or None if it does."""

@@ -19,6 +19,8 @@ from ..sources import Source
 class Case:
     source: Source
     learner: Learner[Any]
+    platt: bool = False  # whether p is estimated by Platt's scaling
+    estimator_methods: frozenset[str] = frozenset()  # of an outside classifier, in some setting
 
     @cached_property
     def offers(self) -> set[Offer]:

@@ -49,6 +49,22 @@ def _target_is_bounded(case: Case) -> bool:
     return bool(np.isfinite(at_certainty).all() or case.source.probed_p.min() > 1e-9)
 
 
+def _ranks(case: Case) -> bool:
+    return case.learner.recipe.loss is not None or bool(case.estimator_methods)
+
+
+def _estimates_p(case: Case) -> bool:
+    if case.platt:
+        return case.source.classes == 2 and _ranks(case)
+    return Offer.PROBABILITY in case.learner.offers or "predict_proba" in case.estimator_methods
+
+
+RANKING = Need("a classifier with decision_function or predict_proba", _ranks)
+ESTIMATE_OF_P = Need(
+    "a binary loss whose target determines p, or a classifier with predict_proba, or else "
+    'probability = "platt" on two classes',
+    _estimates_p,
+)
 KNOWN_P = Need("a distribution whose p is known", lambda case: case.source.knows_p)
 NO_OUTLIERS = Need(
     "a sample without outliers, since p does not describe them",

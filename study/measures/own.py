@@ -1,33 +1,119 @@
-"""A user's own metric, as one more measure."""
+"""A user's own metric, as one more measure. The names of its parameters say what it is given."""
 
-from collections.abc import Callable
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..errors import require
+from ..errors import InputError, require, unknown
 from ..numerics import FloatArray
 from .base import Measure, mean_of
-from .case import Nodes
+from .case import Case, Nodes
 from .integration.totals import Integrand
+from .integration.whole import at_equal_weights
+from .own_inputs import Fit, LabelledSample, Path, signed
+from .trial import Trial
+
+Metric = Callable[..., Any]
+ON_REQUEST = ("fit", "sample", "setting")
 
 
-def own_measure(name: str, function: Callable[..., Any]) -> Measure:
-    """E function(f(X), p(X), X). The function gets copies, of one fit's values at many points."""
+def _wishes(function: Metric, arguments: Mapping[str, Any]) -> tuple[bool, list[str]]:
+    """Whether it takes (f, p, x), and what else it asks for.
 
-    def at_nodes(f: FloatArray, nodes: Nodes) -> FloatArray:
-        p = nodes.p[:, 1] if nodes.p.shape[1] == 2 else nodes.p
-        fits = f.reshape(-1, *f.shape[-2:])
-        decide = nodes.case.learner.rule.decision
-        values = np.array(
-            [np.array(function(decide(fit).copy(), p.copy(), nodes.x.copy())) for fit in fits],
-            dtype=float,
-        )
-        require(
-            values.shape == fits.shape[:2],
-            f"a metric must return one value for each point, got the shape {values.shape[1:]}",
-        )
-        return values.reshape(f.shape[:-1])
+    The first three may have any names, and a parameter with a default asks for nothing.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    needed = [p.name for p in named if p.default is p.empty and p.name not in arguments]
+    first = [p.name for p in named if p.kind is not p.KEYWORD_ONLY][:3]
+    if needed and {*needed} <= {*ON_REQUEST} and first[1:] != ["p", "x"]:
+        return False, needed
+    return True, [name for name in needed if name in ON_REQUEST and name not in first]
 
-    integrand = Integrand(at_nodes, of_decision_values=True, reads_x=True)
-    return mean_of(name, [integrand], name, oracle=None, better=None)
+
+def check_arguments(function: Metric, arguments: Mapping[str, Any]) -> None:
+    takes_points, asked = _wishes(function, arguments)
+    signature = inspect.signature(function)
+    known = [name for name in [*signature.parameters][3 * takes_points :] if name not in asked]
+    if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
+        for key in arguments:
+            require(key in known, unknown("parameter", key, known))
+    try:
+        signature.bind(*[None] * (3 * takes_points), **dict.fromkeys([*asked, *arguments]))
+    except TypeError as error:
+        raise InputError(
+            f"a metric takes (f, p, x), or any of fit, sample and setting, or both: {error}"
+        ) from None
+
+
+def own_measure(name: str, function: Metric, arguments: Mapping[str, Any], case: Case) -> Measure:
+    """The function gets copies, and one fit at a time."""
+    takes_points, asked = _wishes(function, arguments)
+    bound = partial(_with_copies, function, arguments)
+    if takes_points and not asked and not _gives_one_number(bound, case):
+        integrand = Integrand(partial(_at_nodes, bound), of_decision_values=True, reads_x=True)
+        return mean_of(name, [integrand], name, oracle=None, better=None)
+    compute = partial(_for_each_fit, bound, takes_points, asked)
+    return Measure(name, compute, name, oracle=None, better=None, uses_test_points=takes_points)
+
+
+def _with_copies(
+    function: Metric, arguments: Mapping[str, Any], /, *arrays: Any, **asked: Any
+) -> FloatArray:
+    given = function(*(each.copy() for each in arrays), **asked, **copy.deepcopy(arguments))
+    require(given is not None, "a metric must return a value, and this one returned None")
+    return np.array(given, dtype=float)
+
+
+def _user_p(p: FloatArray) -> FloatArray:
+    return p[:, 1] if p.shape[1] == 2 else p
+
+
+def _gives_one_number(metric: Metric, case: Case) -> bool:
+    x, p = (values[3:63] for values in case.source.probes)
+    f = np.random.default_rng(0).normal(size=(len(x), case.columns))
+    with suppress(Exception), np.errstate(all="ignore"):  # the check before a run reports it
+        return bool(metric(case.learner.rule.decision(f), _user_p(p), x).ndim == 0)
+    return False
+
+
+def _at_nodes(metric: Metric, f: FloatArray, nodes: Nodes) -> FloatArray:
+    fits = f.reshape(-1, *f.shape[-2:])
+    decide = nodes.case.learner.rule.decision
+    values = np.array([metric(decide(fit), _user_p(nodes.p), nodes.x) for fit in fits])
+    _require_shape(values.shape[1:], fits.shape[1:2])
+    return values.reshape(f.shape[:-1])
+
+
+def _require_shape(shape: tuple[int, ...], *allowed: tuple[int, ...]) -> None:
+    require(
+        shape in allowed,
+        "a metric must return one value for each point that it is given, or always one number. "
+        f"It returned the shape {shape}",
+    )
+
+
+def _for_each_fit(metric: Metric, takes_points: bool, asked: list[str], trial: Trial) -> FloatArray:
+    values = np.full(len(trial.fitted.status), np.nan)
+    deciding, rule = trial.fitted.decision_values(), trial.case.learner.rule
+    if takes_points and deciding is None:
+        return values
+    whole = at_equal_weights(trial, deciding, reads_x=True) if takes_points and deciding else None
+    path, (x, labels, _) = Path(trial), trial.fitted.sample
+    settings = trial.settings() if "setting" in asked else []
+    inputs: dict[str, Callable[[int], Any]] = {
+        "fit": partial(Fit, path),
+        "sample": lambda _: LabelledSample(x.copy(), signed(labels, trial.case)),
+        "setting": lambda row: copy.deepcopy(settings[row]) | {"replicate": trial.replicate.number},
+    }
+    for row in np.flatnonzero(np.isfinite(trial.at_sample).all(axis=(1, 2))).tolist():
+        arrays = (rule.decision(whole.f[row]), _user_p(whole.p), whole.x) if whole else ()
+        found = metric(*arrays, **{name: inputs[name](row) for name in asked})
+        _require_shape(found.shape, (), whole.weight.shape if whole else ())
+        values[row] = found.mean()
+    return values

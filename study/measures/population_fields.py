@@ -67,9 +67,14 @@ def excess_risk_no_majority(f: FloatArray, nodes: Nodes) -> FloatArray:
     return np.where(nodes.p.max(axis=1) < 0.5, regret(f, nodes), 0.0)
 
 
-@integral("false negative rate", needs=[TWO_CLASSES], given_class=1)
+@integral("false negative rate", needs=[TWO_CLASSES], given_class=1, shown="mean")
 def false_negative_rate(f: FloatArray, nodes: Nodes) -> FloatArray:
     return np.asarray(nodes.case.learner.rule.predict(f) == 0, dtype=float)
+
+
+@integral("false positive rate", needs=[TWO_CLASSES], given_class=0, shown="mean")
+def false_positive_rate(f: FloatArray, nodes: Nodes) -> FloatArray:
+    return np.asarray(nodes.case.learner.rule.predict(f) == 1, dtype=float)
 
 
 @integral("excess surrogate risk", needs=[KNOWN_P, SURROGATE], default=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,9 @@ class Trial:
     replicate: Replicate
     fitted: Fitted
     refit: Callable[[Sample], Fitted]
+    settings: Callable[[], list[dict[str, Any]]] = list  # of each fit
     integrals: dict[Integrand, FloatArray] = field(default_factory=dict)
+    shared: dict[object, FloatArray] = field(default_factory=dict)  # between a few measures
 
     @property
     def labels(self) -> IntArray:
@@ -65,7 +67,7 @@ class Trial:
         return (self.replicate.folds == fold for fold in range(self.replicate.fold_count))
 
     def held_out(
-        self, parts: Iterable[BoolArray], values: FloatArray, deciding: bool = False
+        self, parts: Iterable[BoolArray], values: FloatArray, scoring: bool = False
     ) -> CrossValidation:
         """Fill each part of `values` from a fit without it. That keeps nλ, as if its points had
         been given no weight."""
@@ -73,7 +75,7 @@ class Trial:
         inexact = np.zeros(len(values), dtype=bool)
         for out in parts:
             part = self.refit(Sample(x[~out], labels[~out], random_state))
-            seen = part.decision_values() if deciding else part
+            seen = part.scores() if scoring else part
             values[:, out] = seen.values(x[out]) if seen else np.nan
             inexact |= part.status == Status.INEXACT
         return CrossValidation(values, inexact)

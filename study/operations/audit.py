@@ -53,7 +53,9 @@ def _metric_breaches(group: Group) -> Iterator[str]:
     x, p = (values[3:63] for values in case.source.probes)
     f = np.random.default_rng(0).normal(size=(1, len(x), case.columns))
     for name in group.method.own_metrics:
-        integrand = group.measure(name).integrands[0].function
+        if not (measure := group.measure(name)).integrands:
+            continue  # it needs a fit, and `check --pilot` tries it on some
+        integrand = measure.integrands[0].function
         whole = integrand(f, Nodes(case, x, p))
         if not np.isfinite(whole).all():
             yield f"{name} returns NaN or infinity"

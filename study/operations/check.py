@@ -22,7 +22,7 @@ from ..experiment.paths import (
 )
 from ..measures.integration.means import is_on_line
 from ..spec.load import ScenarioLike, load_scenario
-from ..spec.model import Group, Scenario
+from ..spec.model import DEFAULT_POINTS, Group, Scenario
 from ..spec.parts import Point, cell_count, points_of
 from .audit import audit
 
@@ -132,6 +132,8 @@ def _fit_bytes(study: Scenario, group: Group) -> float:
         test_points = 3 * len(rows) * (d + case.source.classes)
     numbers = n * (80 + 4 * d) + 12 * path + held + test_points
     numbers += group.tuning_count(n) * (2 * d + 4 * group.path_values)
+    if any(group.measure(name).uses_test_points for name in group.fields):
+        numbers += 3 * max(group.points, DEFAULT_POINTS) * group.path_values
     numbers += 7 * n * n if group.refits_each_point else 0
     return 8.0 * numbers + case.learner.bytes_needed(group.method.model.build(setting), n, d)
 

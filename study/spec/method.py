@@ -14,7 +14,7 @@ from ..losses import LOSSES
 from ..measures import MEASURES
 from ..numerics import FloatArray
 from .grids import Grid, read_parameter
-from .metrics import default_fields, read_metrics
+from .metrics import asks_for_platt, canonical_metric, default_fields, read_metrics
 from .own_code import CodeFinder
 from .parts import Axes, Part, own_part, points_of, read_part
 from .problems import Place, as_list, normal_label
@@ -23,15 +23,8 @@ from .rules import read_expected, read_rule, read_rules
 PENALTIES = ("lambda", "n_lambda", "C")
 MACHINE_KEYS = ("loss", "kernel", *PENALTIES, "multiclass", "threshold")
 ESTIMATOR_KEYS = ("estimator", "parameters")
-COMMON_KEYS: tuple[str, ...] = (
-    "weighted",
-    "standardize",
-    "distributions",
-    "metrics",
-    "select",
-    "expected",
-)
-COMMON_KEYS += ("rules",)
+COMMON_KEYS = ("weighted", "standardize", "probability", "distributions", "metrics")
+RULE_KEYS = ("select", "rules", "expected")
 
 # λ and nλ from each spelling. Both are given, so that neither is rounded on its way to the other.
 SPELLINGS: dict[str, Callable[..., tuple[float, float]]] = {
@@ -55,6 +48,7 @@ class MethodSpec:
     threshold: float
     weighted: bool
     standardize: bool
+    platt: bool
     metrics: tuple[str, ...]
     own_metrics: dict[str, Part]
     distributions: tuple[str, ...] | None
@@ -134,19 +128,20 @@ class MethodSpec:
             table["lambda"] = self.penalty.listed()
         elif self.penalty:
             (table[self.penalty.name],) = self.penalty.listed().values()
-        own = [f"{part.name}@{part.code}" for part in self.own_metrics.values()]
+        own = [canonical_metric(*pair) for pair in self.own_metrics.items()]
         implied = default_fields() if "default" in self.metrics else {"status"}
         metrics = sorted([*({*self.metrics} - implied - self.own_metrics.keys()), *own])
         table |= {"metrics": metrics} if metrics != ["default"] else {}
         table |= {"multiclass": self.multiclass} if self.multiclass else {}
         table |= {"threshold": self.threshold} if self.threshold else {}
         table |= {"standardize": True} if self.standardize else {}
+        table |= {"probability": "platt"} if self.platt else {}
         return table | ({} if self.weighted else {"weighted": False})
 
 
 def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | None:
     mistakes = len(place.found)
-    table = place.table(given, [*MACHINE_KEYS, *ESTIMATOR_KEYS, *COMMON_KEYS])
+    table = place.table(given, [*MACHINE_KEYS, *ESTIMATOR_KEYS, *COMMON_KEYS, *RULE_KEYS])
     if not isinstance(given, Mapping):
         return None
     loss = kernel = penalty = estimator = None
@@ -184,6 +179,7 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         place.read(table, "threshold", float, 0.0),
         place.read(table, "weighted", bool, True),
         place.read(table, "standardize", bool, False),
+        asks_for_platt(table, metrics, place),
         metrics,
         own,
         labels,

@@ -1,11 +1,14 @@
 """A method's `metrics`: built-in fields, a user's own, and formulas of either."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..components import normal_name
+from ..components import coerce, normal_name
 from ..errors import require, unknown
 from ..measures import MEASURES
+from ..measures.own import check_arguments
+from .grids import plain
 from .metric_formulas import tidy_formula, variables_of
 from .own_code import CodeFinder
 from .own_code.fingerprint import fingerprint
@@ -29,6 +32,43 @@ def _is_formula(entry: Any) -> bool:
     return isinstance(entry, str) and ":" not in entry and not normal_name(entry).isidentifier()
 
 
+def _function_name(reference: str) -> str:
+    return reference.replace(":", ".").rpartition(".")[2]
+
+
+def _read_own(entry: Any, finder: CodeFinder) -> tuple[str, Part]:
+    """From a function, or a table with its `name`, its arguments, and a field's name `as`."""
+    table = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+    require("name" in table, 'the key "name" is missing')
+    given = table.pop("name")
+    built_in = isinstance(given, str) and ":" not in given
+    require(not built_in, 'only a metric of your own, "module:function", takes a table')
+    reference, function = find_object(given, finder)
+    name = coerce(table.pop("as", _function_name(reference)), str)
+    require(callable(function) and name.isidentifier(), "a metric is a named function")
+    arguments = {key: plain(value) for key, value in table.items()}
+    check_arguments(function, arguments)
+    return name, Part(reference, function, arguments, code=fingerprint(function))
+
+
+def canonical_metric(name: str, part: Part) -> str:
+    arguments = " " + json.dumps(part.parameters, sort_keys=True) if part.parameters else ""
+    renamed = f" as {name}" if name != _function_name(part.name) else ""
+    return f"{part.name}@{part.code}{arguments}{renamed}"
+
+
+def asks_for_platt(table: Mapping[str, Any], metrics: Collection[str], place: Place) -> bool:
+    if (given := place.read(table, "probability", str, None)) is None:
+        return False
+    if normal_name(given) != "platt":
+        (place / "probability").report(unknown("value", given, ["platt"]))
+    if not any(name in metrics and measure.estimates_p for name, measure in MEASURES.items()):
+        (place / "probability").warn(
+            'it has no effect unless "metrics" lists probability_mae or probability_mse'
+        )
+    return True
+
+
 def read_metrics(
     given: Any, place: Place, finder: CodeFinder
 ) -> tuple[tuple[str, ...], dict[str, Part], tuple[str, ...]]:
@@ -43,11 +83,9 @@ def read_metrics(
                 require(normal_name(entry) in known, unknown("metric", entry, known))
                 names.add(normal_name(entry))
                 continue
-            reference, function = find_object(entry, finder)
-            name = reference.replace(":", ".").rpartition(".")[2]
-            require(callable(function) and name.isidentifier(), "a metric is a named function")
-            require(name not in own, f'the name "{name}" is taken')
-            own[name] = Part(reference, function, code=fingerprint(function))
+            name, part = _read_own(entry, finder)
+            require(name not in own, f'the name "{name}" is taken. Give another with the key "as"')
+            own[name] = part
     if not entries:
         place.report("the list is empty")
     # The name of an optional field is free, so that a new one breaks no user's metric.

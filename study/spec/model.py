@@ -8,6 +8,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..distributions.rows import Rows
 from ..learners import Recipe, learner_for
 from ..measures import MEASURES, Case, Measure, own_measure
@@ -83,6 +85,21 @@ class Group(Caching):
     def reserves_tuning_set(self) -> bool:
         return self.distribution.source(0).reserves_tuning_set
 
+    def settings(self, cell: int, setting: Point, n: int) -> list[dict[str, Any]]:
+        """For each fit of a path, n and the parameters that the scenario states."""
+        common = {"n": n}
+        point = {**self.distribution.point(cell), **setting}
+        method = self.method
+        of_source = (part for _, part in self.distribution.parts)
+        for part in filter(None, [*of_source, method.loss, method.model]):
+            common |= {part.prefix + key: value for key, value in part.listed(point).items()}
+        penalties = [
+            {"lam": lam, "n_lambda": n_lambda, "C": 0.5 / n_lambda} if method.penalty else {}
+            for lam, n_lambda in np.transpose(self.lambdas(n)).tolist()
+        ]
+        along = zip(penalties, points_of(method.path_axes), strict=True)
+        return [penalty | common | point | own for penalty, own in along]
+
     def case(self, cell: int, setting: Point) -> Case:
         axes = self.method.loss_axes
         return self._case(cell, *(values.index(setting[name]) for name, values in axes.items()))
@@ -101,12 +118,23 @@ class Group(Caching):
         uneven = source.sampling.cost or source.sampling.shares
         cost = source.sampling_cost if method.weighted and uneven else None
         recipe = Recipe(loss, source.classes, cost, method.multiclass, method.threshold)
-        return Case(source, learner_for(recipe))
+        return Case(source, learner_for(recipe), method.platt, self._estimator_methods)
+
+    @cached_property
+    def _estimator_methods(self) -> frozenset[str]:
+        part = self.method.estimator
+        models = (part.build(point) for point in points_of(part.axes)) if part else ()
+        names = ("decision_function", "predict_proba")
+        return frozenset(name for model in models for name in names if hasattr(model, name))
 
     @cached_property
     def _own_measures(self) -> dict[str, Measure]:
         own = self.method.own_metrics
-        return {name: own_measure(name, part.factory) for name, part in own.items()}
+        case = next(self.cases())
+        return {
+            name: own_measure(name, part.factory, part.parameters, case)
+            for name, part in own.items()
+        }
 
     def measure(self, name: str) -> Measure:
         return self._own_measures.get(name) or MEASURES[name]
@@ -154,7 +182,8 @@ class Group(Caching):
 
     @property
     def uses_folds(self) -> bool:
-        return any(MEASURES[name].uses_folds for name in self.method.built_in_fields)
+        measures = (MEASURES[name] for name in self.method.built_in_fields)
+        return any(measure.refits_folds(self.method.platt) for measure in measures)
 
     @cached_property
     def refits_each_point(self) -> bool:

@@ -80,12 +80,15 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
         check_standardized(case.learner, model, points)
     else:
         case.learner.check(model, points)
-    if method.own_metrics and not case.source.knows_p:
+    reads_p = any(
+        m.integrands or m.uses_test_points for m in map(group.measure, method.own_metrics)
+    )
+    if reads_p and not case.source.knows_p:
         (place / "metrics").warn(
             "where p is unknown, your metrics are given the test labels as p: 1 for a point's "
             "class, and else 0. Only a metric that is linear in p keeps its meaning"
         )
-    if method.own_metrics and case.learner.lacks_decision_values(model):
+    if reads_p and case.learner.lacks_decision_values(model):
         (place / "metrics").warn(
             f"{type(model).__name__} has no decision_function, so your metrics are given its "
             "predictions as f: ±1 for two classes, and else a 0 or 1 for each class"

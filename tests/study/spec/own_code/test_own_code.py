@@ -126,7 +126,7 @@ def test_comments_and_unrelated_code_are_no_change(scenario, old, new):
         ("np.exp(-((s - t.T) ** 2) / (2 * width**2))", "abs(s - t.T)", "positive semi-definite"),
         ("0.1 + 0.8 * x[:, 0]", "x[:, 0] / x.max()", "each point alone"),
         ("0.1 + 0.8 * x[:, 0]", "x[:, 3]", "IndexError"),
-        ("np.abs(2 * p - 1) * ((f > 0) != (p > 0.5))", "f.mean()", "one value for each point"),
+        ("np.abs(2 * p - 1) * ((f > 0) != (p > 0.5))", "f[:3]", "one value for each point"),
     ],
 )
 def test_check_holds_own_components_to_their_contracts(scenario, command, old, new, cause):

@@ -1,0 +1,90 @@
+"""The fit and the sample, as a user's own metric sees them."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import InputError, require
+from ..learners import Fitted
+from ..learners.expansion import Expansion
+from ..learners.inputs import as_points
+from ..numerics import FloatArray, IntArray
+from .case import Case
+from .trial import Trial
+
+
+class LabelledSample(NamedTuple):
+    """x has the shape (n, d). y is ±1, or 0 … k-1 for more than two classes."""
+
+    x: FloatArray
+    y: IntArray
+
+
+def signed(labels: IntArray, case: Case) -> IntArray:
+    return np.array(2 * labels - 1 if case.source.classes == 2 else labels, dtype=int)
+
+
+class Path:
+    """Its fits are evaluated together, so the latest values are kept for the next fit."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self._latest: dict[tuple[Fitted, bytes], FloatArray] = {}
+
+    @cached_property
+    def deciding(self) -> Fitted | None:
+        return self.trial.fitted.decision_values()
+
+    @cached_property
+    def slopes(self) -> FloatArray | None:
+        return self.trial.fitted.slopes()
+
+    def values(self, fitted: Fitted, x: ArrayLike) -> FloatArray:
+        points, dimension = as_points(x), fitted.sample.x.shape[1]
+        require(points.shape[1] == dimension, f"x must have {dimension} column(s), as the sample")
+        if (key := (fitted, points.tobytes())) not in self._latest:
+            self._latest = dict([*self._latest.items()][-3:]) | {key: fitted.values(points)}
+        return self._latest[key]
+
+
+class Fit:
+    """One fit of a path. With more than two classes, arrays have a last axis of columns."""
+
+    def __init__(self, path: Path, row: int) -> None:
+        self._path, self._row = path, row
+        self._fitted, self._case = path.trial.fitted, path.trial.case
+        self._inner = getattr(self._fitted, "inner", self._fitted)
+        self.status = int(self._fitted.status[row])
+
+    def decision_function(self, x: ArrayLike) -> FloatArray:
+        f = self._path.values(self._path.deciding or self._fitted, x)[self._row]
+        decided = self._case.learner.rule.decision(f)
+        return np.array(decided if self._path.deciding else decided * np.nan)
+
+    def predict(self, x: ArrayLike) -> IntArray:
+        f = self._path.values(self._fitted, x)[self._row]
+        return signed(self._case.learner.rule.predict(f), self._case)
+
+    @property
+    def coef(self) -> FloatArray:
+        """The c of f = b + Σ c_i K(x_i, ·)."""
+        if not isinstance(self._inner, Expansion):
+            raise InputError('only a machine with the penalty "l2" has coef')
+        return self._own(self._inner.solved.coef)
+
+    @property
+    def beta(self) -> FloatArray:
+        """The gradient of a linear fit."""
+        slopes = self._path.slopes
+        require(slopes is not None, "only a linear machine has beta")
+        return self._own(slopes)
+
+    @property
+    def estimator(self) -> Any:
+        """The fitted scikit-learn classifier. None for a machine, or on a sample of one class."""
+        return getattr(self._inner, "estimator", None)
+
+    def _own(self, values: Any) -> FloatArray:
+        return np.array(values[self._row, :, 0] if values.shape[-1] == 1 else values[self._row])
