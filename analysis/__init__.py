@@ -9,6 +9,7 @@ from typing import Any
 
 from .estimates.bounds import risk_bounds
 from .estimates.comparison import compare
+from .estimates.decomposition import bias_variance
 from .estimates.means import health, replicates_needed, summarize
 from .estimates.quantiles import quantiles
 from .estimates.rates import rate
@@ -22,6 +23,7 @@ from .tables.summaries import summary_table
 
 __all__ = [
     "Table",
+    "bias_variance",
     "choices",
     "compare",
     "comparison_table",

@@ -1,6 +1,17 @@
 """Plots that take and return Matplotlib axes."""
 
+from .figures.curves import bias_variance, mean_curve
 from .figures.fits import decision_regions, fitted
 from .figures.scores import chosen, heat_map, rates, sweep, tuning_curves
 
-__all__ = ["chosen", "decision_regions", "fitted", "heat_map", "rates", "sweep", "tuning_curves"]
+__all__ = [
+    "bias_variance",
+    "chosen",
+    "decision_regions",
+    "fitted",
+    "heat_map",
+    "mean_curve",
+    "rates",
+    "sweep",
+    "tuning_curves",
+]

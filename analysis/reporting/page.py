@@ -72,6 +72,8 @@ def report(
         tables["Paired comparisons"] = comparison_table(views)
     with suppress(InputError):  # or no method for which the bounds hold
         tables["Excess risk and its bounds"] = summary_table(views, show="bounds")
+    with suppress(InputError):  # or no curve
+        tables["Bias and variance"] = summary_table(views, show="bias_variance")
     study = load_beside(Catalogue.at(store), scenario) if scenario is not None else None
     pdf_folder = user_path(figures) if figures else None
     gallery = Gallery(partial(svmstudy.replay, store, scenario=study), pdf_folder)

@@ -10,6 +10,7 @@ import pandas as pd
 from svmstudy.errors import InputError, require, unknown
 
 from ..estimates.bounds import risk_bounds
+from ..estimates.decomposition import bias_variance, has_curve
 from ..estimates.means import replicates_needed, summarize
 from ..estimates.quantiles import quantiles
 from ..estimates.rules import Wish
@@ -24,6 +25,8 @@ NOTES = {
     "needed": "estimate is the number of replicates "
     "that makes the standard error {:.3g}% of the mean.",
     "choices": "estimate is the share of the samples that chose the value.",
+    "bias_variance": "squared_error is the mean of (f - target)² over the points of curve, and the "
+    "sum of squared_bias and variance. Each is unbiased.",
     "bounds": "psi_bound is the inverse psi-transform of the excess surrogate risk, and "
     "l2_bound is c times the root of the squared L2 error. Each is taken fit by fit.",
 }
@@ -48,8 +51,9 @@ def summary_table(
         By default each group's main ones.
     select, over, better : str, optional
         Overrule each group's tuning rule. They are `metric`, `over` and `better` of `select`.
-    show : {"means", "quantiles", "needed", "choices", "bounds"}
-        From `summarize`, `quantiles`, `replicates_needed`, `choices` or `risk_bounds`.
+    show : {"means", "quantiles", "needed", "choices", "bounds", "bias_variance"}
+        From `summarize`, `quantiles`, `replicates_needed`, `choices`, `risk_bounds` or
+        `bias_variance`.
     relative_error : float
         The standard error wanted for "needed", as a share of the mean.
 
@@ -65,7 +69,8 @@ def summary_table(
     views = views_of(tree, Wish(select, over, better))
     names = chosen_metrics(views, metrics)
     frames = [frame for view in views for frame in _summaries(view, names, show, relative_error)]
-    require(frames, f"no group has {show} to show")
+    hint = '. It needs "curve" in "metrics"' if show == "bias_variance" else ""
+    require(frames, f"no group has {show} to show{hint}")
     return with_remarks(
         frames, "n", views, NOTES[show].format(100 * relative_error), *lacking(views, names)
     )
@@ -78,6 +83,9 @@ def _summaries(
     if show == "bounds":
         with suppress(InputError):  # they are for standard binary losses only
             yield as_frame(risk_bounds(tuned), **view.labels)
+    elif show == "bias_variance":
+        if has_curve(tuned):
+            yield as_frame(bias_variance(tuned), **view.labels)
     elif show == "choices":
         for name in tuned_parameters(tuned):
             frame = as_frame(

@@ -32,7 +32,8 @@ def summary(
         str,
         typer.Option(
             "--show",
-            help="means, quantiles, choices (of tuned values), bounds, or needed (replicates).",
+            help="means, quantiles, choices (of tuned values), bounds, bias_variance, or needed "
+            "(replicates).",
         ),
     ] = "means",
     relative_error: Annotated[
