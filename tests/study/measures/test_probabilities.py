@@ -133,9 +133,9 @@ def test_three_classes_count_half_the_summed_errors():
 @pytest.mark.parametrize(
     ("method", "distribution", "message"),
     [
-        ({"metrics": "probability_mae"}, None, 'probability = "platt"'),
+        ({"metrics": ["default", "probability_mae"]}, None, 'probability = "platt"'),
         (estimator(SVC(), metrics="probability_mae"), None, "predict_proba"),
-        ({"loss": "llw", "metrics": "auc"}, {"name": "three_classes"}, "two classes"),
+        ({"loss": "llw", "metrics": ["default", "auc"]}, {"name": "three_classes"}, "two classes"),
         ({"probability": "plat"}, None, 'Did you mean "platt"'),
     ],
 )
