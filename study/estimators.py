@@ -16,11 +16,12 @@ from .errors import InputError, require, unknown
 from .fit_status import Status
 from .kernels import KERNELS
 from .learners.inputs import as_weights
-from .learners.path import fit_path
+from .learners.path import SEPARABLE, fit_path
 from .losses import LOSSES, MarginLoss
 from .numerics import FloatArray
+from .penalties import PENALTIES
 
-REGISTRIES: dict[str, Registry[Any]] = {"kernel": KERNELS, "loss": LOSSES}
+REGISTRIES: dict[str, Registry[Any]] = {"kernel": KERNELS, "loss": LOSSES, "penalty": PENALTIES}
 
 
 def _loss_determines_p(estimator: "KernelClassifier") -> bool:
@@ -43,7 +44,9 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     loss, kernel
         As for `fit_path`. A search reaches their parameters as ``kernel__sigma`` or ``loss__q``.
     lam
-        The penalty. The hard margin ignores it.
+        The size of the penalty. The hard margin and ``penalty="none"`` ignore it.
+    penalty
+        As for `fit_path`. Any but "l2" needs ``kernel="linear"``.
     multiclass
         For a binary loss and more than two classes. "auto" is one-vs-rest where the loss
         determines p and pairwise voting where it does not, so that it is always consistent.
@@ -54,6 +57,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     fits_ : Fits
         The coefficients, the duality gap and the status.
+    coef_, intercept_
+        Of a linear fit. `coef_` has one row for two classes, and else one for each class or pair.
 
     Examples
     --------
@@ -67,17 +72,19 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         kernel: Any = "gaussian",
         lam: float | None = 1e-3,
         *,
+        penalty: Any = "l2",
         multiclass: str = "auto",
         cost: ArrayLike | None = None,
     ) -> None:
         self.loss = loss
         self.kernel = kernel
         self.lam = lam
+        self.penalty = penalty
         self.multiclass = multiclass
         self.cost = cost
 
     def _table(self, kind: str) -> dict[str, Any]:
-        """A built-in loss or kernel with all its parameters. Empty for anything else."""
+        """A built-in component with all its parameters. Empty for anything else."""
         given = getattr(self, kind)
         table = {"name": given} if isinstance(given, str) else given
         try:
@@ -112,7 +119,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, labels = np.unique(y, return_inverse=True)
         classes, weight = len(self.classes_), as_weights(sample_weight, len(points))
         require(classes > 1, "y holds only one class")
-        loss = LOSSES.build(self.loss)
+        loss, penalty = LOSSES.build(self.loss), PENALTIES.build(self.penalty)
         require(np.ndim(self.lam) == 0, "lam must be one number; fit_path takes a list")  # type: ignore[arg-type]
         scheme = None if self.multiclass == "auto" else self.multiclass
         if isinstance(loss, MarginLoss) and classes == 2:
@@ -127,14 +134,24 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             labels[kept],
             loss=loss,
             kernel=self.kernel,
-            lambdas=self.lam if loss.penalised else None,
+            lambdas=self.lam if loss.penalised and (not penalty or penalty.has_lambda) else None,
+            penalty=self.penalty,
             sample_weight=weight[kept] / weight[kept].mean(),
             cost=cost,
             multiclass=scheme,
         )
-        require(fits.status[0] != Status.NOT_SEPARABLE, "the sample is not separable")
+        reason = SEPARABLE if penalty else "the sample is not separable"
+        require(fits.status[0] != Status.NOT_SEPARABLE, reason)
         self.fits_ = fits
         return self
+
+    @property
+    def coef_(self) -> FloatArray:
+        return np.atleast_2d(self.fits_.beta[0].T)
+
+    @property
+    def intercept_(self) -> FloatArray:
+        return np.atleast_1d(self.fits_.intercept[0])
 
     def decision_function(self, X: ArrayLike) -> FloatArray:
         check_is_fitted(self)

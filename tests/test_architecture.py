@@ -25,7 +25,7 @@ LAYERS = [
     {"measures", "estimators", "contracts"},
     {"learners"},
     {"sources", "population", "solvers"},
-    {"distributions", "losses", "kernels"},
+    {"distributions", "losses", "kernels", "penalties"},
     {"components", "costs", "errors", "fit_status", "numerics", "paths", "scenarios"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

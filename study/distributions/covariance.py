@@ -30,6 +30,10 @@ class Correlation:
         """L'β for each row β. Its length is the standard deviation of β·x."""
         return beta
 
+    def solve(self, x: FloatArray) -> FloatArray:
+        """The inverse of LL', applied to each row. The default suits a symmetric L."""
+        return self.whiten(self.whiten(x))
+
     def log_determinant(self, dimension: int) -> float:
         """Of L."""
         return 0.0
@@ -65,6 +69,11 @@ class Autoregressive(Correlation):
 
     def pull(self, beta: FloatArray) -> FloatArray:
         return self._accumulate(beta[..., ::-1])[..., ::-1] * self._innovations(beta.shape[-1])
+
+    def solve(self, x: FloatArray) -> FloatArray:
+        z = self.whiten(x) / self._innovations(x.shape[-1])
+        z[..., :-1] -= self.rho * z[..., 1:]
+        return np.asarray(z)
 
     def log_determinant(self, dimension: int) -> float:
         return (dimension - 1) * math.log1p(-(self.rho**2)) / 2
@@ -130,6 +139,13 @@ class ScaledRoot:
     def pull(self, beta: FloatArray) -> FloatArray:
         return self.correlation.pull(beta * self.entries)
 
+    def solve(self, x: FloatArray) -> FloatArray:
+        return np.asarray(self.correlation.solve(x / self.entries) / self.entries)
+
+    @property
+    def deviations(self) -> FloatArray:
+        return self.entries
+
     @cached_property
     def log_determinant(self) -> float:
         own = self.correlation.log_determinant(len(self.entries))
@@ -154,6 +170,13 @@ class DenseRoot:
 
     def pull(self, beta: FloatArray) -> FloatArray:
         return beta @ self.entries
+
+    def solve(self, x: FloatArray) -> FloatArray:
+        return self.whiten(x) @ self._inverse
+
+    @property
+    def deviations(self) -> FloatArray:
+        return np.asarray(np.linalg.norm(self.entries, axis=1))
 
     @property
     def log_determinant(self) -> float:

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..errors import InputError, unknown
 from .base import Fitted, Learner, Offer, Recipe
+from .linear import LinearBinary, LinearOneVsRest, LinearPairwise
 from .machines import BinaryMachine, JointMachine
 from .outside import OutsideEstimator
 from .reductions import OneVsRest, Pairwise
@@ -11,6 +12,9 @@ from .reductions import OneVsRest, Pairwise
 # The first kind that takes a method's recipe gets it.
 LEARNERS: list[type[Learner[Any]]] = [
     OutsideEstimator,
+    LinearBinary,
+    LinearOneVsRest,
+    LinearPairwise,
     JointMachine,
     BinaryMachine,
     OneVsRest,
@@ -20,7 +24,7 @@ LEARNERS: list[type[Learner[Any]]] = [
 
 def schemes() -> list[str]:
     """The values of the key `multiclass`."""
-    return [kind.scheme for kind in LEARNERS if kind.scheme]
+    return [*dict.fromkeys(kind.scheme for kind in LEARNERS if kind.scheme)]
 
 
 def learner_for(recipe: Recipe) -> Learner[Any]:

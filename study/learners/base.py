@@ -9,6 +9,7 @@ import numpy as np
 
 from ..losses import Loss
 from ..numerics import FloatArray, IntArray
+from ..penalties import Penalty
 from ..sources import Sample
 from .rules import Largest, Rule, Sign
 
@@ -19,7 +20,7 @@ class Offer(Enum):
     """What a learner may offer beyond predictions. The words finish "it needs …"."""
 
     SOLUTION = "a kernel machine"  # Fitted.solution
-    CERTIFICATE = "a machine with a convex loss"  # Solution.gap
+    CERTIFICATE = "a machine with a convex loss and penalty"  # Solution.gap
     MARGIN = "a binary machine, on two classes"  # one column f, which is on the margin's scale
     SURROGATE = "a machine that minimises one penalised loss"  # losses, conditional_risk
     TARGET = "a machine with a penalty"  # minimum
@@ -36,6 +37,7 @@ class Recipe(NamedTuple):
     multiclass: str | None = None
     threshold: float = 0.0
     operator: str = "auto"
+    penalty: Penalty | None = None  # None is the kernel machine's λ|h|²
 
 
 class Solution(NamedTuple):

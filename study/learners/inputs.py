@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from ..errors import InputError, require
 from ..numerics import FloatArray, IntArray
@@ -18,6 +19,7 @@ def as_floats(name: str, given: ArrayLike) -> FloatArray:
 
 
 def as_points(x: ArrayLike) -> FloatArray:
+    require(not issparse(x), "x is a sparse matrix, and fits need a dense one. Pass x.toarray()")
     points = as_floats("x", x)
     require(points.ndim <= 2, f"x must have the shape (n,) or (n, d), got {points.shape}")
     points = points if points.ndim == 2 else points.reshape(-1, 1)
@@ -53,11 +55,12 @@ def as_weights(sample_weight: ArrayLike | None, n: int) -> FloatArray:
     return weight
 
 
-def as_lambdas(lambdas: ArrayLike | None, penalised: bool) -> FloatArray | None:
-    if not penalised:
-        require(lambdas is None, "the hard margin takes no penalty: pass lambdas=None")
+def as_lambdas(lambdas: ArrayLike | None, wanted: bool) -> FloatArray | None:
+    free = 'the hard margin takes no penalty, and nor does penalty="none"'
+    if not wanted:
+        require(lambdas is None, f"{free}: pass lambdas=None")
         return None
-    require(lambdas is not None, "this loss needs lambdas; only the hard margin takes None")
+    require(lambdas is not None, f"this loss needs lambdas; {free}")
     values = np.atleast_1d(as_floats("lambdas", np.asarray(lambdas)))
     require(values.ndim == 1 and values.size, "lambdas must be a number or a non-empty list")
     require(values.min() > 0, f"every lambda must be positive, got {values.min()}")

@@ -40,6 +40,10 @@ class KernelMachine(Learner[Kernel]):
         offers = {Offer.SOLUTION} | ({Offer.CERTIFICATE} if self.loss.convex else set())
         return offers | ({Offer.TARGET} if self.loss.penalised else set())
 
+    @property
+    def has_lambda(self) -> bool:
+        return self.loss.penalised
+
     @abstractmethod
     def solve(self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray) -> Solutions:
         """One fit for each C = 1/(2nλ), which rises, with a last axis of columns."""

@@ -14,32 +14,54 @@ from ..fit_status import CERTIFIED_GAP, Status
 from ..kernels import KERNELS
 from ..losses import LOSSES
 from ..numerics import FloatArray, IntArray
+from ..penalties import PENALTIES
 from ..sources import Sample
-from . import Recipe, learner_for
+from . import Fitted, Recipe, learner_for
 from .expansion import Expansion
 from .inputs import as_labels, as_lambdas, as_points, as_weights
+from .linear import LinearMachine
+from .linear_fits import LinearFits
 from .machines import BinaryMachine, KernelMachine
 from .rules import Rule
+
+INEXACT_ADVICE = "A larger lambda or a rescaled x is easier to certify."
+UNSETTLED_ADVICE = (
+    "A loss such as the logistic has none once the large coefficients separate the sample. "
+    "Use a larger lambda."
+)
+NOT_SEPARABLE = "the sample is not separable with this kernel, so no hard-margin fit exists"
+SEPARABLE = 'the sample is separable, so penalty="none" determines no fit. Use another penalty'
 
 
 @dataclass(frozen=True)
 class Fits:
     """The fits of one sample. The first axis of each array follows `lambdas` as they were given.
 
-    f = intercept + K @ coef. With more than two classes `coef` and `intercept` have a last axis
-    of classes, or of pairs j < l for pairwise voting. `gap` is the relative duality gap.
+    f = intercept + K @ coef, and for the linear kernel f = intercept + x @ beta. Under a penalty
+    other than "l2" only the second holds, and `coef` is None. With more than two classes these
+    have a last axis of classes, or of pairs j < l for pairwise voting. `gap` is the relative
+    duality gap.
     """
 
     lambdas: FloatArray | None
-    coef: FloatArray
+    coef: FloatArray | None
     intercept: FloatArray
     objective: FloatArray
     norm2: FloatArray
     n_support: FloatArray
     gap: FloatArray
     status: IntArray
-    _expansion: Expansion = field(repr=False)
+    _expansion: Fitted = field(repr=False)
     _rule: Rule = field(repr=False)
+
+    @property
+    def beta(self) -> FloatArray:
+        """The coefficients of a linear fit, with the axes (lambdas, features)."""
+        if (slopes := self._expansion.slopes()) is None:
+            raise AttributeError(
+                'only a fit with kernel="linear" has a coefficient for each feature'
+            )
+        return slopes.reshape(*slopes.shape[:2], *self.intercept.shape[1:])
 
     def decision_function(self, x: ArrayLike) -> FloatArray:
         """f at `x`, with the axes (lambdas, points) or (lambdas, points, classes)."""
@@ -59,6 +81,7 @@ def fit_path(
     loss: Any,
     kernel: Any,
     lambdas: ArrayLike | None,
+    penalty: Any = "l2",
     sample_weight: ArrayLike | None = None,
     cost: ArrayLike | None = None,
     multiclass: str | None = None,
@@ -75,7 +98,10 @@ def fit_path(
     loss, kernel
         A name, a table such as ``{"name": "hinge", "q": 2}``, or your own object.
     lambdas
-        Positive, in any order. None for the hard margin.
+        Positive, in any order. None for the hard margin and for ``penalty="none"``.
+    penalty
+        For the linear kernel and a convex binary loss, Σ P(|β_j|) in place of λ|h|²: "l1",
+        "elastic_net", "scad", "mcp" or "none", or a table such as ``{"name": "scad", "a": 3}``.
     sample_weight
         Never renormalised. A zero drops the row and keeps nλ.
     cost
@@ -103,45 +129,49 @@ def fit_path(
     matrix = as_cost_matrix(cost, max(2, labels.max() + 1))
     require(labels.max() < len(matrix), f"y holds {labels.max()}, beyond the cost matrix")
     scheme = normal_name(multiclass) if multiclass else None
-    machine = learner_for(Recipe(LOSSES.build(loss), len(matrix), matrix, scheme, 0.0, operator))
+    recipe = Recipe(LOSSES.build(loss), len(matrix), matrix, scheme, 0.0, operator)
+    machine = learner_for(recipe._replace(penalty=PENALTIES.build(penalty)))
     assert isinstance(machine, KernelMachine)
-    penalties = as_lambdas(lambdas, machine.loss.penalised)
+    penalties = as_lambdas(lambdas, machine.has_lambda)
     n_lambdas = np.ones(1) if penalties is None else n * penalties
 
     kept = weight > 0
-    sample = Sample(points[kept], labels[kept])
-    (path,) = machine.fit([sample], KERNELS.build(kernel), n_lambdas, weight[kept])
-    _warn_of(path.status)
-
-    solution = path.solution()
-    coef = np.zeros((len(n_lambdas), n, path.solved.coef.shape[2]))
-    coef[:, kept] = path.solved.coef
+    samples = [Sample(points if kept.all() else points[kept], labels[kept])]
     column = 0 if isinstance(machine, BinaryMachine) else slice(None)
+    path: Expansion | LinearFits
+    if isinstance(machine, LinearMachine):
+        (path,) = machine.fit(samples, KERNELS.build(kernel), n_lambdas, weight[kept], n)
+        solution, coef = path.solution(), None
+    else:
+        (path,) = machine.fit(samples, KERNELS.build(kernel), n_lambdas, weight[kept])
+        objective = path.solved.objective / (n if machine.has_lambda else 1)
+        solution = path.solution()._replace(objective=objective)
+        coef = np.zeros((len(n_lambdas), n, path.solved.coef.shape[2]))
+        coef[:, kept] = path.solved.coef
+        coef = coef[..., column]
+    _warn_of(path.status, machine)
     return Fits(
         lambdas=penalties,
-        coef=coef[..., column],
+        coef=coef,
         intercept=path.intercepts()[..., column],
-        objective=path.solved.objective / (n if machine.loss.penalised else 1),
-        norm2=solution.norm2,
-        n_support=solution.n_support,
-        gap=solution.gap,
         status=path.status,
         _expansion=path,
         _rule=machine.rule,
+        **solution._asdict(),
     )
 
 
-def _warn_of(status: np.ndarray[Any, Any]) -> None:
+def _warn_of(status: IntArray, machine: KernelMachine) -> None:
+    penalty = machine.recipe.penalty
     if inexact := np.count_nonzero(status == Status.INEXACT.value):
+        missed, advice = f"a duality gap of {CERTIFIED_GAP:g}", INEXACT_ADVICE
+        if penalty and not penalty.convex:
+            missed, advice = "a local minimum", UNSETTLED_ADVICE
         warnings.warn(
-            f"{inexact} of {len(status)} fits did not reach a duality gap of {CERTIFIED_GAP:g} "
-            "and have status 1. A larger lambda or a rescaled x is easier to certify.",
+            f"{inexact} of {len(status)} fits did not reach {missed} and have status 1. {advice}",
             RuntimeWarning,
             stacklevel=3,
         )
     if (status == Status.NOT_SEPARABLE.value).any():
-        warnings.warn(
-            "the sample is not separable with this kernel, so no hard-margin fit exists (status 5)",
-            RuntimeWarning,
-            stacklevel=3,
-        )
+        message = SEPARABLE if penalty else NOT_SEPARABLE
+        warnings.warn(f"{message} (status 5)", RuntimeWarning, stacklevel=3)

@@ -70,20 +70,22 @@ class Pairwise(MarginMachine):
         return Minimum(pairwise_target(self.loss, mass.T), np.full(mass.shape[1], np.nan))
 
 
-def side_by_side(parts: list[Solutions]) -> Solutions:
-    """Binary fits as the columns of one machine, with their summed objective and worst gap.
-
-    A column that saw one class is a constant by definition, and does not lower the status.
-    """
-    statuses = np.array([part.status for part in parts])
+def joint_status(of_columns: list[IntArray]) -> IntArray:
+    """A column that saw one class is a constant by definition, and does not lower the status."""
+    statuses = np.array(of_columns)
     status = np.where(statuses == Status.ONE_CLASS, Status.CERTIFIED, statuses).max(axis=0)
     status[(status == Status.NO_CERTIFICATE) & (statuses == Status.INEXACT).any(0)] = Status.INEXACT
+    return np.asarray(status)
+
+
+def side_by_side(parts: list[Solutions]) -> Solutions:
+    """Binary fits as the columns of one machine, with their summed objective and worst gap."""
     return Solutions(
         coef=np.stack([part.coef for part in parts], axis=-1),
         fitted=np.stack([part.fitted for part in parts], axis=-1),
         intercept=np.stack([part.intercept for part in parts], axis=-1),
         objective=np.sum([part.objective for part in parts], axis=0),
         gap=np.fmax.reduce([part.gap for part in parts]),
-        status=status,
+        status=joint_status([part.status for part in parts]),
         support_known=np.all([part.support_known for part in parts], axis=0),
     )

@@ -27,6 +27,7 @@ class Measure:
     oracle: bool | None = False  # whether it knows more than the sample; None if we cannot tell
     better: Literal["lower", "higher"] | None = "lower"
     default: bool = False  # the default set is part of every store's identity, so it cannot grow
+    default_if_sparse: bool = False  # and nor can the set that a sparse penalty adds to it
     integrands: Sequence[Integrand] = ()  # whose integrals `compute` finds in the trial
     uses_folds: bool = False
     uses_tuning_set: bool = False

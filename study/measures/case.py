@@ -21,6 +21,7 @@ class Case:
     learner: Learner[Any]
     platt: bool = False  # whether p is estimated by Platt's scaling
     estimator_methods: frozenset[str] = frozenset()  # of an outside classifier, in some setting
+    is_linear: bool = False  # whether every fit has slopes, whatever is tuned
 
     @cached_property
     def offers(self) -> set[Offer]:

@@ -18,7 +18,7 @@ def point_costs(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> 
     predicted = trial.case.learner.rule.predict(f)
     labels = trial.labels if labels is None else labels
     # A fit that does not exist predicts nothing.
-    return np.where(np.isnan(f[..., 0]), np.nan, trial.case.source.sampling_cost[labels, predicted])
+    return np.where(np.isnan(f).any(-1), np.nan, trial.case.source.sampling_cost[labels, predicted])
 
 
 def mean_loss(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> FloatArray:

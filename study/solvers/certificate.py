@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..losses import MarginLoss
 from ..numerics import FloatArray
 from .problem import Problem, Solutions
 
@@ -43,13 +44,17 @@ def _dual_point(problem: Problem, margin: FloatArray, near: FloatArray) -> tuple
 
 def held_to_tangents(problem: Problem, solutions: Solutions) -> Solutions:
     """The gap of a user's loss rests on its tangents lying below it. Add what they do not."""
-    loss = problem.loss
     margin = problem.y * (solutions.fitted + solutions.intercept[:, None])
+    return solutions.regraded(0.0, excess_of_tangents(problem.loss, margin) @ problem.weight)
+
+
+def excess_of_tangents(loss: MarginLoss, margin: FloatArray) -> FloatArray:
+    """How far the tangent at each margin rises above the loss."""
     values, slope, above = loss.value(margin), loss.derivative(margin), np.zeros_like(margin)
     for step in np.outer(4.0 ** np.arange(-7, 4), [-1, 1]).ravel():
         with np.errstate(all="ignore"):
             above = np.fmax(above, values + step * slope - loss.value(margin + step))
-    return solutions.regraded(0.0, above @ problem.weight)
+    return above
 
 
 def balancing_factors(beta: FloatArray) -> FloatArray:

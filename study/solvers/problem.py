@@ -58,7 +58,7 @@ class Box(NamedTuple):
 
 
 @compiled
-def _grade(objective: FloatArray, absolute: FloatArray) -> tuple[FloatArray, IntArray, BoolArray]:
+def grade(objective: FloatArray, absolute: FloatArray) -> tuple[FloatArray, IntArray, BoolArray]:
     """A gap that is NaN, or negative by more than rounding, certifies nothing."""
     gap, status = np.empty(len(objective)), np.empty(len(objective), np.int64)
     for row in range(len(objective)):
@@ -93,7 +93,7 @@ class Solutions:
         objective: FloatArray,
         absolute_gap: FloatArray,
     ) -> "Solutions":
-        return cls(coef, fitted, intercept, objective, *_grade(objective, absolute_gap))
+        return cls(coef, fitted, intercept, objective, *grade(objective, absolute_gap))
 
     @classmethod
     def joined(cls, parts: Sequence["Solutions"]) -> "Solutions":

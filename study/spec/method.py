@@ -1,6 +1,6 @@
 """A `[methods.LABEL]` table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,26 +13,17 @@ from ..learners import schemes
 from ..losses import LOSSES
 from ..measures import MEASURES
 from ..numerics import FloatArray
-from .grids import Grid, read_parameter
 from .metrics import asks_for_platt, canonical_metric, default_fields, read_metrics
 from .own_code import CodeFinder
 from .parts import Axes, Part, own_part, points_of, read_part
+from .penalty import STRENGTHS, is_sparse, read_penalty, read_strength
 from .problems import Place, as_list, normal_label
 from .rules import read_expected, read_rule, read_rules
 
-PENALTIES = ("lambda", "n_lambda", "C")
-MACHINE_KEYS = ("loss", "kernel", *PENALTIES, "multiclass", "threshold")
+MACHINE_KEYS = ("loss", "kernel", "penalty", *STRENGTHS, "multiclass", "threshold")
 ESTIMATOR_KEYS = ("estimator", "parameters")
 COMMON_KEYS = ("weighted", "standardize", "probability", "distributions", "metrics")
 RULE_KEYS = ("select", "rules", "expected")
-
-# λ and nλ from each spelling. Both are given, so that neither is rounded on its way to the other.
-SPELLINGS: dict[str, Callable[..., tuple[float, float]]] = {
-    "lambda": lambda n, lam: (lam, n * lam),
-    "n_lambda": lambda n, n_lambda: (n_lambda / n, n_lambda),
-    "C": lambda n, C: (0.5 / C / n, 0.5 / C),
-    "schedule": lambda n, scale, decay: (scale * n**-decay, n * scale * n**-decay),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +33,8 @@ class MethodSpec:
 
     loss: Part | None
     kernel: Part | None
-    penalty: Part | None
+    penalty: Part | None  # None for "l2"
+    strength: Part | None  # λ, as it was spelt
     estimator: Part | None
     multiclass: str | None
     threshold: float
@@ -59,8 +51,10 @@ class MethodSpec:
 
     @property
     def parts(self) -> dict[str, Part]:
-        kinds = ("loss", "kernel", "estimator", "penalty")
-        return {kind: part for kind in kinds if (part := getattr(self, kind))}
+        """By their names in a store, where "penalty" has always stood for λ."""
+        parts = {"loss": self.loss, "penalty_shape": self.penalty, "kernel": self.kernel}
+        parts |= {"estimator": self.estimator, "penalty": self.strength}
+        return {kind: part for kind, part in parts.items() if part}
 
     @property
     def model(self) -> Part:
@@ -84,21 +78,26 @@ class MethodSpec:
     def built_in_fields(self) -> list[str]:
         errors = (f"{rule['metric']}_se" for rule in self.tunings.values() if "one_se" in rule)
         asked = {"status", *self.metrics, *errors} - self.own_metrics.keys()
-        default = "default" in asked
-        return [name for name, m in MEASURES.items() if name in asked or (default and m.default)]
+        asked |= self.default_fields if "default" in asked else set()
+        return [name for name in MEASURES if name in asked]
 
     @property
-    def loss_axes(self) -> Axes:
-        return self.loss.axes if self.loss else {}
+    def default_fields(self) -> set[str]:
+        return default_fields(is_sparse(self.penalty))
+
+    @property
+    def case_axes(self) -> Axes:
+        """The grids that change the learner."""
+        return (self.loss.axes if self.loss else {}) | (self.penalty.axes if self.penalty else {})
 
     @property
     def setting_axes(self) -> Axes:
         """The grids that need a path of their own for each value."""
-        return self.loss_axes | self.model.axes
+        return self.case_axes | self.model.axes
 
     @property
     def path_axes(self) -> Axes:
-        return self.penalty.axes if self.penalty else {}
+        return self.strength.axes if self.strength else {}
 
     @property
     def axes(self) -> Axes:
@@ -106,7 +105,7 @@ class MethodSpec:
 
     @property
     def tuned_axes(self) -> list[str]:
-        kept = [*self.loss_axes, *(self.select or {}).get("keep", ())]
+        kept = [*self.case_axes, *(self.select or {}).get("keep", ())]
         return [name for name in self.axes if name not in kept]
 
     @property
@@ -115,21 +114,22 @@ class MethodSpec:
 
     def lambdas(self, n: int) -> tuple[FloatArray, FloatArray]:
         """λ and nλ along the path. Without a penalty the path is one fit."""
-        if self.penalty is None:
+        if self.strength is None:
             return np.ones(1), np.ones(1)
-        spelling, points = self.penalty.factory, points_of(self.path_axes)
-        pairs = np.array([spelling(n, **self.penalty.arguments(point)) for point in points])
+        spelling, points = self.strength.factory, points_of(self.path_axes)
+        pairs = np.array([spelling(n, **self.strength.arguments(point)) for point in points])
         return pairs[:, 0], pairs[:, 1]
 
     def canonical(self) -> dict[str, Any]:
         parts = {"loss": self.loss, "kernel": self.kernel, "estimator": self.estimator}
+        parts |= {"penalty": self.penalty}
         table: dict[str, Any] = {key: part.canonical() for key, part in parts.items() if part}
-        if self.penalty and self.penalty.name == "schedule":
-            table["lambda"] = self.penalty.listed()
-        elif self.penalty:
-            (table[self.penalty.name],) = self.penalty.listed().values()
+        if self.strength and self.strength.name == "schedule":
+            table["lambda"] = self.strength.listed()
+        elif self.strength:
+            (table[self.strength.name],) = self.strength.listed().values()
         own = [canonical_metric(*pair) for pair in self.own_metrics.items()]
-        implied = default_fields() if "default" in self.metrics else {"status"}
+        implied = self.default_fields if "default" in self.metrics else {"status"}
         metrics = sorted([*({*self.metrics} - implied - self.own_metrics.keys()), *own])
         table |= {"metrics": metrics} if metrics != ["default"] else {}
         table |= {"multiclass": self.multiclass} if self.multiclass else {}
@@ -144,7 +144,7 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
     table = place.table(given, [*MACHINE_KEYS, *ESTIMATOR_KEYS, *COMMON_KEYS, *RULE_KEYS])
     if not isinstance(given, Mapping):
         return None
-    loss = kernel = penalty = estimator = None
+    loss = kernel = penalty = strength = estimator = None
     if "estimator" in table:
         for key in table.keys() & MACHINE_KEYS:
             (place / key).report('a method with an "estimator" takes its settings in "parameters"')
@@ -158,7 +158,10 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
             loss = read_part(table["loss"], LOSSES, "loss_", place / "loss", finder)
         if "kernel" in table:
             kernel = read_part(table["kernel"], KERNELS, "", place / "kernel", finder)
-        penalty = _read_penalty(table, loss, place)
+        before = len(place.found)
+        penalty = read_penalty(table.get("penalty", "l2"), place / "penalty", finder)
+        if len(place.found) == before:
+            strength = read_strength(table, loss, penalty, place)
     multiclass = normal_name(place.read(table, "multiclass", str, "")) or None
     if multiclass not in (None, *schemes()):
         (place / "multiclass").report(unknown("scheme", multiclass, schemes()))
@@ -168,12 +171,13 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
             labels = tuple(normal_label(coerce(v, str)) for v in as_list(table["distributions"]))
             require(labels, "the list is empty")
     metrics, own, formulas = read_metrics(
-        table.get("metrics", "default"), place / "metrics", finder
+        table.get("metrics", "default"), place / "metrics", finder, is_sparse(penalty)
     )
     spec = MethodSpec(
         loss,
         kernel,
         penalty,
+        strength,
         estimator,
         multiclass,
         place.read(table, "threshold", float, 0.0),
@@ -213,38 +217,3 @@ def _read_estimator(table: dict[str, Any], place: Place, finder: CodeFinder) -> 
             part.check_cells(place / "estimator")
         return part
     return None
-
-
-def _read_penalty(table: dict[str, Any], loss: Part | None, place: Place) -> Part | None:
-    keys = [key for key in PENALTIES if key in table]
-    if loss and not loss.build(next(points_of(loss.axes))).penalised:
-        for key in keys:
-            (place / key).report("the hard margin takes no penalty")
-        return None
-    if len(keys) != 1:
-        if keys or loss:
-            found = " and ".join(keys) or "none"
-            place.report(f'give one penalty: "lambda", "n_lambda" or "C". Found {found}')
-        return None
-    (name,) = keys
-    given, place = table[name], place / name
-    schedule = isinstance(given, Mapping) and bool({"scale", "decay"} & given.keys())
-    if schedule and name != "lambda":
-        place.report('a schedule {scale, decay} is given as "lambda"')
-        return None
-    if schedule:
-        name, given = (
-            "schedule",
-            {"scale": 1.0, "decay": 0.0} | place.table(given, ["scale", "decay"]),
-        )
-    else:
-        given = {"lam" if name == "lambda" else name: given}
-    parameters = {}
-    for key, raw in given.items():
-        with (place / key if schedule else place).checking():
-            value = parameters[key] = read_parameter(raw, float)
-            low, high = (-5, 5) if key == "decay" else (1e-50, 1e50)
-            for each in value.values if isinstance(value, Grid) else [value]:
-                require(each > 0 or key == "decay", f"must be positive, got {each:g}")
-                require(low <= each <= high, f"must lie from {low:g} to {high:g}, got {each:g}")
-    return Part(name, SPELLINGS[name], parameters)

@@ -16,8 +16,8 @@ from .parts import Part, find_object
 from .problems import Place, as_list
 
 
-def default_fields() -> set[str]:
-    return {name for name, measure in MEASURES.items() if measure.default}
+def default_fields(is_sparse: bool) -> set[str]:
+    return {n for n, m in MEASURES.items() if m.default or (is_sparse and m.default_if_sparse)}
 
 
 def metric_name(given: str, own: Collection[str]) -> str:
@@ -70,7 +70,7 @@ def asks_for_platt(table: Mapping[str, Any], metrics: Collection[str], place: Pl
 
 
 def read_metrics(
-    given: Any, place: Place, finder: CodeFinder
+    given: Any, place: Place, finder: CodeFinder, is_sparse: bool
 ) -> tuple[tuple[str, ...], dict[str, Part], tuple[str, ...]]:
     """The names to store, the user's own among them, and the formulas, whose fields are stored."""
     names: set[str] = set()
@@ -89,7 +89,7 @@ def read_metrics(
     if not entries:
         place.report("the list is empty")
     # The name of an optional field is free, so that a new one breaks no user's metric.
-    for name in own.keys() & {*names, *default_fields(), "default"}:
+    for name in own.keys() & {*names, *default_fields(is_sparse), "default"}:
         place.report(f'the name "{name}" is taken')
     formulas = []
     for entry in filter(_is_formula, entries):

@@ -91,17 +91,17 @@ class Group(Caching):
         point = {**self.distribution.point(cell), **setting}
         method = self.method
         of_source = (part for _, part in self.distribution.parts)
-        for part in filter(None, [*of_source, method.loss, method.model]):
+        for part in filter(None, [*of_source, method.loss, method.penalty, method.model]):
             common |= {part.prefix + key: value for key, value in part.listed(point).items()}
         penalties = [
-            {"lam": lam, "n_lambda": n_lambda, "C": 0.5 / n_lambda} if method.penalty else {}
+            {"lam": lam, "n_lambda": n_lambda, "C": 0.5 / n_lambda} if method.strength else {}
             for lam, n_lambda in np.transpose(self.lambdas(n)).tolist()
         ]
         along = zip(penalties, points_of(method.path_axes), strict=True)
         return [penalty | common | point | own for penalty, own in along]
 
     def case(self, cell: int, setting: Point) -> Case:
-        axes = self.method.loss_axes
+        axes = self.method.case_axes
         return self._case(cell, *(values.index(setting[name]) for name, values in axes.items()))
 
     @cached_property
@@ -111,14 +111,17 @@ class Group(Caching):
     def _build_case(self, cell: int, *position: int) -> Case:
         method = self.method
         source = self.distribution.source(cell)
-        grids = zip(method.loss_axes.items(), position, strict=True)
-        loss = (
-            method.loss.build({key: grid[i] for (key, grid), i in grids}) if method.loss else None
-        )
+        grids = zip(method.case_axes.items(), position, strict=True)
+        point = {key: grid[i] for (key, grid), i in grids}
+        loss = method.loss.build(point) if method.loss else None
+        penalty = method.penalty.build(point) if method.penalty else None
         uneven = source.sampling.cost or source.sampling.shares
         cost = source.sampling_cost if method.weighted and uneven else None
         recipe = Recipe(loss, source.classes, cost, method.multiclass, method.threshold)
-        return Case(source, learner_for(recipe), method.platt, self._estimator_methods)
+        learner = learner_for(recipe._replace(penalty=penalty))
+        kernels = map(method.model.build, points_of(method.model.axes))
+        is_linear = bool(method.kernel) and all(map(learner.is_linear, kernels))
+        return Case(source, learner, method.platt, self._estimator_methods, is_linear)
 
     @cached_property
     def _estimator_methods(self) -> frozenset[str]:
@@ -140,9 +143,9 @@ class Group(Caching):
         return self._own_measures.get(name) or MEASURES[name]
 
     def cases(self) -> Iterator[Case]:
-        """In the order of a C array over the distribution's and the loss's grids."""
+        """In the order of a C array over the grids of the distribution, loss and penalty."""
         for cell in range(self.cells):
-            yield from (self.case(cell, setting) for setting in points_of(self.method.loss_axes))
+            yield from (self.case(cell, setting) for setting in points_of(self.method.case_axes))
 
     @cached_property
     def lacks(self) -> dict[str, str]:
@@ -191,7 +194,7 @@ class Group(Caching):
         method = self.method
         if not (method.loss and any(LEFT_OUT in self.measure(name).needs for name in self.fields)):
             return False
-        losses = {method.loss.build(point).structure for point in points_of(method.loss_axes)}
+        losses = {method.loss.build(point).structure for point in points_of(method.case_axes)}
         spec = method.canonical()
         scaled = "unit" in spec["kernel"] and not method.model.code
         return losses != {"quadratic"} or scaled or bool({"standardize", "penalty"} & {*spec})

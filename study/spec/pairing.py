@@ -46,7 +46,7 @@ def _check_size(group: Group, block: int) -> None:
     require(grid <= most, f"the grids make {grid:,} fits a sample, past the limit of {most:,}")
     most = limits.FITS_IN_CHUNK
     require(grid * block <= most, f"a block may hold {most:,} fits. Lower `block`")
-    sweeps, most = group.cells * cell_count(method.loss_axes), limits.SWEEP_CELLS
+    sweeps, most = group.cells * cell_count(method.case_axes), limits.SWEEP_CELLS
     require(sweeps <= most, f"the sweeps make {sweeps:,} cells, past the limit of {most:,}")
 
 
@@ -140,7 +140,7 @@ def _check_rules(group: Group, sizes: tuple[int, ...], place: Place) -> None:
 def _check_metric(metric: str, group: Group, place: Place) -> None:
     """A field, or a formula of fields and of coordinates that are numbers."""
     grids = [name for name, grid in group.axes.items() if {*map(type, grid)} <= {int, float}]
-    numbers = ["n", *grids, *(["lam"] if group.method.penalty else [])]
+    numbers = ["n", *grids, *(["lam"] if group.method.strength else [])]
     numbers += ["bayes_risk"] if group.distribution.source(0).knows_p else []
     names = variables_of(metric, group.fields)
     for name in names:
@@ -178,7 +178,7 @@ def check_metrics_apply(groups: list[Group], place: Place) -> None:
     "default" stands for it too."""
     for group in groups:
         for name in sorted(group.lacks.keys() & {*group.method.metrics}):
-            implied = "default" in group.method.metrics and MEASURES[name].default
+            implied = "default" in group.method.metrics and name in group.method.default_fields
             if implied or any(name not in other.lacks for other in groups):
                 place.warn(f"{_meaningless(name, group)}. It is left out there")
             else:

@@ -86,7 +86,7 @@ def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> d
     for name, per_cell in known.items():
         add(name, list(group.distribution.axes), per_cell.reshape(array.sweep_shape))
     extra = list(known)
-    if method.penalty and "lam" not in group.axes:
+    if method.strength and "lam" not in group.axes:
         shape = (len(array.sizes), *map(len, method.path_axes.values()))
         lambdas = np.reshape([method.lambdas(n)[0] for n in array.sizes], shape)
         add("lam", ["n", *method.path_axes], lambdas, part="penalty", parameter="lam")
@@ -131,7 +131,7 @@ def _along_vector(group: Group, field: str) -> dict[str, tuple[list[str], FloatA
     """The dimensions and values of a vector's coordinates. They may differ between cases."""
     measure = group.measure(field)
     shape = group.vector_shapes[field]
-    grids = group.distribution.axes | group.method.loss_axes
+    grids = group.distribution.axes | group.method.case_axes
     tables: dict[str, FloatArray] = {}
     for row, case in enumerate(group.cases()):
         for name, values in ({} if measure.lack(case) else measure.coordinates(case)).items():

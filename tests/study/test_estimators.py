@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.datasets import make_blobs
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -74,3 +75,23 @@ def test_the_predicted_class_has_the_largest_probability_where_clipping_ties_the
     far = np.random.default_rng(0).normal(scale=300, size=(500, 2))
     model = KernelClassifier(loss, "linear").fit(x, y)
     assert (model.predict_proba(far).argmax(axis=1) == model.predict(far)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+@pytest.mark.parametrize("penalty", ["l1", "elastic_net", "scad", "mcp"])
+def test_scikit_learns_checks_pass_with_a_penalty(loss, penalty):
+    model = KernelClassifier(loss, "linear", penalty=penalty)
+    results = check_estimator(model, expected_failed_checks=WEIGHT_EQUIVALENCE)
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+def test_select_from_model_finds_the_signal():
+    x = np.random.default_rng(0).normal(size=(200, 50))
+    y = x[:, 3] > x[:, 7]
+    model = KernelClassifier("hinge", "linear", 0.2, penalty="l1")
+    assert SelectFromModel(model).fit(x, y).get_support(indices=True).tolist() == [3, 7]
+    model.fit(x, y)
+    assert model.decision_function(x) == pytest.approx(x @ model.coef_[0] + model.intercept_)
+    assert not hasattr(KernelClassifier().fit(x, y), "coef_")

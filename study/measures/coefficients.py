@@ -1,0 +1,102 @@
+"""The fields of a linear fit f = b + β·x: its coefficients, and the variables that it selects."""
+
+import numpy as np
+
+from ..numerics import BoolArray, FloatArray
+from ..sources.bayes_rule import BayesRule, bayes_rule
+from .base import measure
+from .case import Case
+from .needs import MARGIN, Need
+from .trial import Trial
+
+LINEAR = Need("a machine with the linear kernel", lambda case: case.is_linear)
+KNOWN_SIGNAL = Need(
+    "a known p, which reads at most 1,000 coordinates unless the classes are Gaussian with one "
+    "covariance",
+    lambda case: bayes_rule(case.source) is not None,
+)
+LINEAR_BAYES_RULE = Need(
+    "a Bayes rule that is linear", lambda case: _rule(case).direction is not None
+)
+SELECTION = {"needs": [LINEAR, KNOWN_SIGNAL], "oracle": True, "default_if_sparse": True}
+
+
+def _rule(case: Case) -> BayesRule:
+    rule = bayes_rule(case.source)
+    assert rule is not None
+    return rule
+
+
+def _slopes(trial: Trial) -> FloatArray:
+    slopes = trial.fitted.slopes()
+    assert slopes is not None
+    return slopes
+
+
+def _selected(trial: Trial) -> BoolArray:
+    """With more than two classes, the variables that any column uses."""
+    return np.asarray(_slopes(trial).any(axis=2))
+
+
+def _columns(case: Case) -> dict[str, range]:
+    return {"column": range(case.columns)} if case.columns > 1 else {}
+
+
+def _without_lone_column(values: FloatArray) -> FloatArray:
+    return values[..., 0] if values.shape[-1] == 1 else values
+
+
+@measure("selected variables", needs=[LINEAR], better=None, default_if_sparse=True, shown="mean")
+def n_selected(trial: Trial) -> FloatArray:
+    return np.asarray(_selected(trial).sum(axis=1))
+
+
+@measure("selected signal variables", better="higher", **SELECTION)
+def n_signal(trial: Trial) -> FloatArray:
+    return np.asarray(_selected(trial)[:, _rule(trial.case).uses].sum(axis=1))
+
+
+@measure("selected noise variables", **SELECTION)
+def n_noise(trial: Trial) -> FloatArray:
+    return np.asarray(_selected(trial)[:, ~_rule(trial.case).uses].sum(axis=1))
+
+
+@measure("share of right models", better="higher", shown="mean", **SELECTION)
+def right_model(trial: Trial) -> FloatArray:
+    return np.asarray((_selected(trial) == _rule(trial.case).uses).all(axis=1))
+
+
+@measure(
+    "angle to the Bayes rule, in degrees",
+    needs=[LINEAR, MARGIN, KNOWN_SIGNAL, LINEAR_BAYES_RULE],
+    oracle=True,
+)
+def angle(trial: Trial) -> FloatArray:
+    """β = 0 counts as 90, the mean of a guess. An arc cosine would lose a small angle's digits."""
+    slopes, direction = _slopes(trial)[..., 0], _rule(trial.case).direction
+    assert direction is not None
+    along = slopes @ direction
+    across = np.linalg.norm(slopes - np.outer(along, direction), axis=1)
+    return np.where(slopes.any(axis=1), np.degrees(np.arctan2(across, along)), 90.0)
+
+
+def _bayes_coordinates(case: Case) -> dict[str, FloatArray]:
+    rule = bayes_rule(case.source)
+    return {} if rule is None else {"bayes_uses": rule.uses.astype(float)}
+
+
+@measure(
+    "coefficient",
+    needs=[LINEAR],
+    better=None,
+    axes=lambda case: {"feature": range(1, case.source.dimension + 1)} | _columns(case),
+    coordinates=_bayes_coordinates,
+)
+def beta(trial: Trial) -> FloatArray:
+    return _without_lone_column(_slopes(trial))
+
+
+@measure("intercept", needs=[LINEAR], better=None, axes=_columns)
+def intercept(trial: Trial) -> FloatArray:
+    origin = np.zeros((1, trial.case.source.dimension))
+    return _without_lone_column(trial.fitted.values(origin)[:, 0])

@@ -1,0 +1,1 @@
+"""Solvers for the linear machine with a penalty on each coefficient."""

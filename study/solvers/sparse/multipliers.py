@@ -1,0 +1,113 @@
+"""The method of multipliers, for losses whose curvature has no bound.
+
+Each round gives Newton's method the loss's Moreau envelope, min over t of V(t) + σ(t - v)²/2, at
+v = margin - a/σ. Its slope at the solution is the next -a. A fixed point solves the true problem
+at any σ, so σ need not grow beyond what rounding allows.
+"""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Self
+
+import numpy as np
+
+from ...losses import MarginLoss
+from ...losses.power import PowerLoss
+from ...numerics import FloatArray
+from ..problem import WANTED_GAP
+from .certificate import certify
+from .problem import Fit, Prices, Problem
+from .proximal_newton import ProximalNewton
+from .separation import is_separated
+
+MOST_ROUNDS = 60
+GROWTH = 6.0
+STIFFEST = 1e7  # σ relative to the largest a
+
+
+class Envelope(ABC):
+    def __init__(self, loss: MarginLoss, a: FloatArray, sigma: float) -> None:
+        self.loss, self.shift, self.sigma = loss, a / sigma, sigma
+
+    @abstractmethod
+    def derivative(self, margin: FloatArray) -> FloatArray: ...
+
+    @abstractmethod
+    def second_derivative(self, margin: FloatArray) -> FloatArray: ...
+
+    def value(self, margin: FloatArray) -> FloatArray:
+        move = -self.derivative(margin) / self.sigma
+        return np.asarray(self.loss.value(margin - self.shift + move) + self.sigma * move**2 / 2)
+
+
+class RoundedCorners(Envelope):
+    """Each kink becomes a parabola between two `ends`."""
+
+    def __init__(self, loss: MarginLoss, a: FloatArray, sigma: float) -> None:
+        super().__init__(loss, a, sigma)
+        assert loss.corners
+        self.slopes = np.repeat(loss.corners.slopes, 2)[1:-1]
+        self.ends = np.repeat(loss.corners.kinks, 2) + self.slopes / sigma
+
+    def derivative(self, margin: FloatArray) -> FloatArray:
+        return np.asarray(np.interp(margin - self.shift, self.ends, self.slopes))
+
+    def second_derivative(self, margin: FloatArray) -> FloatArray:
+        return np.asarray(self.sigma * (np.searchsorted(self.ends, margin - self.shift) % 2))
+
+
+class RoundedPower(Envelope):
+    """For 1 < q < 2, where the shortfall (a/q)^(1/(q - 1)) is convex and smooth in a."""
+
+    loss: PowerLoss
+
+    def _solved(self, margin: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Newton's method falls to the a at which that shortfall, plus a/σ, is the one given."""
+        q, signed = self.loss.q, self.loss.shortfall(margin - self.shift)
+        given = np.abs(signed)
+        a = np.minimum(self.sigma * given, q * given ** (q - 1))
+        for _ in range(100):
+            ratio = (a / q) ** ((2 - q) / (q - 1)) / q
+            rate = ratio / (q - 1) + 1 / self.sigma
+            step = (a * (ratio + 1 / self.sigma) - given) / rate
+            a = np.maximum(a - step, 0)
+            if (step <= 1e-14 * a).all():
+                break
+        return np.sign(signed) * a, ((signed != 0) | self.loss.two_sided) / rate
+
+    def derivative(self, margin: FloatArray) -> FloatArray:
+        return -self._solved(margin)[0]
+
+    def second_derivative(self, margin: FloatArray) -> FloatArray:
+        return self._solved(margin)[1]
+
+
+class Multipliers:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.newton = problem, ProximalNewton(problem)
+        self.envelope = RoundedCorners if problem.loss.corners else RoundedPower
+        self.a = np.zeros(len(problem.y))
+
+    def branch(self) -> Self:
+        twin = copy(self)
+        twin.newton = self.newton.branch()
+        return twin
+
+    def solve(self, prices: Prices) -> Fit:
+        problem = self.problem
+        stiffness, best, least, stalls = 1.0, None, np.inf, 0
+        for _ in range(MOST_ROUNDS):
+            sigma = stiffness * (np.abs(self.a).max() or 1.0)
+            fit = self.newton.solve(prices, self.envelope(problem.loss, self.a, sigma))
+            self.a = fit.u * problem.y / problem.weight
+            graded = certify(problem, [prices], [fit])
+            stalls += stiffness == STIFFEST and graded.gap[0] > least / 2
+            if best is None or graded.gap[0] < least:
+                best, least = fit, graded.gap[0]
+            if prices.are_zero and is_separated(problem, problem.margin(fit.theta)):
+                return fit
+            if least <= WANTED_GAP / 10 or stalls > 4:
+                break
+            stiffness = min(stiffness * GROWTH, STIFFEST)
+        assert best is not None
+        return best
