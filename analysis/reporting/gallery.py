@@ -10,6 +10,7 @@ from typing import Any
 from svmstudy.errors import InputError
 
 from ..tables.views import GroupView, one_for_each_group
+from .coefficient_figures import coefficient_figures, missing_coefficients
 from .curve_figures import curve_figures
 from .sample_figures import SampleFigures
 from .score_figures import Illustration, distribution_figures, tuning_figures
@@ -35,15 +36,16 @@ class Gallery:
                 drawn = []
                 note = f"Only the first {MOST_DETAILED_GROUPS} groups are drawn one by one."
                 if view in detailed:
-                    drawn = self._rendered(view.path, [*tuning_figures(view), *curve_figures(view)])
-                    note = ""
+                    stored = [*tuning_figures(view), *curve_figures(view)]
+                    stored += coefficient_figures(view, with_paths=view in first_rules)
+                    drawn, note = self._rendered(view.path, stored), missing_coefficients(view)
                 if view in detailed and view in first_rules:
                     try:
                         samples = SampleFigures(view, self.replay)
                         probability = probability or self._rendered(home, samples.probability())
                         drawn += self._rendered(view.path, samples.figures())
                     except InputError as error:
-                        note = f"No single samples are drawn: {error}."
+                        note = f"No single samples are drawn: {error}. {note}".strip()
                 details.append({"title": view.path, "figures": drawn, "note": note})
             yield {"title": home, "figures": probability + scores, "details": details}
 

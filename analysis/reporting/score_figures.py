@@ -76,10 +76,24 @@ def distribution_figures(views: list[GroupView]) -> Iterator[Illustration]:
         if note := scoring_note(having[0].whole):
             caption += f" Here {note}."
         yield Illustration(f"rates-{metric}", caption, figure)
+        yield from _means_along_a_sweep(having, metric)
         if not uses_labels(having[0].whole):
             yield from _slopes_along_a_sweep(
                 [v for v in having if metric in v.rate_metrics()], metric
             )
+
+
+def _means_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illustration]:
+    swept = [view for view in views if len(kept_dimensions(view.tuned)) == 1]
+    for along in dict.fromkeys(kept_dimensions(view.tuned)[0] for view in swept):
+        figure, (ax,) = canvas(size=(7.0, 4.2))
+        sharing = [view for view in swept if along in view.tuned.dims]
+        n = min(int(view.tuned["n"].max()) for view in sharing)
+        for view in (view for view in sharing if n in view.tuned["n"]):
+            means = summarize(view.tuned.sel(n=n), metric)
+            scores.sweep(means, along, label=view.labels["method"], ax=ax)
+        caption = f"Mean {metric} after tuning against {along}, at n = {n}, with 95% bands."
+        yield Illustration(f"sweep-{metric}-{along}", caption, figure)
 
 
 def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illustration]:
