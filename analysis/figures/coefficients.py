@@ -101,7 +101,7 @@ def selection_shares(tuned: Data, *, ax: Axes | None = None) -> Axes:
     size = size.max("column", skipna=False) if "column" in size.dims else size
     shares = (size > 0).where(size.notnull()).mean("replicate").values
     features, uses = size["feature"].values, _bayes_uses(dataset)
-    series = [(shares > 0, COLOURS[0], None)]
+    series = [(shares > 0, COLOURS[0], "")]
     if uses is not None:
         series = [(uses, COLOURS[0], "the Bayes rule's"), (~uses & (shares > 0), UNUSED, "others")]
     ax = axes_or_new(ax)
