@@ -22,7 +22,7 @@ EMPTY_TASKS = 1000
 def bare_loop(store: Path) -> float:
     """One worker's blocks, computed and thrown away."""
     scenario = svmstudy.load_scenario("lin2002", replicates=REPLICATES_A_WORKER)
-    job = Job(scenario.groups, prepare_store(store, scenario), {})
+    job = Job(scenario.groups, prepare_store(store, scenario).arrays, {})
     started = time.perf_counter()
     for address in np.ndindex(job.arrays[0].chunk_counts):
         compute_block([job.outcome(Chunk(i, Address(*address))) for i in range(len(job.groups))])

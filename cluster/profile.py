@@ -40,6 +40,7 @@ class Profile:
     tls: bool
     options: dict[str, Any]
     warnings: list[str]
+    file: Path
 
     @property
     def python(self) -> str:
@@ -67,7 +68,7 @@ def load_profile(given: str) -> Profile:
     tls = place.read(table, "tls", bool, True)
     options, warnings = _read_options(place / "options", table.get("options", {}), scheduler)
     place.raise_if_any()
-    return Profile(given, scheduler, jobs, tls, options, warnings)
+    return Profile(given, scheduler, jobs, tls, options, warnings, path.resolve())
 
 
 def _read_options(place: Place, given: Any, scheduler: str) -> tuple[dict[str, Any], list[str]]:

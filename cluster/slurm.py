@@ -11,6 +11,8 @@ from typing import NamedTuple
 from svmstudy.errors import InputError, require
 
 ANSWER_SECONDS = 30.0
+# A job that submits others would hand them these, which Slurm overwrites only in part.
+OF_THIS_JOB = ("SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_", "SLURM_TRES_PER_TASK")
 
 
 class SlurmJob(NamedTuple):
@@ -42,8 +44,9 @@ def log_pattern(folder: Path, name: str) -> str:
 
 def submit(arguments: Sequence[str], script: str) -> SlurmJob:
     command = ["sbatch", "--parsable", *arguments]
+    env = {name: value for name, value in os.environ.items() if not name.startswith(OF_THIS_JOB)}
     try:
-        done = subprocess.run(command, input=script, capture_output=True, text=True)
+        done = subprocess.run(command, input=script, capture_output=True, text=True, env=env)
     except FileNotFoundError:
         raise InputError("sbatch is not on the PATH. Submit from a node of the cluster") from None
     require(done.returncode == 0, f"sbatch refused the job: {done.stderr.strip()}")

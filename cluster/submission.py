@@ -84,11 +84,19 @@ class SlurmStudy:
     def report(self, after: SlurmJob | None) -> Submission:
         """It runs however the array ended, since a report of part of a study is still of use."""
         command = ["report", str(self.store), "--scenario", str(self.scenario)]
+        return self._single("report-%j", command, after)
+
+    def next_round(self, after: SlurmJob | None, extra: Sequence[str]) -> Submission:
+        """It looks at the results, and submits another round or the report."""
+        command = ["submit", str(self.scenario), "--out", str(self.store), *extra]
+        return self._single("round-%j", [*command, "--cluster", str(self.profile.file)], after)
+
+    def _single(self, log: str, command: list[str], after: SlurmJob | None) -> Submission:
         arguments = [f"--dependency=afterany:{after.number}", *after.where] if after else []
         directives = self.profile.options.get("job_extra_directives", [])
         memory_comes_with_cores = any("--mem-per-cpu" in line for line in directives)
         arguments += self._resources(all_cores=memory_comes_with_cores)
-        return self._job("report-%j", arguments, command, None)
+        return self._job(log, arguments, command, None)
 
     def _resources(self, all_cores: bool) -> list[str]:
         options = self.profile.options

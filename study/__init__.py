@@ -8,10 +8,10 @@ from .fit_status import Status
 
 if TYPE_CHECKING:
     from .estimators import KernelClassifier
+    from .finishing.run import run
     from .learners.path import Fits, fit_path
     from .operations.check import check
     from .operations.replay import replay
-    from .operations.run import run
     from .operations.sample import sample
     from .operations.status import status
     from .operations.verify import verify
@@ -29,7 +29,7 @@ _HOMES = {
     "load_scenario": ".spec.load",
     "open_results": ".store.read",
     "replay": ".operations.replay",
-    "run": ".operations.run",
+    "run": ".finishing.run",
     "sample": ".operations.sample",
     "status": ".operations.status",
     "verify": ".operations.verify",

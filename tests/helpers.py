@@ -27,6 +27,17 @@ loss = "hinge"
 kernel = { name = "gaussian", sigma = [0.1, 0.2] }
 n_lambda = { from = 2, to = -4, step = 2, base = 2 }
 """
+GROWN_TOML = (
+    SMALL_TOML.replace("[0.1, 0.2]", "[0.1, 0.15, 0.2]")
+    + """\
+metrics = ["default", "train_loss"]
+widen = true
+
+[until]
+metric = "risk"
+absolute_error = 0.02
+"""
+)
 
 
 def study(method=None, distribution=None, **top):

@@ -13,6 +13,7 @@ import svmstudy
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"cli", "__main__"},
+    {"finishing"},
     {"analysis.reporting"},
     {"analysis.figures", "analysis.plots"},
     {"analysis.tables"},

@@ -13,6 +13,7 @@ from svmstudy.errors import InputError, require, unknown
 from .meanings import method_of, parameter_of, variables_in
 from .scoring import uses_labels
 
+WANTED = "replicates_wanted"  # the coordinate that `open_results` gives a study in rounds
 Data = xr.Dataset | xr.DataTree
 Results = xr.DataTree | str | os.PathLike[str]  # a whole store, opened or not
 
@@ -108,7 +109,16 @@ def values_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
     values = values.drop_vars([name for name in values.coords if name not in values.dims])
     if "replicate" not in values.dims:
         values = values.expand_dims(replicate=dataset["replicate"].values)
+        if WANTED in dataset.coords:
+            values = values.where(is_wanted(dataset))
     return values.drop_attrs(deep=False)
+
+
+def is_wanted(dataset: xr.Dataset) -> xr.DataArray:
+    """After `until`, sizes and cells differ in their replicates, and NaN pads the shorter."""
+    if WANTED not in dataset.coords or "replicate" not in dataset.coords:
+        return xr.DataArray(True)
+    return (dataset["replicate"] < dataset[WANTED]).reset_coords(drop=True)
 
 
 def kept_dimensions(data: xr.Dataset | xr.DataArray) -> list[str]:

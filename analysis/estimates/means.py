@@ -11,17 +11,21 @@ from scipy.special import stdtrit
 from svmstudy import Status
 from svmstudy.errors import require
 
-from .datasets import Data, as_dataset, values_of
+from .datasets import Data, as_dataset, is_wanted, values_of
 
 # Inexact fits are in every estimate, and the other three are not.
 TROUBLE = ("inexact", "failed", "not_separable", "missing")
 
 
 def status_counts(
-    status: xr.DataArray, dimensions: Any, names: Sequence[str]
+    dataset: xr.Dataset, dimensions: Any, names: Sequence[str]
 ) -> dict[str, xr.DataArray]:
+    status = values_of(dataset, "status")
+
     def has(name: str) -> xr.DataArray:
-        return status.isnull() if name == "missing" else status == Status[name.upper()].value
+        if name == "missing":
+            return status.isnull() & is_wanted(dataset)
+        return status == Status[name.upper()].value
 
     return {name: has(name).sum(dimensions) for name in names}
 
@@ -29,7 +33,7 @@ def status_counts(
 def trouble_in(dataset: xr.Dataset) -> dict[str, xr.DataArray]:
     if "status" not in dataset:
         return {}
-    return status_counts(values_of(dataset, "status"), "replicate", TROUBLE)
+    return status_counts(dataset, "replicate", TROUBLE)
 
 
 def health(data: Data) -> xr.Dataset:
@@ -51,9 +55,8 @@ def health(data: Data) -> xr.Dataset:
     0
     """
     dataset = as_dataset(data)
-    status = values_of(dataset, "status")
-    others = [name for name in status.dims if name != "n"]
-    found = status_counts(status, others, [*(member.name.lower() for member in Status), "missing"])
+    others = [name for name in values_of(dataset, "status").dims if name != "n"]
+    found = status_counts(dataset, others, [*(member.name.lower() for member in Status), "missing"])
     if "gap" in dataset:
         found["largest_gap"] = values_of(dataset, "gap").fillna(0).max(others)
     return xr.Dataset(found, attrs=dataset.attrs).compute()

@@ -11,13 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 import svmstudy
 from svmstudy.errors import InputError
 from svmstudy.operations.stored import load_beside
 from svmstudy.paths import user_path
 from svmstudy.store.catalogue import Catalogue
+from svmstudy.store.wanted import Ending
 
+from ..estimates.datasets import WANTED
 from ..estimates.meanings import measure_of, stored
 from ..estimates.scoring import scoring_of, uses_labels
 from ..tables.comparisons import comparison_table
@@ -83,11 +86,13 @@ def report(
     template = environment.from_string(
         (files(__package__) / "report.html.jinja").read_text("utf-8")
     )
+    warnings = [text for table in tables.values() for text in table.warnings]
+    ending = Ending.of(tree.attrs) or Ending([], ["The study has not ended: rounds may follow."])
     page = template.render(
         name=tree.attrs.get("name", ""),
         description=tree.attrs.get("description", ""),
-        findings=[*findings(summary.frame, rates.frame), *scoring_notes(views)],
-        warnings=dict.fromkeys(text for table in tables.values() for text in table.warnings),
+        findings=[*findings(summary.frame, rates.frame), *scoring_notes(views), *ending.achieved],
+        warnings=dict.fromkeys(warnings + ending.shortfalls),
         tables={title: table for title, table in tables.items() if len(table.frame)},
         sections=[*gallery.sections(views)],
         folded=len(views) > 6,
@@ -133,9 +138,14 @@ def _methods(views: list[GroupView]) -> dict[str, Any]:
     def listed(values: Iterable[Any]) -> str:
         return ", ".join(map(str, sorted(set(values))))
 
+    replicates = listed(data.sizes["replicate"] for data in datasets)
+    if any(WANTED in data for data in datasets):
+        counts = [np.unique(data.get(WANTED, data.sizes["replicate"])) for data in datasets]
+        least, *more = np.unique(np.concatenate(counts)).tolist()
+        replicates = f"{least:,} to {more[-1]:,}" if more else f"{least:,}"
     return {
         "seed": listed(stored(data, "spec")["seed"] for data in datasets),
-        "replicates": listed(data.sizes["replicate"] for data in datasets),
+        "replicates": replicates,
         "sizes": listed(n for data in datasets for n in data["n"].values.tolist()),
         "points": listed(data.attrs["points"] for data in integrated if "points" in data.attrs),
         "on_a_line": any("points" not in data.attrs for data in integrated),

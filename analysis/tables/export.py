@@ -13,7 +13,7 @@ import xarray as xr
 from svmstudy.errors import require
 from svmstudy.paths import user_path
 
-from ..estimates.datasets import Results, groups_of, stored_name, without_vectors
+from ..estimates.datasets import WANTED, Results, groups_of, is_wanted, stored_name, without_vectors
 from ..estimates.meanings import renamed
 from ..estimates.rules import Wish, competitors
 from ..estimates.scoring import scoring_of
@@ -99,6 +99,7 @@ def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
     has_basis = any(map(scoring_of, groups.values()))
     columns |= {"scored_on": None} if has_basis else {}
     columns |= {"tuning": None} if tuned else {}
+    columns.pop(WANTED, None)
     file.write(as_csv(pd.DataFrame(columns=list(columns))))
     rows = 0
     for path, data in groups.items():
@@ -112,6 +113,8 @@ def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
             labels["scored_on"] = scoring.basis
         for piece in _pieces(data):
             frame = piece.to_dataframe(list(_widest(piece).dims)).reset_index().assign(**labels)
+            if WANTED in frame:
+                frame = frame[frame["replicate"] < frame[WANTED]].copy()
             frame["status"] = frame["status"].astype("Int64")
             file.write(as_csv(frame.reindex(columns=list(columns)), header=False))
             rows += len(frame)
@@ -122,5 +125,8 @@ def _pieces(data: xr.Dataset) -> Iterator[xr.Dataset]:
     count = data.sizes["replicate"]
     step = max(1, ROWS_AT_ONCE * count * data.sizes["n"] // _widest(data).size)
     for size in range(data.sizes["n"]):
-        for start, stop in pairwise([*np.arange(0, count, step), count]):
+        end = (
+            int(is_wanted(data.isel(n=[size])).sum("replicate").max()) if WANTED in data else count
+        )
+        for start, stop in pairwise([*np.arange(0, end, step), end]):
             yield data.isel(n=[size], replicate=slice(start, stop)).compute()

@@ -19,13 +19,13 @@ from ..estimates.datasets import (
     has_metric,
     without_vectors,
 )
+from ..estimates.edges import edges, only_choices, with_changes
 from ..estimates.meanings import measure_of, method_of, parameter_of, renamed, stored
 from ..estimates.means import TROUBLE, health
 from ..estimates.rules import Wish, competitors
 from ..estimates.scoring import main_score, scoring_of
-from ..estimates.selection import choices, tune, tuned_parameters
+from ..estimates.selection import tune
 
-OFTEN = 0.15  # the share of optima on a grid's edge that earns a warning
 LOADED_BYTES = 2**27
 TROUBLE_WORDS = {
     "inexact": "are not certified, and are included",
@@ -163,20 +163,15 @@ class GroupView:
             )
 
     def _edge_warnings(self) -> Iterator[str]:
-        for name in tuned_parameters(self.tuned):
-            grid = self.tuned[name].attrs["grid"]
-            if isinstance(grid[0], str) or len(grid) < 3:
-                continue
-            ends = {"least": min(grid), "largest": max(grid)}
-            shares = choices(self.tuned, name)["estimate"].sel({name: [*ends.values()]}).fillna(0)
-            often = shares.where(shares.sum(name) >= OFTEN, 0)
-            for position, end in enumerate(ends):
-                at_end = often.isel({name: position}).to_series()
-                if len(hits := at_end[at_end >= OFTEN / 2]):
-                    yield (
-                        f"{self.path}: the best {name} lies on the grid's edge (its {end} value)"
-                        f"{self._where(hits)}. A wider grid may do better."
-                    )
+        tuned, widens = self.tuned, stored(self.whole, "widen")
+        advice = "" if widens else ": set `widen = true` for the method, or run with --widen"
+        if widens and any(edges(tuned)):
+            tuned = only_choices(tune(with_changes(self.whole, self.wish), self.wish))
+        for name, end, shares in edges(tuned):
+            yield (
+                f"{self.path}: the best {name} lies on the grid's edge (its {end} value)"
+                f"{self._where(shares)}. A wider grid may do better{advice}."
+            )
 
     def _where(self, shares: "pd.Series[float]") -> str:
         """The cell with the largest share, and how many others there are."""

@@ -4,7 +4,6 @@ import shlex
 import signal
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
     from svmstudy.cluster.profile import Profile
 
     from ..operations.run import Workers
-    from ..store.chunks import ResultArray
+    from ..store.wanted import Ending
 
 Replace = Annotated[
     list[str] | None,
@@ -34,6 +33,17 @@ RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run failed fi
 BlockTime = Annotated[
     str | None, typer.Option(help="Record a block as failed after this long, as in 10m, and go on.")
 ]
+RelativeError = Annotated[
+    float | None,
+    typer.Option(help="Add replicates until each standard error is this share of its mean."),
+]
+AbsoluteError = Annotated[
+    float | None, typer.Option(help="Add replicates until each standard error is this small.")
+]
+Most = Annotated[
+    int | None, typer.Option(help="The most replicates that either may ask for. [default: 10000]")
+]
+Widen = Annotated[bool, typer.Option("--widen", help="Extend grids that have optima on an edge.")]
 
 
 def run(
@@ -44,6 +54,10 @@ def run(
     replace: Replace = None,
     retry_failed: RetryFailed = False,
     block_time: BlockTime = None,
+    relative_error: RelativeError = None,
+    absolute_error: AbsoluteError = None,
+    most: Most = None,
+    widen: Widen = False,
     max_time: Annotated[
         str | None, typer.Option(help="Stop after this long, as in 90m or 01:30:00.")
     ] = None,
@@ -71,46 +85,49 @@ def run(
     try:
         from svmstudy import analysis, open_results
 
-        from ..execution.plan import Plan, Shard, missing_chunks
-        from ..operations.run import block_limit, execute, has_failures, load_for_running
+        from ..execution.plan import Shard
+        from ..finishing.goals import Goals
+        from ..finishing.rounds import run_rounds
+        from ..operations.run import block_limit, has_failures, load_for_running
+        from ..store.dropped import dropped
         from ..store.prepare import prepare_store, store_path
 
         block_seconds = block_limit(block_time, "--block-time")
-        part = Shard.parse(shard) if shard else Shard()
+        part = Shard.parse(shard) if shard else None
         study = load_for_running(scenario, replicates, out if stored_data else None)
+        study = Goals(relative_error, absolute_error, most, widen).applied_to(study)
         root = store_path(study, out)
         where = _workers(workers, scheduler, cluster, root)
-        arrays = prepare_store(root, study, replace or ())
-        plan = Plan(arrays, missing_chunks(study, arrays, part, retry_failed))
-        execute(study.groups, plan, where, deadline, block_seconds)
+        last, ending = run_rounds(
+            root,
+            study,
+            prepare_store(root, study, replace or ()),
+            where,
+            shard=part,
+            retry_failed=retry_failed,
+            deadline=deadline,
+            block_seconds=block_seconds,
+        )
         say(f"{'Shard ' + shard if shard else 'The study'} is complete in {root}")
         if not shard:
-            _mention_dropped_sizes([*map(study.sizes, study.groups)], arrays)
+            for note in dropped(root, study):
+                say(note)
             show(analysis.summary_table(open_results(root)))
+            _tell(ending)
+        elif study.has_rounds:
+            say("Shards start no further round. A run without --shard does, and so does submit.")
     except KeyboardInterrupt as reason:
         again = shlex.join(["svmstudy", *sys.argv[1:]])
         say(f"Stopped{reason}. Finished work is stored. To go on, run the same command:\n  {again}")
         raise typer.Exit(1) from None
-    if has_failures(study, arrays, part):
+    if has_failures(*last, part or Shard()):
         say(f"Some fits failed. For the reasons, run: svmstudy status {shlex.quote(str(root))}")
         raise typer.Exit(1)
 
 
-def _mention_dropped_sizes(sizes: Sequence[Sequence[int]], arrays: Sequence["ResultArray"]) -> None:
-    from ..store.census import census
-
-    short = {
-        row["n"]
-        for listed, array in zip(sizes, arrays, strict=True)
-        if {*array.sizes} - {*listed}
-        for row in census(array)
-        if row["n"] not in listed and row["done"] < row["fits"]
-    }
-    if short:
-        say(
-            f"The store also holds n = {', '.join(map(str, sorted(short)))}, with fewer "
-            "replicates. The rest count as not run until the scenario lists those sizes again."
-        )
+def _tell(ending: "Ending") -> None:
+    for sentence in [*ending.achieved, *(f"Warning: {each}" for each in ending.shortfalls)]:
+        say(sentence)
 
 
 def _stop(number: int, _: Any) -> None:
@@ -166,39 +183,45 @@ def submit(
     replace: Replace = None,
     retry_failed: RetryFailed = False,
     block_time: BlockTime = None,
+    relative_error: RelativeError = None,
+    absolute_error: AbsoluteError = None,
+    most: Most = None,
+    widen: Widen = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the jobs, and change nothing.")
     ] = False,
+    # These two are for the job that ends a round.
+    after_round_of: Annotated[int | None, typer.Option(hidden=True)] = None,
+    stored_data: Annotated[bool, typer.Option("--stored-data", hidden=True)] = False,
 ) -> None:
-    """Submit what is missing as a Slurm array, and then a job that writes the report."""
-    from svmstudy.cluster.slurm import SlurmJob
+    """Submit what is missing as a Slurm array, and then a job that writes the report.
+
+    With `until` or `widen`, each round's last job submits the next round.
+    """
     from svmstudy.cluster.submission import SlurmStudy
 
-    from ..execution.plan import unfinished_shards
+    from ..finishing.goals import Goals
+    from ..finishing.submitting import Chain
     from ..operations.run import block_limit, load_for_running
-    from ..store.prepare import planned_arrays, prepare_store, store_path
+    from ..store.prepare import planned_store, prepare_store, store_path
 
     block_seconds = block_limit(block_time, "--block-time")
     profile = _profile(cluster)
-    study = load_for_running(scenario, replicates)
+    goals = Goals(relative_error, absolute_error, most, widen)
+    study = goals.applied_to(load_for_running(scenario, replicates, out if stored_data else None))
     assert study.file is not None
     root = store_path(study, out)
     jobs = SlurmStudy(profile, study.name, study.file, root)
-    arrays = (planned_arrays if dry_run else prepare_store)(root, study, replace or ())
-    shards = unfinished_shards(study, arrays, profile.jobs, retry_failed)
-    extra = ["--replicates", str(study.replicates), *(["--retry-failed"] if retry_failed else [])]
-    extra += ["--block-time", f"{block_seconds:f}"] if block_seconds else []
-    extra += ["--stored-data"] if study.tables else []
-    if dry_run:
-        print(f"{jobs.array(shards, extra)}\n" if shards else "# No fits are missing.")
-        print(jobs.report(SlurmJob("ARRAY_JOB_ID") if shards else None))
-        return
-    jobs.logs.mkdir(parents=True, exist_ok=True)  # without it a job fails with no output
-    array = jobs.array(shards, extra).submit() if shards else None
-    print(
-        f"Array job {array}: {len(shards)} of {profile.jobs} shards"
-        if array
-        else "No fits are missing"
-    )
-    print(f"Report job {jobs.report(array).submit()}")
-    say(f"Logs are in {jobs.logs}. For progress, run: svmstudy status {shlex.quote(str(root))}")
+    flags = ["--replicates", str(study.replicates), *goals.flags]
+    flags += ["--block-time", f"{block_seconds:f}"] if block_seconds else []
+    flags += ["--stored-data"] if study.tables else []
+    prepared = (planned_store if dry_run else prepare_store)(root, study, replace or ())
+    chain = Chain(jobs, study, flags, retry_failed)
+    if after_round_of is not None:
+        _tell(chain.go_on(prepared, after_round_of))
+    elif dry_run:
+        chain.show(prepared)
+    else:
+        chain.submit(prepared)
+        store = shlex.quote(str(root))
+        say(f"Logs are in {jobs.logs}. For progress, run: svmstudy status {store}")

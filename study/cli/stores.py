@@ -18,7 +18,9 @@ def status(store: StoreArgument, format: FormatOption = Format.table) -> None:
 
     found = svmstudy.status(store)
     advice = [*map(str, found.failures), "Add --retry-failed to `svmstudy run` to try them again."]
-    show(Table(found.frame, [found.summary], advice if found.failures else []), format)
+    achieved, shortfalls = found.ending or ([], [])
+    warnings = [*shortfalls, *(advice if found.failures else [])]
+    show(Table(found.frame, [found.summary, *achieved], warnings), format)
     raise typer.Exit(int(not found.ok))
 
 

@@ -35,7 +35,8 @@ class Job:
         array = self.arrays[chunk.group]
         size, block, cell = chunk.address
         numbers = range(block * array.block, (block + 1) * array.block)
-        return Outcome(self.groups[chunk.group], array.fields, cell, array.sizes[size], numbers)
+        group, n = self.groups[chunk.group], array.sizes[size]
+        return Outcome(group, array.fields, cell, n, numbers, array.vectors)
 
     def commit(self, chunk: Chunk, outcome: Outcome) -> None:
         array = self.arrays[chunk.group]

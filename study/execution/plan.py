@@ -51,8 +51,11 @@ def shard_numbers(
             first_turn[sharers] = dealt
             dealt += len(scenario.sizes(group)) * blocks * cells
         for position, n in enumerate(scenario.sizes(group)):
-            turns = first_turn[sharers] + position * blocks * cells + np.arange(blocks * cells)
-            shards[array.sizes.index(n), :blocks] = (turns % count).reshape(cells, blocks).T
+            size = array.sizes.index(n)
+            firsts = first_turn[sharers] + blocks * (position * cells + np.arange(cells))
+            turns = firsts + np.arange(array.chunk_counts[1] if array.wanted else blocks)[:, None]
+            wanted = array.wanted_in_chunks(size)[: len(turns)]
+            shards[size, : len(turns)] = np.where(wanted, turns % count, -1)
         yield shards
 
 

@@ -5,7 +5,7 @@ measure or select share their fits. No value depends on what else is computed wi
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -40,6 +40,7 @@ class Outcome:
     cell: int
     n: int
     numbers: range
+    vector_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     values: FloatArray = field(init=False)
     vectors: dict[str, FloatArray] = field(init=False)
     failures: list[dict[str, Any]] = field(default_factory=list)
@@ -51,7 +52,7 @@ class Outcome:
         self.values[..., self.fields.index("status")] = Status.FAILED
         self.vectors = {
             name: np.full((len(self.numbers), *grids, *shape), np.nan)
-            for name, shape in self.group.vector_shapes.items()
+            for name, shape in self.vector_shapes.items()
         }
 
     @property
@@ -61,7 +62,7 @@ class Outcome:
         home = group.path.partition("/")[0]
         reserved = group.tuning_count(self.n) if group.reserves_tuning_set else 0
         sets = group.points, group.folds, group.stratify, group.tuning_n, reserved
-        return home, group.seed, *sets, self.cell, self.n, self.numbers
+        return home, group.distribution.text, group.seed, *sets, self.cell, self.n, self.numbers
 
     def note_failure(self, number: int, setting: Point, message: str) -> None:
         if len(self.failures) < MOST_MESSAGES:
@@ -123,7 +124,7 @@ def _fill(
     trials = fit_trials(first.group, first.cell, replicates, points, announce)
     for outcome in outcomes:
         values = measure_trials(trials, [outcome.group.measure(name) for name in outcome.fields])
-        vectors = measure_vectors(trials, outcome.group)
+        vectors = measure_vectors(trials, outcome.group, outcome.vector_shapes)
         for trial, (column, row) in enumerate(product(columns, rows)):
             outcome.values[row, column] = values[trial]
             for name, vector in vectors.items():

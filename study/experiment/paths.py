@@ -1,6 +1,6 @@
 """Fits and measures a few paths that can share work."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -100,10 +100,12 @@ def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> Floa
     return values
 
 
-def measure_vectors(trials: Sequence[Trial], group: Group) -> dict[str, FloatArray]:
+def measure_vectors(
+    trials: Sequence[Trial], group: Group, shapes: Mapping[str, tuple[int, ...]] | None = None
+) -> dict[str, FloatArray]:
     """The axes are (trial, fit) and each field's own. What a cell does not fill is NaN."""
     found = {}
-    for name, shape in group.vector_shapes.items():
+    for name, shape in (group.vector_shapes if shapes is None else shapes).items():
         measure = group.measure(name)
         found[name] = np.full((len(trials), len(trials[0].fitted.status), *shape), np.nan)
         for values, trial in zip(found[name], trials, strict=True):

@@ -19,7 +19,10 @@ from ..sources.replicate import Replicate
 from ..spec.load import ScenarioLike
 from ..spec.model import Group
 from ..store.catalogue import Catalogue
+from ..store.chunks import ResultArray
 from ..store.corrections import REVISION
+from ..store.growth import stored_pieces
+from ..store.pieces import assembled, boxes_of
 from ..store.read import open_results
 from .sample import cell_index
 from .stored import find_group, stored_group
@@ -70,17 +73,19 @@ def replay(
         0 <= replicate < array.replicates, f"{name} has the replicates 0 to {array.replicates - 1}"
     )
     index = cell_index(spec, cell)
-    position = np.unravel_index(index, array.sweep_shape)
-    stored = open_results(path)[name].to_dataset().sel(n=n, replicate=replicate)
-    stored = stored.isel(dict(zip(spec.distribution.axes, position, strict=True))).load()
+    position = np.unravel_index(index, [*map(len, spec.distribution.axes.values())])
+    where = dict(zip(spec.distribution.axes, map(int, position), strict=True))
+    stored = open_results(path)[name].to_dataset().sel(n=n, replicate=replicate).isel(where).load()
 
-    drawn = spec.replicate(index, int(n), int(replicate))
     with one_thread():
-        scores, functions = _refit(spec, index, drawn, array.fields)
+        drawn = spec.replicate(index, int(n), int(replicate))
+        scores, functions = _refit_pieces(catalogue, spec, where, drawn, stored)
     scores = scores.assign_coords(stored.coords)
     done = np.isfinite(stored["status"]) & (stored["status"] != Status.FAILED)
-    for field in sorted({*array.fields, *array.vectors} - {"gap", "n_support"}):
+    for field in sorted({*map(str, scores)} - {"gap", "n_support"}):
         close = np.isclose(scores[field], stored[field], rtol=1e-6, atol=1e-9, equal_nan=True)
+        if field not in array.names:  # it was added later, and may not have run yet
+            close |= np.isnan(stored[field].values)
         same = close.reshape(*done.shape, -1).all(axis=-1)
         if (done & ~same).any():
             message = f"this replay does not reproduce the stored {field} of {name}"
@@ -123,10 +128,44 @@ def _functions(trial: Trial, points: FloatArray) -> dict[str, FloatArray]:
     return found
 
 
+def _refit_pieces(
+    catalogue: Catalogue,
+    whole: Group,
+    where: dict[str, int],
+    replicate: Replicate,
+    stored: xr.Dataset,
+) -> tuple[xr.Dataset, xr.Dataset]:
+    """Each piece that holds the cell is fitted along its own paths, as when it was stored."""
+    refits = []
+    boxes = boxes_of(catalogue, whole.path)
+    for (group, array, _), box in zip(stored_pieces(catalogue, whole), boxes, strict=True):
+        if all(place in box[name] for name, place in where.items()):
+            cell = 0
+            for name, place in where.items():
+                cell = cell * len(box[name]) + box[name].index(place)
+            refits.append((*_refit(group, cell, replicate, array), box))
+    grids = {name: len(values) for name, values in whole.method.axes.items()}
+    scores = {}
+    for name, like in stored.data_vars.items():
+        parts = [(fields[name].variable, box) for fields, _, box in refits if name in fields]
+        blank = xr.Variable(like.dims, np.full(like.shape, np.nan))
+        scores[name] = assembled(
+            [*parts, (blank, {k: [*range(v)] for k, v in grids.items()})], grids
+        )
+    functions = {
+        name: assembled(
+            [(each[name].variable, box) for _, each, box in refits if name in each], grids
+        )
+        for name in dict.fromkeys(name for _, each, _ in refits for name in each)
+    }
+    return xr.Dataset(scores), xr.Dataset(functions, refits[0][1].coords)
+
+
 def _refit(
-    group: Group, cell: int, replicate: Replicate, fields: tuple[str, ...]
+    group: Group, cell: int, replicate: Replicate, array: ResultArray
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """The fields, and the sample with its functions."""
+    fields = array.fields
     x, labels, _ = replicate.sample
     classes = replicate.source.classes
     mesh, points = _mesh(replicate)
@@ -134,7 +173,7 @@ def _refit(
     for settings in settings_together(group, cell, replicate.n):
         trials = fit_trials(group, cell, [replicate], [setting for _, setting in settings])
         scores.append(measure_trials(trials, [*map(group.measure, fields)]))
-        vectors.append(measure_vectors(trials, group))
+        vectors.append(measure_vectors(trials, group, array.vectors))
         functions += [_functions(trial, points) for trial in trials]
     found = {key: np.array([each[key] for each in functions]) for key in functions[0]}
 
@@ -165,7 +204,7 @@ def _refit(
         target = variable(found["target"], *group.method.setting_axes, *mesh, *columns)
         variables["target"] = target.isel(dict.fromkeys(group.method.model.axes, 0))
     measured = {name: table[..., i] for i, name in enumerate(fields)}
-    for name, shape in group.vector_shapes.items():
+    for name, shape in array.vectors.items():
         values = np.concatenate([each[name] for each in vectors]).reshape(*table.shape[:-1], *shape)
         measured[name] = xr.Variable([*grid, *group.vectors[name]], values)
     return xr.Dataset(measured), xr.Dataset(variables, mesh)

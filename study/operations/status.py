@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,6 +12,8 @@ import pandas as pd
 from ..store.catalogue import Catalogue
 from ..store.census import census
 from ..store.damage import require_sound
+from ..store.pieces import Layout
+from ..store.wanted import Ending
 
 MOST_FAILURES_OF_A_GROUP = 10
 COLUMNS = ["distribution", "method", "n", "fits", "done", "failed"]
@@ -33,6 +36,7 @@ class StoreStatus:
 
     frame: pd.DataFrame
     failures: list[Failure]
+    ending: Ending | None  # None while `until` or `widen` may still add a round
 
     @property
     def fits(self) -> int:
@@ -48,16 +52,18 @@ class StoreStatus:
 
     @property
     def ok(self) -> bool:
-        return self.done == self.fits and not self.failed
+        return self.done == self.fits and not self.failed and self.ending is not None
 
     @property
     def summary(self) -> str:
         failed = f", of which {self.failed:,} failed" if self.failed else ""
-        return f"{self.done:,} of {self.fits:,} fits done{failed}."
+        more = "" if self.ending is not None else " Further rounds may follow."
+        return f"{self.done:,} of {self.fits:,} fits done{failed}.{more}"
 
     def __repr__(self) -> str:
         rows = [self.frame.to_string(index=False), ""] if len(self.frame) else []
-        return "\n".join([*rows, self.summary, *map(str, self.failures)])
+        ending = chain(*self.ending or ())
+        return "\n".join([*rows, self.summary, *ending, *map(str, self.failures)])
 
 
 def status(path: str | os.PathLike[str]) -> StoreStatus:
@@ -74,7 +80,8 @@ def status(path: str | os.PathLike[str]) -> StoreStatus:
         `frame` has the columns `fits`, `done` and `failed` for each group and n, and the
         attributes of those names are their totals. `failures` has up to ten different ones of
         each group, with their `group`, `message` and the `command` that replays them. `ok` is
-        true if every fit is done and none failed.
+        true if every fit is done, none failed and no round may follow. With `until` or `widen`,
+        `ending` has the sentences `achieved` and `shortfalls`, and is None until the study ends.
 
     Examples
     --------
@@ -87,17 +94,19 @@ def status(path: str | os.PathLike[str]) -> StoreStatus:
     rows = [
         [*group.split("/"), *counts.values()]
         for group in catalogue.groups
-        for counts in census(catalogue.array(group))
+        for counts in census(catalogue.arrays(group))
     ]
     failures = [
         failure for group in catalogue.groups for failure in _failures(catalogue, group, path)
     ]
-    return StoreStatus(pd.DataFrame(rows, columns=COLUMNS), failures)
+    return StoreStatus(
+        pd.DataFrame(rows, columns=COLUMNS), failures, Ending.of(catalogue.attributes)
+    )
 
 
 def _failures(catalogue: Catalogue, group: str, path: str | os.PathLike[str]) -> Iterator[Failure]:
     by_message: dict[str, dict[str, Any]] = {}
-    for failure in catalogue.array(group).failures():
+    for failure in _failures_by_cell(catalogue, group):
         if len(by_message) < MOST_FAILURES_OF_A_GROUP:
             by_message.setdefault(failure["message"], failure)
     for message, failure in by_message.items():
@@ -108,3 +117,13 @@ def _failures(catalogue: Catalogue, group: str, path: str | os.PathLike[str]) ->
         if catalogue.names_code(group):
             words += ["--scenario", "SCENARIO"]
         yield Failure(group, message, shlex.join(words))
+
+
+def _failures_by_cell(catalogue: Catalogue, group: str) -> Iterator[dict[str, Any]]:
+    """A piece did not record what was a scalar when it was made."""
+    arrays, layout = catalogue.arrays(group), Layout.of(catalogue, group)
+    sweeps = max(len(array.sweep_shape) for array in arrays)
+    for number, array in enumerate(arrays):
+        held = [*layout.values_in(layout.boxes[number]).items()] if layout else []
+        scalars = {name: values[0] for name, values in held[:sweeps]}
+        yield from (failure | {"cell": scalars | failure["cell"]} for failure in array.failures())

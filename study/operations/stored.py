@@ -15,6 +15,7 @@ from ..spec.own_code import CodeFinder
 from ..spec.problems import Place, normal_label
 from ..store.catalogue import Catalogue
 from ..store.changes import differences
+from ..store.growth import as_stored
 from ..store.tables import read_table, table_file
 
 
@@ -54,9 +55,10 @@ def stored_group(catalogue: Catalogue, path: str, scenario: ScenarioLike | None 
     if scenario is not None:
         for group in load_beside(catalogue, scenario).groups:
             if group.path == path:
-                changes = "; ".join(differences(spec, group.canonical(), ""))
+                stored = as_stored(catalogue, path, group)
+                changes = "; ".join(differences(spec, stored.canonical(), ""))
                 require(not changes, f"the scenario differs from the stored {path}: {changes}")
-                return group
+                return stored
     distribution, method = spec.pop("distribution"), spec.pop("method")
     if catalogue.names_code(path):
         raise InputError(

@@ -15,7 +15,9 @@ from ..store.catalogue import Catalogue, root_of
 from ..store.chunks import Address, ResultArray, decoded
 from ..store.corrections import missed_corrections
 from ..store.damage import Fault, faults_in
+from ..store.growth import Piece, stored_pieces
 from ..store.prepare import coordinate_files, lock, restore_coordinates
+from ..store.repeats import compare_repeats
 from ..store.tables import digests_in, keep_table, read_if_sound, table_file
 from .run import Workers, execute, local_workers
 from .stored import stored_group
@@ -82,14 +84,18 @@ def verify(
     chunks = {}
     faults = {}
     for group in catalogue.groups:
-        array = catalogue.array(group)
-        checked += int(array.present().sum())
-        chunks[group], files = _damaged_chunks(array)
-        faults[group] = faults_in(catalogue, group)
-        damaged += files
-        for file, fault in faults[group].items():
-            if fault is not Fault.ZERO_OR_LOST or _held_values(catalogue, group, file, scenario):
-                damaged.append(file)
+        arrays = catalogue.arrays(group)
+        for array in arrays:
+            checked += int(array.present().sum())
+            chunks[array.group], files = _damaged_chunks(array)
+            faults[array.group] = faults_in(catalogue, array.group)
+            damaged += files
+            for file, fault in faults[array.group].items():
+                if fault is not Fault.ZERO_OR_LOST or _held_values(
+                    catalogue, group, file, scenario
+                ):
+                    damaged.append(file)
+        compare_repeats(arrays, [array.present() for array in arrays])
     damaged += _damaged_tables(catalogue)
     if repair and (damaged or any(faults.values())):
         _repair(root, chunks, scenario, where)
@@ -136,7 +142,7 @@ def _held_values(
     if scenario is None and catalogue.names_code(group):
         warnings.warn(f"{chunk} {Fault.ZERO_OR_LOST.value}, given the scenario", stacklevel=3)
         return False
-    files = coordinate_files(catalogue, stored_group(catalogue, group, scenario))
+    files = coordinate_files(catalogue, _pieces(catalogue, group, scenario)[0])
     return any(decoded(files[chunk]))
 
 
@@ -146,26 +152,40 @@ def _repair(
     """Metadata comes first, since it needs no scenario."""
     with lock(root):
         catalogue = _restored_catalogue(root, scenario)
-        for group in catalogue.groups:
-            catalogue.restore_nodes(group)
+        for piece in catalogue.all_pieces:
+            catalogue.restore_nodes(piece)
         _restore_tables(catalogue, scenario)
         for group in catalogue.groups:
-            faults = faults_in(catalogue, group)
-            for file, fault in faults.items():
-                if fault is Fault.DIFFERS:
-                    raise DamagedStoreError(f"{file} {fault.value}")
-            if faults:
-                restore_coordinates(catalogue, stored_group(catalogue, group, scenario), faults)
-    chunks = {group: again for group, again in chunks.items() if again.any()}
-    groups = [stored_group(catalogue, group, scenario) for group in chunks]
-    for spec in groups:
-        for correction in missed_corrections(catalogue.group_attributes(spec.path)):
+            for number, piece in enumerate(catalogue.pieces(group)):
+                faults = faults_in(catalogue, piece)
+                for file, fault in faults.items():
+                    if fault is Fault.DIFFERS:
+                        raise DamagedStoreError(f"{file} {fault.value}")
+                if faults:
+                    restore_coordinates(
+                        catalogue, _pieces(catalogue, group, scenario)[number], faults
+                    )
+    again = {path for path, flags in chunks.items() if flags.any()}
+    pieces = [
+        piece
+        for group in catalogue.groups
+        if again & {*catalogue.pieces(group)}
+        for piece in _pieces(catalogue, group, scenario)
+        if piece.array.group in chunks
+    ]
+    for spec, array, _ in pieces:
+        for correction in missed_corrections(catalogue.group_attributes(array.group)):
             require(
                 not correction.changes_meaning(spec),
                 f"{spec.path} is from an earlier release, in which {correction.before}. New chunks "
                 f"would differ, so compute it all with `svmstudy run --replace {spec.path}`",
             )
-    execute(groups, Plan([*map(catalogue.array, chunks)], [*chunks.values()]), workers)
+    plan = Plan([piece.array for piece in pieces], [chunks[piece.array.group] for piece in pieces])
+    execute([piece.group for piece in pieces], plan, workers)
+
+
+def _pieces(catalogue: Catalogue, group: str, scenario: ScenarioLike | None) -> list[Piece]:
+    return stored_pieces(catalogue, stored_group(catalogue, group, scenario))
 
 
 def _restored_catalogue(root: Path, scenario: ScenarioLike | None) -> Catalogue:

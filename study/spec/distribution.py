@@ -103,11 +103,16 @@ class DistributionSpec(Caching):
             # Release 1 ignored that method, so its stores must not match.
             sampler = isinstance(self.source(0).core, Sampler)
             table |= {"drawn by": "its own method sample"} if sampler else {}
-        if self.cost:
+        if self.cost and self.cost.parameters:
             table["cost"] = self.cost.listed().get("matrix", self.cost.listed())
         if self.outliers:
             table["outliers"] = self.outliers.share.listed() | self.outliers.law.canonical()
         return table
+
+    @cached_property
+    def text(self) -> str:
+        """It tells apart the pieces of one distribution's sweeps."""
+        return json.dumps(self.canonical(), sort_keys=True)
 
     def sampling_key(self, cell: int) -> int:
         """The SHA-256 of all that affects the clean samples of a cell, less noise features."""

@@ -19,12 +19,13 @@ from .method import read_method
 from .metric_formulas import read_tuning_n
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
-from .pairing import check_group, check_metrics_apply
+from .pairing import check_group, check_metrics_apply, check_until
 from .problems import Place, checked_label
 from .read_distribution import read_distribution
 from .sampling import read_sizes
+from .until import read_until
 
-KEYS = ("name", "description", "seed", "replicates", "n", "block", "points")
+KEYS = ("name", "description", "seed", "replicates", "n", "block", "points", "until")
 TUNING_KEYS = ("folds", "stratify", "tuning_n")
 SECTIONS = ("distributions", "methods")
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
@@ -82,16 +83,24 @@ def load_with(source: ScenarioLike, replicates: int | None, edit: Edit) -> Scena
     if replicates is not None:
         count = place.count({"replicates": replicates}, "replicates", 1, limits.REPLICATES)
         scenario = replace(scenario, replicates=count)
+    check_totals(scenario, place)
+    return scenario
+
+
+def check_totals(scenario: Scenario, place: Place) -> None:
+    """At the most replicates that it can come to."""
+    at_most = ""
+    if scenario.until and scenario.until.most > scenario.replicates:
+        scenario, at_most = replace(scenario, replicates=scenario.until.most), "at until.most "
     chunks = sum(len(scenario.sizes(group)) * group.cells for group in scenario.groups)
     chunks *= -(-scenario.replicates // scenario.block)
-    if scenario.fits > limits.FITS:
-        place.report(f"the study has {scenario.fits:,} fits, past the limit of {limits.FITS:,}")
+    if (fits := scenario.fits) > limits.FITS:
+        place.report(f"{at_most}the study has {fits:,} fits, past the limit of {limits.FITS:,}")
     elif chunks > limits.CHUNKS:
         place.report(
-            f"the store would have {chunks:,} files, past {limits.CHUNKS:,}. Raise `block`"
+            f"{at_most}the store would have {chunks:,} files, past {limits.CHUNKS:,}. Raise `block`"
         )
     place.raise_if_any()
-    return scenario
 
 
 def _edited(given: Mapping[str, Any], edit: Edit) -> Mapping[str, Any]:
@@ -147,10 +156,14 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
                 own += [group] if check_group(group, distribution.n or sizes, block, at) else []
         check_metrics_apply(own, at / "metrics")
         groups += own
+    until = None
+    if "until" in table:
+        until = read_until(table["until"], groups, replicates, place / "until")
+        check_until(until, groups, place / "until")
     place.raise_if_any()
     for caution in place.cautions:
         warnings.warn(caution, UserWarning, 4)
-    return Scenario(name, description, replicates, sizes, block, tuple(groups), file)
+    return Scenario(name, description, replicates, sizes, block, tuple(groups), file, until)
 
 
 def _read_section(

@@ -19,17 +19,18 @@ from .parts import Axes, Part, own_part, points_of, read_part
 from .penalty import STRENGTHS, is_sparse, read_penalty, read_strength
 from .problems import Place, as_list, normal_label
 from .rules import read_expected, read_rule, read_rules
+from .until import read_widen
 
 MACHINE_KEYS = ("loss", "kernel", "penalty", *STRENGTHS, "multiclass", "threshold")
 ESTIMATOR_KEYS = ("estimator", "parameters")
 COMMON_KEYS = ("weighted", "standardize", "probability", "distributions", "metrics")
-RULE_KEYS = ("select", "rules", "expected")
+RULE_KEYS = ("select", "rules", "expected", "widen")
 
 
 @dataclass(frozen=True, eq=False)
 class MethodSpec:
     """Either `estimator` is set, or `loss` and `kernel` are. `metrics` has the names as
-    they were listed. The last five fields are no part of the canonical form, and may change."""
+    they were listed. The last six fields are no part of the canonical form, and may change."""
 
     loss: Part | None
     kernel: Part | None
@@ -48,6 +49,7 @@ class MethodSpec:
     expected: dict[str, Any] | None
     rules: dict[str, dict[str, Any]]
     formulas: tuple[str, ...]  # those listed among the metrics
+    widen: int = 0  # how many values each end of a tuned grid may gain
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -107,6 +109,12 @@ class MethodSpec:
     def tuned_axes(self) -> list[str]:
         kept = [*self.case_axes, *(self.select or {}).get("keep", ())]
         return [name for name in self.axes if name not in kept]
+
+    @property
+    def numeric_grids(self) -> list[str]:
+        """Those that some rule may tune."""
+        grids = self.model.axes | self.path_axes
+        return [name for name, grid in grids.items() if {*map(type, grid)} <= {int, float}]
 
     @property
     def has_own_code(self) -> bool:
@@ -191,7 +199,10 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         read_expected(table["expected"], own, place / "expected") if "expected" in table else None,
         read_rules(table.get("rules", {}), own, place / "rules"),
         formulas,
+        read_widen(table.get("widen", False), place / "widen"),
     )
+    if spec.widen and not spec.numeric_grids and len(place.found) == mistakes:
+        (place / "widen").warn("there is no tuned grid of numbers to widen")
     return spec if len(place.found) == mistakes else None
 
 

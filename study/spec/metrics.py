@@ -57,12 +57,22 @@ def canonical_metric(name: str, part: Part) -> str:
     return f"{part.name}@{part.code}{arguments}{renamed}"
 
 
+def field_named_by(canonical: str) -> str:
+    """Undoes `canonical_metric`. Arguments end in a brace, so none can pass for a name."""
+    _, renamed, name = canonical.rpartition(" as ")
+    return name if renamed and name.isidentifier() else _function_name(canonical.partition("@")[0])
+
+
+def estimates_p(metrics: Collection[str]) -> bool:
+    return any(name in metrics and measure.estimates_p for name, measure in MEASURES.items())
+
+
 def asks_for_platt(table: Mapping[str, Any], metrics: Collection[str], place: Place) -> bool:
     if (given := place.read(table, "probability", str, None)) is None:
         return False
     if normal_name(given) != "platt":
         (place / "probability").report(unknown("value", given, ["platt"]))
-    if not any(name in metrics and measure.estimates_p for name, measure in MEASURES.items()):
+    if not estimates_p(metrics):
         (place / "probability").warn(
             'it has no effect unless "metrics" lists probability_mae or probability_mse'
         )

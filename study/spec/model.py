@@ -20,6 +20,7 @@ from .distribution import DistributionSpec
 from .method import MethodSpec
 from .metric_formulas import tuning_size
 from .parts import Axes, Caching, Point, cell_count, points_of
+from .until import Until
 
 DEFAULT_POINTS = 2**14
 DEFAULT_FOLDS = 5
@@ -238,6 +239,12 @@ class Scenario:
     block: int
     groups: tuple[Group, ...]
     file: Path | None
+    until: Until | None = None
+
+    @property
+    def has_rounds(self) -> bool:
+        """Whether stored values decide what more is to be run."""
+        return bool(self.until) or any(group.method.widen for group in self.groups)
 
     def sizes(self, group: Group) -> tuple[int, ...]:
         """The distribution's own n, or else the scenario's."""

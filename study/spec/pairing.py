@@ -1,5 +1,6 @@
 """Checks that a method can run on a distribution."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .model import Group
 from .own_code import located
 from .parts import cell_count, points_of
 from .problems import Place
+from .until import Until
 
 RESERVED = {"n", "replicate", "field", "result", "bayes_risk", "bayes_risk_se"}
 
@@ -183,3 +185,16 @@ def check_metrics_apply(groups: list[Group], place: Place) -> None:
                 place.warn(f"{_meaningless(name, group)}. It is left out there")
             else:
                 place.report(_meaningless(name, group))
+
+
+def check_until(until: Until, groups: Sequence[Group], place: Place) -> None:
+    """A group that lacks the metric follows the others. Some group must have it."""
+    lacking = {}
+    for group in groups:
+        _check_metric(until.metric_of(group), group, trial := Place(""))
+        lacking |= {group.path: trial.found[0]} if trial.found else {}
+    for path, why in lacking.items():
+        if len(lacking) == len(groups):
+            (place / "metric").report(why)
+        else:
+            (place / "metric").warn(f"{path} has no say in the number of replicates: {why}")

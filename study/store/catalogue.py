@@ -5,6 +5,7 @@ import os
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,13 @@ from ..paths import user_path
 from .chunks import ADVICE, ResultArray
 from .files import write_whole
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_KEY = "svmstudy_format"
+LAYOUT_KEY = "layout"  # the attribute that only a group's later pieces have
+
+
+def piece_name(group: str, number: int) -> str:
+    return group if number == 1 else f"{group}+{number}"
 
 
 def group_document(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -56,7 +62,7 @@ def _is_result(node: dict[str, Any]) -> bool:
 
 
 def nodes_on_disk(root: Path, group: str) -> dict[str, Any]:
-    """A group's entries as its own files give them, whatever the root says."""
+    """A piece's entries as its own files give them, whatever the root says."""
     nodes = [group, *(f"{group}/{folder.name}" for folder in (root / group).glob("*/"))]
     found = {node: read_node(root / node / "zarr.json") for node in nodes}
     readable = {node: document for node, document in found.items() if document}
@@ -65,7 +71,10 @@ def nodes_on_disk(root: Path, group: str) -> dict[str, Any]:
 
 @dataclass
 class Catalogue:
-    """`entries` holds the metadata of each node by its path."""
+    """`entries` holds the metadata of each node by its path.
+
+    A group is stored as one or more pieces, of which the first has the group's own path.
+    """
 
     root: Path
     attributes: dict[str, Any]
@@ -105,32 +114,41 @@ class Catalogue:
     def rebuilt(cls, root: Path) -> "Catalogue":
         """From the groups' own files. The name, the description and the order have no copy."""
         catalogue = cls.empty(root)
-        for folder in sorted(root.glob("*/*/result")):
-            group = folder.parent.relative_to(root).as_posix()
-            alone = cls.empty(root)
-            alone.entries = nodes_on_disk(root, group)
-            alone.describe(root.stem, "", [group])
-            if alone.groups and alone._is_whole():
+        folders = sorted(root.glob("*/*/result"))
+        pieces = {folder.parent.relative_to(root).as_posix(): folder for folder in folders}
+        for piece in pieces:
+            alone = cls(root, {}, nodes_on_disk(root, piece))
+            if alone._has_all_of(piece):
                 catalogue.entries |= alone.entries
-                catalogue.describe(root.stem, "", [*catalogue.groups, group])
-            elif any(folder.glob("c.*")):  # without results, it is what a crash left half made
+        firsts = [p for p in pieces if p in catalogue.entries and not catalogue.is_later_piece(p)]
+        catalogue.describe(root.stem, "", firsts)
+        for piece in sorted(pieces.keys() - {*catalogue.all_pieces}):
+            if any(pieces[piece].glob("c.*")):  # without results, it is what a crash left half made
                 raise DamagedStoreError(
                     f"{root}: the root's zarr.json is lost or damaged, and so is metadata of "
-                    f"{group}. Restore either from a copy, or move that group's folder away"
+                    f"{piece} or of a piece before it. Restore either from a copy, or move that "
+                    "group's folders away"
                 )
+            if piece in catalogue.entries:
+                catalogue.remove(piece)
         return catalogue
 
     def _is_whole(self) -> bool:
-        """Whether all results belong to a listed group, and each group has all its entries."""
+        """Whether all results belong to a listed group, and each piece has all its entries."""
         try:
-            for group in self.groups:  # each of these look-ups raises if its entry is broken
-                self.array(group).fields.index("status")
-                self.spec(group)
-                self.coordinate_chunks(group)
-                if not all(self.entries[node] for node in self.nodes_of(group)):
-                    return False
-            arrays = [node for node, entry in self.entries.items() if _is_result(entry)]
-            return len(arrays) == len(self.groups)
+            pieces = self.all_pieces
+        except (KeyError, TypeError, ValueError):
+            return False
+        arrays = [node for node, entry in self.entries.items() if _is_result(entry)]
+        return len(arrays) == len(pieces) and all(map(self._has_all_of, pieces))
+
+    def _has_all_of(self, piece: str) -> bool:
+        try:  # each of these look-ups raises if its entry is broken
+            self.array(piece).fields.index("status")
+            self.spec(piece)
+            json.loads(self.group_attributes(piece).get(LAYOUT_KEY, "{}"))
+            self.coordinate_chunks(piece)
+            return all(self.entries[node] for node in self.nodes_of(piece))
         except (ArithmeticError, KeyError, TypeError, ValueError):
             return False
 
@@ -144,14 +162,37 @@ class Catalogue:
         """In the order in which scenarios listed them."""
         return [path for path in json.loads(self.attributes["groups"]) if path in self.entries]
 
+    def is_later_piece(self, path: str) -> bool:
+        return LAYOUT_KEY in self.entries.get(path, {}).get("attributes", ())
+
+    def pieces(self, group: str) -> list[str]:
+        """In the order in which they were made."""
+        later = takewhile(self.is_later_piece, (piece_name(group, i) for i in count(2)))
+        return [group, *later]
+
+    @property
+    def all_pieces(self) -> list[str]:
+        return [piece for group in self.groups for piece in self.pieces(group)]
+
+    def grids(self, piece: str) -> list[str]:
+        return list(self.entries[f"{piece}/result"]["dimension_names"][2:-1])
+
+    def raise_format(self) -> None:
+        """Call it beside any change that release 1 would misread. The commit stores both."""
+        self.attributes[FORMAT_KEY] = FORMAT
+
     def array(self, group: str) -> ResultArray:
         return ResultArray.described_by(self.root, group, self.entries)
+
+    def arrays(self, group: str) -> list[ResultArray]:
+        return [*map(self.array, self.pieces(group))]
 
     def group_attributes(self, group: str) -> dict[str, Any]:
         return dict(self.entries[group]["attributes"])
 
     def spec(self, group: str) -> dict[str, Any]:
-        return dict(json.loads(self.group_attributes(group)["spec"]))
+        """Of the whole group, which its last piece describes."""
+        return dict(json.loads(self.group_attributes(self.pieces(group)[-1])["spec"]))
 
     def names_code(self, group: str) -> bool:
         """Whether the group has an estimator or a user's code, and so needs its scenario."""
@@ -199,7 +240,8 @@ class Catalogue:
     def remove(self, group: str) -> dict[str, Any]:
         """Forget a group, and return its entries."""
         home = group.partition("/")[0]
-        own = [path for path in self.entries if f"{path}/".startswith(f"{group}/")]
+        folders = tuple(f"{piece}/" for piece in self.pieces(group))
+        own = [path for path in self.entries if f"{path}/".startswith(folders)]
         removed = {home: self.entries[home], **{path: self.entries.pop(path) for path in own}}
         if not any(path.startswith(f"{home}/") for path in self.entries):
             del self.entries[home]

@@ -8,9 +8,13 @@ from typing import Any
 from ..errors import InputError, require, unknown
 from ..sources.base import SAMPLER_VERSION
 from ..spec.model import Group, Scenario
-from ..spec.problems import normal_label
+from ..spec.pairing import check_group
+from ..spec.parts import Axes
+from ..spec.problems import Place, normal_label
+from ..spec.regrid import as_text, with_grids
 from .catalogue import Catalogue
 from .corrections import missed_corrections
+from .growth import Piece, as_stored, widened
 
 FIXED_ARRAYS = ("n", "replicate", "field", "result", "lam", "bayes_risk", "bayes_risk_se")
 
@@ -29,6 +33,10 @@ def check_letter_case(catalogue: Catalogue, scenario: Scenario) -> None:
     root, known = catalogue.root, {node.casefold(): node for node in catalogue.entries}
     ignores_case = (root / "ZARR.JSON").exists()
     for group in scenario.groups:
+        require(
+            not catalogue.is_later_piece(group.path),
+            f'{root}: the folder "{group.path}" holds a piece of another method. Use another label',
+        )
         nodes = [group.path.partition("/")[0], group.path]
         if ignores_case:  # elsewhere a kernel's `c` may stand beside the penalty `C`
             nodes += [
@@ -43,15 +51,34 @@ def check_letter_case(catalogue: Catalogue, scenario: Scenario) -> None:
             )
 
 
+def check_piece_names(catalogue: Catalogue, scenario: Scenario, new: Sequence[Piece]) -> None:
+    for piece in new:
+        paths = (*catalogue.groups, *(group.path for group in scenario.groups))
+        require(
+            piece.array.group.casefold() not in map(str.casefold, paths),
+            f"{catalogue.root}: {piece.group.path} cannot grow, since the label "
+            f'"{piece.array.group}" takes the folder of its next piece. Use another label, or '
+            "another --out",
+        )
+
+
 def groups_to_replace(catalogue: Catalogue, scenario: Scenario, labels: Sequence[str]) -> list[str]:
     """A label stands for one thing throughout a store, so dropped groups are compared too."""
     outdated, refusals, advice = [], [], set()
+    listed = {group.path: group for group in scenario.groups}
     for path in catalogue.groups:
-        changes = list(_changes(catalogue, path, scenario))
+        group = listed.get(path)
         home, method = path.split("/")
-        missed = missed_corrections(catalogue.group_attributes(path))
-        rerun = missed and any(group.path == path for group in scenario.groups)
-        if (changes or rerun) and {path, home, method} & {*labels}:
+        replaceable = {path, home, method} & {*labels}
+        if replaceable and group and _is_outdated(catalogue, group):
+            outdated.append(path)
+            continue
+        changes = list(
+            _changes(catalogue, group, scenario)
+            if group
+            else _changed_labels(catalogue, path, scenario)
+        )
+        if changes and replaceable:
             outdated.append(path)
         elif changes:
             refusals += [f"  {path}: {change}" for change in changes]
@@ -60,40 +87,79 @@ def groups_to_replace(catalogue: Catalogue, scenario: Scenario, labels: Sequence
         options = " ".join(f"--replace {shlex.quote(label)}" for label in sorted(advice))
         raise InputError(
             "\n".join([f"{catalogue.root} holds other results under the same labels:", *refusals])
-            + f"\nUse a new label or another --out, or set the old results aside with {options}"
+            + "\nA store takes more metrics, and more values in a grid that keeps a stored one. "
+            "For this change use a new label or another --out, or set the old results aside with "
+            f"{options}"
         )
     return outdated
 
 
-def _changes(catalogue: Catalogue, path: str, scenario: Scenario) -> Iterator[str]:
-    stored, (home, method) = catalogue.spec(path), path.split("/")
+def _is_outdated(catalogue: Catalogue, group: Group) -> bool:
+    """A run that replaced a group may have gone on to widen it, and must be able to resume."""
+    attributes = catalogue.group_attributes(group.path)
+    specs = catalogue.spec(group.path), json.loads(attributes["spec"])
+    changed = all(any(differences(spec, group.canonical(), "")) for spec in specs)
+    return changed or bool(missed_corrections(attributes))
+
+
+def _changed_labels(catalogue: Catalogue, path: str, scenario: Scenario) -> Iterator[str]:
+    """For a group that the scenario does not list."""
+    stored = catalogue.spec(path)
     wanted = stored | {"seed": scenario.groups[0].seed}
-    for group in scenario.groups:
-        if group.path == path:
-            wanted = group.canonical()
-            if (used := catalogue.group_attributes(path)["sampler_version"]) != SAMPLER_VERSION:
-                yield f"sampler version: stored {used}, now {SAMPLER_VERSION}"
-            if group.method.canonical() == stored["method"]:
-                for name in sorted({*group.fields} - {*catalogue.array(path).fields}):
-                    if name.endswith("_se"):
-                        yield f"method: one_se needs the field {name}, which was not stored"
-            yield from _changed_meanings(catalogue, group, scenario)
-            break
-        if group.path.split("/")[0] == home:
-            wanted["distribution"] = group.distribution.canonical()
-        if group.path.split("/")[1] == method:
-            wanted["method"] = group.method.canonical()
-    yield from differences(stored, wanted, "")
+    for side, (key, label) in enumerate(
+        zip(("distribution", "method"), path.split("/"), strict=True)
+    ):
+        namesakes = (group for group in scenario.groups if group.path.split("/")[side] == label)
+        if group := next(namesakes, None):
+            wanted[key] = getattr(as_stored(catalogue, path, group), key).canonical()
+    return differences(stored, wanted, "")
 
 
-def _changed_meanings(catalogue: Catalogue, group: Group, scenario: Scenario) -> Iterator[str]:
+def _changes(catalogue: Catalogue, group: Group, scenario: Scenario) -> Iterator[str]:
+    """Those that growth cannot take in."""
+    if (used := catalogue.group_attributes(group.path)["sampler_version"]) != SAMPLER_VERSION:
+        yield f"sampler version: stored {used}, now {SAMPLER_VERSION}"
+    stored, spec = as_stored(catalogue, group.path, group), catalogue.spec(group.path)
+    if changes := list(differences(spec, stored.canonical(), "")):
+        yield from changes
+        return
+    whole, before = widened(catalogue, group)
+    grows = any(differences(spec, whole.canonical(), ""))
+    if grows:
+        yield from _side_effects(stored, whole, before, scenario)
+    yield from _changed_meanings(catalogue, whole, scenario, grows)
+
+
+def _side_effects(stored: Group, whole: Group, before: Axes, scenario: Scenario) -> Iterator[str]:
+    """Where the stored cells would not be those of a new run of the whole."""
+    old_cells = with_grids(whole, before).distribution
+    if old_cells.sampling_key(0) != stored.distribution.sampling_key(0):
+        names = " or ".join(name for name in old_cells.axes if name not in stored.axes)
+        yield (
+            f"distribution: a sweep of {names} draws other samples at the default than were "
+            "stored without it"
+        )
+    sizes = scenario.sizes(whole)
+    if whole.reserves_tuning_set and whole.tuning_count(sizes[0]) != stored.tuning_count(sizes[0]):
+        yield "method.metrics: a tuning set would take rows that the stored risk was scored on"
+    for name in sorted(whole.method.own_metrics.keys() - stored.method.own_metrics.keys()):
+        if name in stored.method.built_in_fields:
+            yield f'method.metrics: "{name}" is stored as the built-in field of that name'
+    place = Place("with the stored grids")
+    check_group(whole, sizes, scenario.block, place)
+    yield from (f"method {mistake}" for mistake in place.found)
+
+
+def _changed_meanings(
+    catalogue: Catalogue, group: Group, scenario: Scenario, grows: bool
+) -> Iterator[str]:
     """Only for a group that would grow. One that is complete stays as it is, with a warning."""
     for correction in missed_corrections(catalogue.group_attributes(group.path)):
         if correction.changes_meaning(group):
             array = catalogue.array(group.path)
             sizes = {*scenario.sizes(group)}
             wider = scenario.replicates > array.replicates or sizes - {*array.sizes}
-            if wider or not array.present().all():
+            if grows or wider or not array.present().all():
                 yield f"method: it was begun by an earlier release, in which {correction.before}"
 
 
@@ -107,16 +173,11 @@ def differences(stored: Any, wanted: Any, key: str) -> Iterator[str]:
         yield f"{key}: the code was edited"
     elif stored != wanted and key.endswith(".data.sha256") and stored and wanted:
         yield f"{key.removesuffix('.sha256')}: the table has other values"
-    elif _as_text(stored) != _as_text(wanted):
-        yield f"{key}: stored {_shown(stored)}, now {_shown(wanted)}"
+    elif as_text(stored) != as_text(wanted):
+        yield f"{key}: stored {shown(stored)}, now {shown(wanted)}"
 
 
-def _as_text(value: Any) -> str:
-    """Unlike ==, it tells 1 from 1.0, as some estimators do."""
-    return json.dumps(value, sort_keys=True)
-
-
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, list) and len(value) > 8:
         return f"[{value[0]}, {value[1]} … {value[-1]}] ({len(value)} values)"
     return "the default" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""The results of one group, chunk by chunk. Workers need nothing else of the store."""
+"""The results of one piece of a group, chunk by chunk. Workers need nothing else of the store."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from numcodecs.checksum32 import CRC32C
 
 from ..errors import DamagedStoreError, StoreError
 from ..fit_status import Status
-from ..numerics import BoolArray, FloatArray
+from ..numerics import BoolArray, FloatArray, IntArray
 from .files import write_whole
 
 ZSTD_LEVEL = 1
@@ -48,7 +48,8 @@ class Address(NamedTuple):
 class ResultArray:
     """Axes: n, replicate, the distribution's sweeps, the method's grids, field.
 
-    Each of the `vectors` is an array beside `result`, with that shape in place of the fields.
+    `group` is the piece's path. Each of the `vectors` is an array beside `result`, with that shape
+    in place of the fields. A piece that adds fields `repeats` the fits of the piece at that path.
     Chunks are coded here, and not by Zarr, so that a write is synced and a bad chunk is named.
     """
 
@@ -62,6 +63,8 @@ class ResultArray:
     sweep_shape: tuple[int, ...]
     grid_shape: tuple[int, ...]
     vectors: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    repeats: str = ""
+    wanted: Mapping[int, list[int]] = field(default_factory=dict)  # by n and cell, after rounds
 
     @classmethod
     def described_by(cls, root: Path, group: str, entries: dict[str, Any]) -> "ResultArray":
@@ -83,7 +86,13 @@ class ResultArray:
                 name: tuple(entries[f"{group}/{name}"]["shape"][len(shape) - 1 :])
                 for name in attributes.get("vectors", ())
             },
+            f"{group.partition('/')[0]}/{attributes['repeats']}" if "repeats" in attributes else "",
+            dict(json.loads(entries[group]["attributes"].get("wanted", "[]"))),
         )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.fields, *self.vectors)
 
     @property
     def folder(self) -> Path:
@@ -100,6 +109,12 @@ class ResultArray:
     @property
     def chunk_counts(self) -> tuple[int, int, int]:
         return len(self.sizes), -(-self.replicates // self.block), math.prod(self.sweep_shape)
+
+    def wanted_in_chunks(self, size: int) -> IntArray:
+        """How many replicates are asked for in each block and cell."""
+        _, blocks, cells = self.chunk_counts
+        counts = np.array(self.wanted.get(self.sizes[size], [self.replicates] * cells))
+        return (counts - self.block * np.arange(blocks)[:, None]).clip(0, self.block)
 
     def path(self, address: Address, name: str = "result") -> Path:
         cell = np.unravel_index(address.cell, self.sweep_shape)

@@ -43,8 +43,8 @@ def faults_in(catalogue: Catalogue, group: str) -> dict[Path, Fault]:
 
 def require_sound(catalogue: Catalogue) -> None:
     """Raise if a file is surely damaged, and warn if it may be."""
-    for group in catalogue.groups:
-        for file, fault in faults_in(catalogue, group).items():
+    for piece in catalogue.all_pieces:
+        for file, fault in faults_in(catalogue, piece).items():
             if fault is Fault.LOST:
                 raise DamagedStoreError(f"{file} {fault.value}")
             warnings.warn(f"{file} {fault.value}", stacklevel=3)

@@ -32,17 +32,18 @@ def versions() -> dict[str, str]:
     return {"python": python, **{name: version(name) for name in packages}}
 
 
-def identity(group: Group, block: int) -> str:
-    text = json.dumps([group.canonical(), group.fields, block], sort_keys=True)
+def identity(group: Group, fields: tuple[str, ...], block: int) -> str:
+    text = json.dumps([group.canonical(), fields, block], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def changing_attributes(group: Group, replicates: int, stored: dict[str, Any]) -> dict[str, Any]:
+def changing_attributes(group: Group, array: ResultArray, stored: dict[str, Any]) -> dict[str, Any]:
     history = json.loads(stored.get("versions", "[]"))
-    optional = {"rules": group.method.rules, "formulas": group.method.formulas}
+    optional: dict[str, Any] = {"rules": group.method.rules, "formulas": group.method.formulas}
+    optional |= {"widen": group.method.widen, "wanted": [*array.wanted.items()]}
     return {
         **{key: json.dumps(value) for key, value in optional.items() if value or key in stored},
-        "replicates": replicates,
+        "replicates": array.replicates,
         "select": json.dumps(group.method.select),
         "expected": json.dumps(group.method.expected),
         "revision": stored.get("revision", 1) if stored else REVISION,
@@ -50,13 +51,17 @@ def changing_attributes(group: Group, replicates: int, stored: dict[str, Any]) -
     }
 
 
-def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> dict[str, bytes]:
-    """By path within the group."""
-    memory: dict[str, Any] = {}
-    known, facts = _about_the_source(group)
-    facts["measures"] = _about_the_fields(group, (*array.fields, *array.vectors))
+def about(group: Group, fields: tuple[str, ...]) -> dict[str, Any]:
+    """The attributes that never change."""
     spec = json.dumps(group.canonical(), sort_keys=True, ensure_ascii=False)
-    attributes = {"spec": spec, "sampler_version": SAMPLER_VERSION, **facts, **changing}
+    facts = _about_the_source(group)[1] | {"measures": _about_the_fields(group, fields)}
+    return {"spec": spec, "sampler_version": SAMPLER_VERSION, **facts}
+
+
+def group_files(group: Group, array: ResultArray, attributes: dict[str, Any]) -> dict[str, bytes]:
+    """By path within the piece."""
+    memory: dict[str, Any] = {}
+    known = _about_the_source(group)[0]
     node = zarr.create_group(MemoryStore(memory), attributes=attributes)
 
     def add(name: str, dimensions: list[str], values: Any, **attributes: Any) -> None:
@@ -106,10 +111,11 @@ def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> d
             attributes=attributes,
         )
 
-    further = {name: each for axes in group.vectors.values() for name, each in axes.items()}
+    vectors = {name: group.vectors[name] for name in array.vectors}
+    further = {name: each for axes in vectors.values() for name, each in axes.items()}
     for name, numbers in further.items():
         add(name, [name], numbers, role="within", part="field", parameter=name)
-    for field, axes in group.vectors.items():
+    for field, axes in vectors.items():
         along = _along_vector(group, field)
         for name, (dimensions, table) in along.items():
             add(name, dimensions, table, role="within", part="field", parameter=name)
@@ -123,6 +129,7 @@ def group_files(group: Group, array: ResultArray, changing: dict[str, Any]) -> d
         fields=list(array.fields),
         sweeps=len(array.sweep_shape),
         **({"vectors": list(array.vectors)} if array.vectors else {}),
+        **({"repeats": array.repeats.partition("/")[2]} if array.repeats else {}),
     )
     return {key: buffer.to_bytes() for key, buffer in memory.items()}
 

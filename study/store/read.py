@@ -1,26 +1,24 @@
 """Opens a store as a lazy DataTree."""
 
-import math
+import json
 import os
-import uuid
-import warnings
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 from zarr.storage import LocalStore
 
 from ..errors import DamagedStoreError
-from ..numerics import FloatArray
-from .catalogue import Catalogue
-from .chunks import ADVICE, Address, ResultArray
+from .catalogue import LAYOUT_KEY, Catalogue
+from .chunks import ResultArray
 from .damage import require_sound
+from .describe import labels
+from .pieces import Layout, assembled, boxes_of
+from .spans import Whole
+from .wanted import with_wanted
 
-# One Dask task reads many Zarr chunks, since a task for each would cost more than the reading.
-TASK_BYTES = 2**24
-TASK_FILES = 2000
+CASE_PARTS = ("loss", "penalty_shape")
 
 
 def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
@@ -34,8 +32,8 @@ def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
     Returns
     -------
     xarray.DataTree
-        `tree["DISTRIBUTION/METHOD"]` has a lazy variable for each field, with n sorted. Fits
-        that have not run are NaN.
+        `tree["DISTRIBUTION/METHOD"]` has a lazy variable for each field, with n sorted, and
+        so is each grid that grew. Fits that have not run are NaN.
 
     Examples
     --------
@@ -48,7 +46,7 @@ def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
     folder: Any = LocalStore(catalogue.root, read_only=True)  # a path with :: would be a URL
     try:
         stored = xr.open_groups(folder, engine="zarr", chunks=None, consolidated=True)
-        nodes = {g: _by_field(stored[f"/{g}"], catalogue.array(g)) for g in catalogue.groups}
+        nodes = {group: _by_field(catalogue, group, stored) for group in catalogue.groups}
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
         raise DamagedStoreError(
             f"the metadata of {catalogue.root} is damaged ({error}). If `svmstudy verify` finds "
@@ -57,58 +55,61 @@ def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=catalogue.attributes), **nodes})
 
 
-def _by_field(stored: xr.Dataset, array: ResultArray) -> xr.Dataset:
-    order = np.argsort(array.sizes).tolist()
-    dimensions = stored["result"].dims[:-1]
-    values = _lazy_values(array, order, "result")
-    labels = stored.drop_vars(["result", "field", *array.vectors])
-    labels = labels.isel(n=order, replicate=slice(array.replicates))
-    if labels["n"].values.tolist() != sorted(array.sizes):
-        raise ValueError(f"{array.group}/n")
-    fields = {name: (dimensions, values[..., i]) for i, name in enumerate(array.fields)}
-    for name in array.vectors:
-        fields[name] = stored[name].dims, _lazy_values(array, order, name)
-    dataset = labels.load().drop_encoding().assign(fields).assign_attrs(group=array.group)
-    if "bayes_risk" in dataset.coords and not array.sweep_shape:
+def _by_field(catalogue: Catalogue, group: str, stored: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    arrays = catalogue.arrays(group)
+    pieces = [stored[f"/{array.group}"] for array in arrays]
+    labelled = [_labels(piece, array) for piece, array in zip(pieces, arrays, strict=True)]
+    fields = [*dict.fromkeys(name for array in arrays for name in array.fields)]
+    dataset, grids = labelled[0], catalogue.grids(group)
+    if layout := Layout.of(catalogue, group):
+        grids = [*layout.grids]
+        sweeps = grids[: max(len(array.sweep_shape) for array in arrays)]
+        dataset = _joined_labels(labelled, layout, sweeps)
+        fields.sort(key=[*json.loads(dataset.attrs["measures"])].index)
+    sizes = {name: dataset.sizes[name] for name in grids}
+    whole = Whole.of(arrays, boxes_of(catalogue, group), sizes, fields)
+    dimensions, values = ("n", "replicate", *grids), whole.lazy_values("result")
+    variables = {name: (dimensions, values[..., i]) for i, name in enumerate(fields)}
+    for piece, array in zip(pieces, arrays, strict=True):
+        for name, shape in array.vectors.items():
+            if name not in variables:
+                own = map(str, piece[name].dims[-len(shape) :])
+                variables[name] = (*dimensions, *own), whole.lazy_values(name)
+    dataset = dataset.assign(variables).assign_attrs(group=group)
+    dataset = with_wanted(dataset, catalogue, group)
+    if "bayes_risk" in dataset.coords and not dataset["bayes_risk"].ndim:
         dataset.attrs["bayes_risk"] = float(dataset["bayes_risk"])
     return dataset
 
 
-def _lazy_values(array: ResultArray, order: list[int], source: str) -> Any:
-    cells, shape = array.chunk_counts[2], array.chunk_shape_of(source)
-    # All variables get the same pieces, as xarray expects of one Dataset.
-    largest = max(math.prod(array.chunk_shape_of(name)) for name in ("result", *array.vectors))
-    files = min(TASK_FILES, TASK_BYTES // (8 * largest))
-    split_cells = cells > files
-    span = array.block * max(1, files // (1 if split_cells else cells))
-    chunks = da.core.normalize_chunks(
-        (1, span, *[1 if split_cells else -1] * len(array.sweep_shape), *shape[1:]),
-        (len(order), array.replicates, *array.sweep_shape, *shape[1:]),
-    )
-    # A new name each time, since a store that is filling gives other values on each opening.
-    name = f"results-{uuid.uuid4().hex}"
-    meta = np.empty((0,) * len(chunks))
-    read = partial(_read_span, array, order, source)
-    return da.map_blocks(read, name=name, chunks=chunks, meta=meta)
+def _labels(piece: xr.Dataset, array: ResultArray) -> xr.Dataset:
+    found = piece.drop_vars(["result", "field", *array.vectors])
+    found = found.isel(n=np.argsort(array.sizes), replicate=slice(array.replicates))
+    if found["n"].values.tolist() != sorted(array.sizes):
+        raise ValueError(f"{array.group}/n")
+    return found.load().drop_encoding()
 
 
-def _read_span(
-    array: ResultArray, order: list[int], source: str, block_info: Any = None
-) -> FloatArray:
-    where = block_info[None]
-    (position, _), (start, stop), *rest = where["array-location"]
-    corner = [first for first, _ in rest[: len(array.sweep_shape)]]
-    values = np.full(where["chunk-shape"], np.nan)
-    for offset in np.ndindex(values.shape[2 : 2 + len(corner)]):
-        cell = np.ravel_multi_index(np.add(corner, offset), array.sweep_shape) if corner else 0
-        for first in range(start, stop, array.block):
-            address = Address(order[position], first // array.block, int(cell))
-            if (chunk := array.read(address, source)) is not None:
-                failed = source == "result" and array.has_failed_fits(chunk)
-                if failed and array.lacks_failures(address, chunk):
-                    lost = array.failure_path(address)
-                    warnings.warn(f"{lost} is lost or damaged. {ADVICE}", stacklevel=1)
-                rows = slice(first - start, first - start + array.block)
-                values[0, rows][(slice(None), *offset)] = chunk[: stop - first]
-    array.require_current(order[position])
-    return values
+def _joined_labels(pieces: list[xr.Dataset], layout: Layout, sweeps: list[str]) -> xr.Dataset:
+    first = pieces[0]
+    pieces = [piece.reindex(n=first["n"]) for piece in pieces]
+    coordinates = {name: first[name].variable for name in ("n", "replicate")}
+    for name, values in layout.grids.items():
+        latest = next(piece for piece in reversed(pieces) if name in piece.dims)
+        coordinates[name] = xr.Variable(name, labels(values), latest[name].attrs)
+    sizes = {name: len(values) for name, values in layout.grids.items()}
+    part_of = {name: coordinates[name].attrs["part"] for name in layout.grids}
+    cases = [*sweeps, *(name for name in layout.grids if part_of[name] in CASE_PARTS)]
+    for name in dict.fromkeys(str(name) for piece in pieces for name in piece.coords):
+        if name not in coordinates:
+            pairs = zip(pieces, layout.boxes, strict=True)
+            parts = [(piece[name].variable, box) for piece, box in pairs if name in piece.coords]
+            if name.startswith("bayes_risk"):  # an exact one has no standard error stored
+                coordinates[name] = assembled(parts, sizes, sweeps, fill=0.0)
+            else:
+                by_case = name not in parts[0][0].dims and name != "lam"
+                coordinates[name] = assembled(parts, sizes, cases if by_case else ())
+    # The last piece describes the whole, and the first has the longest history.
+    history = {key: first.attrs[key] for key in ("replicates", "revision", "versions")}
+    attributes = {key: value for key, value in pieces[-1].attrs.items() if key != LAYOUT_KEY}
+    return xr.Dataset(coords=coordinates, attrs=attributes | history)

@@ -70,5 +70,5 @@ def hand_over(source: Catalogue, aside: Catalogue) -> None:
     still_needed = digests_in(source, source.groups)
     for digest in digests_in(aside, aside.groups):
         if (file := table_file(source.root, digest)).is_file():
-            (aside.root / FOLDER).mkdir()
+            (aside.root / FOLDER).mkdir(exist_ok=True)
             (shutil.copy if digest in still_needed else shutil.move)(file, aside.root / FOLDER)

@@ -13,8 +13,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+import xarray as xr
 
-from helpers import SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
+from helpers import GROWN_TOML, SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
+from svmstudy import open_results
 from svmstudy.cluster import slurm as commands
 from svmstudy.cluster.slurm import SlurmJob
 
@@ -173,3 +175,14 @@ def test_a_users_filters_hide_no_job_from_being_seen_or_cancelled(slurm, monkeyp
     assert commands.ended([job, never]) == {never}
     commands.cancel(job)
     assert commands.ended([job]) == {job}
+
+
+def test_each_rounds_last_job_submits_the_next(slurm, folder, run):
+    (folder / "s.toml").write_text(GROWN_TOML.replace("[17, 33, 65]", "33") + "most = 8\n")
+    with pytest.warns(RuntimeWarning, match="stopped at most"):
+        whole = run(folder / "s.toml", folder / "whole.zarr")
+    (folder / "p.toml").write_text(PROFILE.format(jobs=2))
+    cli("submit", "s.toml", "--cluster", "p.toml", cwd=folder, prefix=slurm.user)
+    slurm.wait_until_idle()
+    xr.testing.assert_equal(open_results(folder / "results/small.zarr"), whole)
+    assert "stopped at most" in (folder / "results/small.html").read_text()

@@ -3,6 +3,7 @@
 import gc
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -11,7 +12,7 @@ import psutil
 import pytest
 import xarray as xr
 
-from helpers import SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
+from helpers import GROWN_TOML, SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
 from svmstudy import open_results
 from svmstudy import run as run_study
 from svmstudy.execution.workarounds import abandon
@@ -78,6 +79,30 @@ def test_kill_9_of_a_driver_a_shard_and_an_extension_loses_nothing(undisturbed, 
 
     run(scenario, store)
     assert_same_results(store, whole)
+
+
+def test_kills_during_growth_and_rounds_change_nothing(tmp_path, run, cluster):
+    (scenario := tmp_path / "s.toml").write_text(SMALL_TOML)
+    store, whole, rng = tmp_path / "s.zarr", tmp_path / "whole.zarr", random.Random(2)
+    run(scenario, whole)
+    shutil.copytree(whole, store)
+    scenario.write_text(GROWN_TOML)
+    run(scenario, whole)
+
+    common = ["run", scenario, "--out", store]
+    shards = [
+        start(*common, "--scheduler", cluster.scheduler_address, "--shard", f"{i}/2")
+        for i in (0, 1)
+    ]
+    assert [(shard.communicate(), shard.returncode)[1] for shard in shards] == [0, 0]
+    for workers in (1, 2, 1):
+        driver = start(*common, "--workers", workers)
+        wait_for_progress(store, rng.randrange(1, 30))
+        os.killpg(driver.pid, signal.SIGKILL)
+        driver.communicate()
+        xr.open_datatree(store).load()
+    assert len(chunk_files(store)) < len(chunk_files(whole))
+    xr.testing.assert_equal(run(scenario, store), open_results(whole))
 
 
 def test_a_killed_worker_is_replaced_and_the_run_listens_on_loopback_only(undisturbed, tmp_path):

@@ -35,7 +35,7 @@ def test_one_worker_and_two_from_a_script_with_no_guard_give_identical_values(ru
 
 def test_shards_share_out_every_chunk_once_and_evenly(tmp_path):
     scenario = load_scenario(study(replicates=50, n=[10, 20, 40, 80]))
-    arrays = prepare_store(tmp_path / "s.zarr", scenario)
+    arrays = prepare_store(tmp_path / "s.zarr", scenario).arrays
     shares = np.array([missing_chunks(scenario, arrays, Shard(i, 4))[0] for i in range(4)])
     assert (shares.sum(axis=0) == 1).all()
     assert np.ptp(shares.sum(axis=(2, 3))) <= 1
@@ -43,7 +43,7 @@ def test_shards_share_out_every_chunk_once_and_evenly(tmp_path):
 
 def test_a_huge_plan_is_a_byte_a_chunk_and_is_packed_lazily(tmp_path):
     scenario = load_scenario(study(replicates=2_000_000))
-    arrays = prepare_store(tmp_path / "s.zarr", scenario)
+    arrays = prepare_store(tmp_path / "s.zarr", scenario).arrays
     plan = Plan(arrays, missing_chunks(scenario, arrays, Shard()))
     assert plan.missing[0].nbytes == 2_000_000
     tasks = plan.tasks([""], lambda: 2)
@@ -55,7 +55,7 @@ def test_a_huge_plan_is_a_byte_a_chunk_and_is_packed_lazily(tmp_path):
 
 def test_a_worker_that_cannot_see_the_store_or_has_other_versions_is_refused(tmp_path):
     scenario = load_scenario(study())
-    arrays = prepare_store(tmp_path / "s.zarr", scenario)
+    arrays = prepare_store(tmp_path / "s.zarr", scenario).arrays
     with pytest.raises(InputError, match=r"numpy 1\.0 here"):
         preflight(pack(Job(scenario.groups, arrays, {"numpy": "1.0"})))
     (tmp_path / "s.zarr").rename(tmp_path / "elsewhere")
@@ -125,7 +125,7 @@ def test_replay_reproduces_the_stored_scores_exactly(
 
 def test_replay_warns_if_the_store_holds_other_scores(run, tmp_path):
     run(study(), tmp_path / "s.zarr")
-    (array,) = prepare_store(tmp_path / "s.zarr", load_scenario(study()))
+    (array,) = prepare_store(tmp_path / "s.zarr", load_scenario(study())).arrays
     array.commit(Address(0, 0, 0), array.read(Address(0, 0, 0)) * 1.01, [])
     with pytest.warns(RuntimeWarning, match="does not reproduce"):
         svmstudy.replay(tmp_path / "s.zarr", "m", n=20, replicate=0)

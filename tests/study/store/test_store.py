@@ -63,7 +63,7 @@ def test_what_a_scenario_drops_stays_and_its_rules_update(run, store):
     [
         (study(seed=2), "seed: stored 1, now 2"),
         (study({"n_lambda": [1, 2]}), r"method.n_lambda: stored \[0.0625"),
-        (study({"metrics": "excess_risk"}), "method.metrics"),
+        (study({"loss": "squared"}), "method.loss.name"),
         (study(None, {"p": "x"}), "distribution.p"),
         (study(None, {"p": "x"}, methods={"new": study()["methods"]["m"]}), "distribution.p"),
     ],
@@ -86,7 +86,7 @@ def test_replace_sets_the_old_group_aside_once(run, store):
 
 
 def test_a_job_of_the_old_spec_cannot_write_into_the_new_group(store, monkeypatch):
-    (old,) = prepare_store(store, load_scenario(study()))
+    (old,) = prepare_store(store, load_scenario(study())).arrays
     rename = Path.replace
 
     def replaced_at_the_last_moment(source, target):
@@ -149,10 +149,10 @@ def test_out_never_overwrites_a_folder_that_is_not_a_store(run, tmp_path):
 def test_a_newer_format_is_refused(run, store):
     run(study(), store)
     document = json.loads((store / "zarr.json").read_text())
-    document["attributes"]["svmstudy_format"] = 2
+    document["attributes"]["svmstudy_format"] = 3
     (store / "zarr.json").write_text(json.dumps(document))
     for attempt in (lambda: open_results(store), lambda: run(study(), store)):
-        with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        with pytest.raises(InputError, match=r"format 3.*Upgrade"):
             attempt()
 
 

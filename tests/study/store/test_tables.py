@@ -43,7 +43,7 @@ def scenario(tmp_path):
 
 def test_a_task_carries_no_table_but_a_pickled_scenario_does(scenario, tmp_path):
     loaded = load_scenario(scenario)
-    job = Job(loaded.groups, prepare_store(tmp_path / "s.zarr", loaded), {})
+    job = Job(loaded.groups, prepare_store(tmp_path / "s.zarr", loaded).arrays, {})
     payload = payload_of(job)
     assert len(payload) < X.nbytes / 10
     for groups in (pickle.loads(payload).groups, pickle.loads(pack(loaded)).groups):

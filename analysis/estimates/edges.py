@@ -1,0 +1,74 @@
+"""Optima on a grid's edge, and whether the fits still change there."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .datasets import field_of, has_metric, values_of
+from .meanings import parameter_of
+from .rules import Rule, Wish
+from .scoring import main_score
+from .selection import choices, tuned_parameters
+
+OFTEN = 0.15  # the share of optima on a grid's two ends that counts; one end needs half of it
+SETTLED = 1e-4  # scores of neighbouring fits that differ by less than this share have not changed
+CHANGES = "changes at an end of {}"  # no field can have such a name
+
+
+class Edge(NamedTuple):
+    """`end` is "least" or "largest". `shares` has the rows whose optima often lie there."""
+
+    parameter: str
+    end: str
+    shares: "pd.Series[float]"
+
+
+def with_changes(dataset: xr.Dataset, wish: Wish) -> xr.Dataset:
+    """Mark the fits at each end of a tuned grid that score otherwise than their neighbours.
+
+    Once this is tuned, `edges` leaves out the ends at which the fits have stopped changing.
+    """
+    tuned = [name for name in map(str, dataset.dims) if parameter_of(dataset, name).role == "tuned"]
+    marks = {}
+    for name in tuned:
+        if dataset[name].dtype.kind not in "iuf" or dataset.sizes[name] < 2:
+            continue
+        order, inward = np.argsort(dataset[name].values), np.arange(dataset.sizes[name])
+        inward[order[[0, -1]]] = order[[1, -2]]
+        metrics = {Rule.of(dataset, wish).metric, main_score(dataset)}
+        changes = xr.Variable((), False)
+        for metric in (each for each in metrics if has_metric(dataset, each)):
+            score = field_of(dataset, metric).variable
+            beside = score.isel({name: inward}, missing_dims="ignore")
+            changes = changes | (abs(score - beside) > SETTLED * abs(score))
+        marks[CHANGES.format(name)] = changes.astype(float)
+    return dataset.assign(marks)
+
+
+def only_choices(tuned: xr.Dataset, beside: Collection[str] = ()) -> xr.Dataset:
+    """All that `edges` needs and the variables `beside`, read in one pass."""
+    marks = {CHANGES.format(name) for name in tuned_parameters(tuned)}
+    return tuned.drop_vars(tuned.data_vars.keys() - marks - {*beside}).compute()
+
+
+def edges(tuned: xr.Dataset, fewest_values: int = 3, settled_too: bool = False) -> Iterator[Edge]:
+    for name in tuned_parameters(tuned):
+        grid = tuned[name].attrs["grid"]
+        if isinstance(grid[0], str) or len(grid) < fewest_values:
+            continue
+        ends = {"least": min(grid), "largest": max(grid)}
+        chosen = choices(tuned, name)
+        shares = chosen["estimate"].sel({name: [*ends.values()]}).fillna(0)
+        often = shares.where(shares.sum(name) >= OFTEN, 0)
+        for position, (end, value) in enumerate(ends.items()):
+            at_end = often.isel({name: position})
+            if (mark := CHANGES.format(name)) in tuned and not settled_too:
+                changing = values_of(tuned, mark).where(values_of(tuned, name) == value)
+                enough = changing.sum("replicate") >= OFTEN / 2 * chosen["replicates"]
+                at_end = at_end.where(enough.compute(), 0)
+            series = at_end.to_series()
+            if len(hits := series[series >= OFTEN / 2]):
+                yield Edge(name, end, hits)

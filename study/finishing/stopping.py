@@ -1,0 +1,88 @@
+"""The stopping rule: from one row's scores, how many replicates it should have next.
+
+Skewed scores that have not yet shown their tail have a low mean and a low variance together, and
+a rule that trusts the estimated error stops on just those. A margin estimated from the same scores
+is small for them too. So the margin here depends on the count alone.
+"""
+
+import math
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from ..numerics import FloatArray
+from ..spec.until import Until
+
+CHECKPOINT_RATIO = 2**0.25
+LONGEST_STRIDE = 4  # the factor by which a round may multiply the count
+FEWEST_TO_JUDGE = 30  # fewer scores are too often all equal, or half missing, by chance
+ROUNDING = 1e-12  # a spread below this share of the mean is none
+
+
+class Verdict(Enum):
+    MORE = auto()
+    REACHED = auto()
+    AT_MOST = auto()
+    CONSTANT = auto()
+    ZERO_MEAN = auto()
+    NO_SCORES = auto()
+    INFINITE = auto()
+
+
+class Decision(NamedTuple):
+    """`replicates` is the count to have, and `error` is relative if the target is."""
+
+    verdict: Verdict
+    replicates: int
+    error: float = math.nan
+
+
+def margin(scores: float) -> float:
+    """The factor by which the error of so many scores must beat the target. It is chosen by
+    `benchmarks/stopping.py`, and capped so that a target met many times over adds nothing."""
+    return min(1 + (200 / scores) ** 2, max(4, 40 / scores))
+
+
+def checkpoints(least: int, most: int, block: int) -> Iterator[int]:
+    """The counts after `least` at which the rule may look."""
+    count = least
+    while count < most:
+        count = min(most, block * math.ceil(count * CHECKPOINT_RATIO / block))
+        yield count
+
+
+def decide(scores: FloatArray, until: Until, least: int, block: int) -> Decision:
+    """`scores` has one for each replicate so far, with NaN where a fit gave none."""
+    count, values = len(scores), scores[~np.isnan(scores)]
+    ahead = [each for each in checkpoints(least, until.most, block) if each > count]
+    if np.isinf(values).any():
+        return Decision(Verdict.INFINITE, count)
+    if not len(values) or (2 * len(values) < count and count >= FEWEST_TO_JUDGE):
+        return Decision(Verdict.NO_SCORES, count)
+    mean, deviation = abs(float(values.mean())), float(values.std())
+    if deviation <= ROUNDING * mean:
+        if count >= FEWEST_TO_JUDGE or not ahead:
+            return Decision(Verdict.CONSTANT if len(values) > 1 else Verdict.AT_MOST, count)
+        return Decision(Verdict.MORE, next((c for c in ahead if c >= FEWEST_TO_JUDGE), ahead[-1]))
+
+    error = se = deviation / math.sqrt(len(values) - 1)
+    target = until.relative_error or until.absolute_error or 0.0
+    if until.relative_error:
+        error = se / mean if mean else math.inf
+
+    def is_enough(total: int) -> bool:
+        return error * math.sqrt(count / total) * margin(len(values) * total / count) <= target
+
+    if is_enough(count) or (error <= target and not ahead):
+        return Decision(Verdict.REACHED, count, error)
+    may_be_zero = values.min() < 0 < values.max() and mean < 3 * se
+    # Even the largest mean that these scores allow would miss the target at `most`.
+    hopeless = se * math.sqrt(count / until.most) > target * (mean + 3 * se)
+    if until.relative_error and may_be_zero and hopeless and count >= FEWEST_TO_JUDGE:
+        return Decision(Verdict.ZERO_MEAN, count, error)
+    if not ahead:
+        return Decision(Verdict.AT_MOST, count, error)
+    near = [each for each in ahead if each <= LONGEST_STRIDE * count] or ahead[:1]
+    return Decision(Verdict.MORE, next(filter(is_enough, near), near[-1]), error)
