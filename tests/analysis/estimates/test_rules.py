@@ -88,15 +88,15 @@ def test_each_rule_is_a_competitor(store, data):
     assert pd.read_csv(io.StringIO(text.getvalue()))["method"].unique().tolist() == labels
 
 
-def test_rules_change_freely_but_for_a_standard_error_that_was_not_stored(run, tmp_path):
+def test_rules_change_freely_and_a_standard_error_that_was_not_stored_is_added(run, tmp_path):
     plain = {"metrics": ["default", "cv_error"], "select": {"metric": "risk", "keep": "n_lambda"}}
     run(study(plain), store := tmp_path / "s.zarr")
     tree = run(study(plain | {"rules": {"cv": "cv_error"}}), store)
     assert "n_lambda" in analysis.select(tree["d/m"]).dims
     assert "n_lambda" not in analysis.select(tree["d/m"], rule="cv").dims
     assert analysis.summary_table(run(study(plain), store)).frame["method"].nunique() == 1
-    with pytest.raises(InputError, match="one_se needs the field cv_error_se"):
-        run(study(plain | {"rules": {"cv": RULES["cautious"]}}), store)
+    cautious = study(plain | {"rules": {"cv": RULES["cautious"]}})
+    assert (run(cautious, store)["d/m"]["cv_error_se"] == run(cautious)["d/m"]["cv_error_se"]).all()
 
 
 def test_a_missing_fit_gets_no_score_from_a_comparison(data):

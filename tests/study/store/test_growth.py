@@ -227,3 +227,16 @@ def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_
         xr.testing.assert_equal(run(scenario, store), whole)
         assert svmstudy.verify(store).ok
     assert survived > 50
+
+
+def test_the_format_2_fixture_opens_replays_and_grows(run, store, tmp_path):
+    shutil.copytree(DATA / "format2.zarr", store)
+    before = open_results(store).load()
+    assert before["tent/svm"]["train_loss"].sum() == pytest.approx(13.287850158082378, rel=1e-12)
+    assert before["tent/lasso"]["beta"].sum() == pytest.approx(-2.206243873899289, rel=1e-12)
+    one = svmstudy.replay(store, "tent/svm", n=17, replicate=1)
+    stored = before["tent/svm"].sel(n=17, replicate=1)
+    assert one["train_loss"].values == pytest.approx(stored["train_loss"].values, rel=1e-6)
+    text = (DATA / "format2.toml").read_text().replace("[1, 0.0625]", "[1, 0.25, 0.0625]")
+    (scenario := tmp_path / "wider.toml").write_text(text)
+    assert_like_a_fresh_run(run(scenario, store, replicates=4), run(scenario, replicates=4))
