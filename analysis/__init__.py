@@ -18,6 +18,8 @@ from .estimates.theorems import predicted_rate, verdict
 from .tables.comparisons import comparison_table
 from .tables.export import export
 from .tables.formats import Table, table
+from .tables.paper import paper_table
+from .tables.published import published_table
 from .tables.rates import rate_table
 from .tables.summaries import summary_table
 
@@ -29,7 +31,9 @@ __all__ = [
     "comparison_table",
     "export",
     "health",
+    "paper_table",
     "predicted_rate",
+    "published_table",
     "quantiles",
     "rate",
     "rate_table",

@@ -37,7 +37,7 @@ def _estimates_p(estimator: "KernelClassifier") -> bool:
 
 
 class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Minimises Σ w_i V(y_i f(x_i)) / Σ w_i + lam·|h|² over f = b + h.
+    """Minimises Σ w_i V(y_i f(x_i)) / Σ w_i + lam·‖h‖² over f = b + h.
 
     Parameters
     ----------

@@ -24,12 +24,20 @@ def as_dataset(data: Data) -> xr.Dataset:
     require(isinstance(data, xr.DataTree), f"expected a Dataset or a tree's node, got {type(data)}")
     inside = ", ".join(leaf.path.lstrip("/") for leaf in data.leaves)
     require(data.data_vars, f'choose one group of the tree, as in tree["…"]: {inside}')
-    return data.to_dataset()
+    return _titled(data)
+
+
+def _titled(node: xr.DataTree) -> xr.Dataset:
+    """With what the root says of how to show it."""
+    said = node.root.attrs
+    return node.to_dataset().assign_attrs(
+        {k: said[k] for k in ("titles", "main_metric") if k in said}
+    )
 
 
 def groups_of(results: Results) -> dict[str, xr.Dataset]:
     tree = results if isinstance(results, xr.DataTree) else svmstudy.open_results(results)
-    return {leaf.path.lstrip("/"): leaf.to_dataset() for leaf in tree.leaves if leaf.data_vars}
+    return {leaf.path.lstrip("/"): _titled(leaf) for leaf in tree.leaves if leaf.data_vars}
 
 
 def stored_name(metric: str, *datasets: xr.Dataset) -> str:

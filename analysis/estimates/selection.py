@@ -84,7 +84,12 @@ def tune(dataset: xr.Dataset, wish: Wish, keep: Sequence[str] = ()) -> xr.Datase
     if not tuned:
         return dataset.assign_attrs(tuning=dataset.attrs.get("tuning", "not tuned"))
     rule = Rule.of(dataset, wish)
-    dataset = dataset.chunk(dict.fromkeys(tuned, -1)) if dataset.chunks else dataset
+    whole_grids = {
+        name: field.variable.chunk({d: -1 for d in tuned if d in field.dims})
+        for name, field in dataset.data_vars.items()
+        if field.chunks
+    }
+    dataset = dataset.assign(whole_grids)
 
     field = field_of(dataset, rule.metric)
     require(

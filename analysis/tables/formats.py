@@ -1,4 +1,4 @@
-"""Tables as text, CSV, JSON and LaTeX. Labels are the user's, and stay text in each."""
+"""Tables as text, Markdown, HTML, LaTeX, CSV and JSON. A user's labels stay text in each."""
 
 import json
 import math
@@ -14,8 +14,11 @@ from ..estimates.meanings import renamed
 from ..estimates.means import TROUBLE
 from ..estimates.scoring import scoring_note, scoring_of
 from .latex import as_latex
+from .layout import Cell, Layout, simple_column
+from .text import as_markdown, as_text
+from .web import as_html
 
-FORMATS = ("table", "csv", "json", "latex")
+FORMATS = ("table", "text", "markdown", "html", "latex", "csv", "json")
 SAID_IN_NOTES = ("tuning", "scored_on")  # columns for CSV and JSON, which have no notes
 # The columns that each standard error rounds.
 ROUNDED_BY = {
@@ -27,7 +30,7 @@ ROUNDED_BY = {
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of estimates. Printing one gives aligned text, and `render` the other formats.
+    """Rows of estimates. It prints as aligned text, and shows itself in a notebook.
 
     Attributes
     ----------
@@ -42,19 +45,35 @@ class Table:
     warnings: list[str] = field(default_factory=list)
 
     def render(self, format: str = "table") -> str:
-        """As "table" or "latex", rounded by the standard error, or unrounded "csv" or "json"."""
+        """Rounded as "text" (or "table"), "markdown", "html" or "latex"; or as "csv" or "json"."""
         require(format in FORMATS, unknown("format", format, FORMATS))
         if format == "csv":
-            return as_csv(self.frame).rstrip("\n")
+            return self._as_csv().rstrip("\n")
         if format == "json":
             rows = self.frame.astype(object).where(self.frame.notna(), None).to_dict("records")
             rows = [{key: _for_json(value) for key, value in row.items()} for row in rows]
             return json.dumps(rows, indent=1, ensure_ascii=False)
-        remarks = [*self.notes, *(f"Warning: {warning}" for warning in self.warnings)]
-        return self._as_text(remarks) if format == "table" else self._as_latex(remarks)
+        if format in ("markdown", "html"):
+            return (as_html if format == "html" else as_markdown)(self.layout(), self.remarks())
+        return self._as_latex() if format == "latex" else self._as_text()
 
     def __str__(self) -> str:
         return self.render()
+
+    def __repr__(self) -> str:
+        return self.render()
+
+    def _repr_html_(self) -> str:
+        return self.render("html")
+
+    def remarks(self) -> list[str]:
+        return [*self.notes, *(f"Warning: {warning}" for warning in self.warnings)]
+
+    def layout(self) -> Layout:
+        shown = self.shown()
+        return Layout(
+            [simple_column(key, [*map(Cell, shown[key])], self.is_numeric(key)) for key in shown]
+        )
 
     def shown(self) -> dict[str, list[str]]:
         """The columns as a reader sees them, less the rule and the counts that are all zero."""
@@ -74,18 +93,15 @@ class Table:
     def is_numeric(self, column: str) -> bool:
         return pd.api.types.is_numeric_dtype(self.frame[column])
 
-    def _as_text(self, remarks: list[str]) -> str:
-        aligned = []
-        for name, cells in self.shown().items():
-            width = max(map(len, [name, *cells]))
-            pad = str.rjust if self.is_numeric(name) else str.ljust
-            aligned.append([pad(cell, width) for cell in [name, "-" * width, *cells]])
-        lines = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
-        return "\n".join([*lines, *([""] if lines and remarks else []), *remarks])
+    def _as_csv(self) -> str:
+        return as_csv(self.frame)
 
-    def _as_latex(self, remarks: list[str]) -> str:
+    def _as_text(self) -> str:
+        return as_text(self.layout(), self.remarks())
+
+    def _as_latex(self) -> str:
         """A page is narrow, so what every row shares is said once, below the estimates."""
-        columns = self.shown()
+        columns, remarks = self.shown(), self.remarks()
         if "estimate" in columns:
             measured = {name for names in ROUNDED_BY.values() for name in names}
             shared = {

@@ -1,9 +1,12 @@
 """A table's cells as LaTeX that fits the line, and prints the user's text as typed."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from pylatexenc.latexencode import unicode_to_latex
+
+from .layout import Cell, Column, Layout
 
 ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -20,23 +23,130 @@ LIGATURE = re.compile(r"([-',])(?=\1)")
 NOT_CYRILLIC = re.compile(r"[^\u0400-\u052f]+")
 SHRINK_TO_LINE = r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
+ROWS_ON_A_PAGE = 36
+PANEL_CHARACTERS = 95  # what the smallest font sets on a line of 12 cm
+SMALLER_FONTS = (r"\small", r"\footnotesize", r"\scriptsize", r"\tiny")
+MARKS = str.maketrans({"†": r"\dagger", "‡": r"\ddagger"})
+
 
 def as_latex(columns: dict[str, list[str]], numeric: Collection[str], remarks: list[str]) -> str:
+    """A long table comes in parts that each fit a page, and so needs no further package."""
     cells = [
         [_text(name), *map(_number if name in numeric else _text, values)]
         for name, values in columns.items()
     ]
-    head, *body = [" & ".join(row) + r" \\" for row in zip(*cells, strict=True)] or [""]
+    head, *body = [*map(_row, zip(*cells, strict=True))] or [""]
     alignment = "".join("r" if name in numeric else "l" for name in columns)
-    tabular = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body]
-    tabular += [r"\bottomrule", r"\end{tabular}}"]
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs, graphicx}",
-            *([SHRINK_TO_LINE, *tabular] if columns else []),
-            *(rf"\par\smallskip\noindent {_text(remark)}" for remark in remarks),
-        ]
-    )
+    lines = [r"% Needs \usepackage{booktabs, graphicx}"]
+    for start in range(0, len(body) or 1, ROWS_ON_A_PAGE) if columns else ():
+        lines += [r"\par\medskip"] if start else []
+        lines += _shrunk(alignment, [head], body[start : start + ROWS_ON_A_PAGE])
+    return "\n".join([*lines, *(rf"\par\smallskip\noindent {_text(each)}" for each in remarks)])
+
+
+def layout_as_latex(layout: Layout, remarks: list[str]) -> str:
+    """One that fits a page is a tabular, which may stand in a float or in one of two columns."""
+    is_long = len(layout.rows) + len(layout.breaks) / 2 > ROWS_ON_A_PAGE
+    lines = [rf"% Needs \usepackage{{booktabs, {'longtable' if is_long else 'graphicx'}}}"]
+    lines.append(rf"\par\noindent {_text(layout.caption)}\par\nopagebreak\smallskip")
+    if is_long:
+        lines += [line for panel in _panels(layout) for line in _longtable(panel)]
+    else:
+        lines += _shrunk(_alignment(layout), _head(layout), _body(layout))
+    notes = [rf"\noindent {_text(remark)}\par" for remark in remarks]
+    return "\n".join([*lines, r"\par\smallskip{\footnotesize", *notes, "}"])
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _shrunk(alignment: str, head: list[str], body: list[str]) -> list[str]:
+    start = [SHRINK_TO_LINE, rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+    return [*start, *head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}}"]
+
+
+def _alignment(layout: Layout) -> str:
+    return "".join("r" if column.numeric else "l" for column in layout.columns)
+
+
+def _head(layout: Layout) -> list[str]:
+    *groups, names = layout.header()
+    lines = []
+    for spans in groups:
+        lines.append(_row(rf"\multicolumn{{{s.width}}}{{c}}{{{_text(s.text)}}}" for s in spans))
+        rules = (rf"\cmidrule(lr){{{s.start + 1}-{s.start + s.width}}}" for s in spans if s.text)
+        lines.append(" ".join(rules))
+    return [*lines, _row(_text(span.text) for span in names)]
+
+
+def _body(layout: Layout) -> list[str]:
+    lines = []
+    for i, row in enumerate(zip(*map(_cells, layout.columns), strict=True)):
+        lines += [r"\addlinespace[0.5em]"] if i in layout.breaks else []
+        lines.append(_row(row))
+    return lines
+
+
+def _cells(column: Column) -> list[str]:
+    if not column.numeric:
+        return [_bold(_text(cell.value), cell) for cell in column.cells]
+    width = max(len(cell.error) for cell in column.cells)
+    return [_estimate(cell, width) for cell in column.cells]
+
+
+def _bold(text: str, cell: Cell) -> str:
+    return rf"\textbf{{{text}}}" if cell.bold else text
+
+
+def _estimate(cell: Cell, error_width: int) -> str:
+    text = _bold(re.sub("^-", "$-$", _text(cell.value)), cell)
+    if cell.error:
+        padding = "0" * (error_width - len(cell.error))
+        text += " " + (rf"\phantom{{{padding}}}" if padding else "") + f"({cell.error})"
+    return text + (rf"\rlap{{$^{{{cell.mark.translate(MARKS)}}}$}}" if cell.mark else "")
+
+
+def _characters(cell: Cell) -> int:
+    return len(cell.value) + len(cell.error) + 2 * bool(cell.error)
+
+
+def _panels(layout: Layout) -> Iterator[Layout]:
+    """A longtable cannot be shrunk as a whole, so a wide one is cut, and repeats its stubs."""
+
+    def width(column: Column) -> int:
+        return 2 + max(len(column.name.rpartition(", ")[2]), *map(_characters, column.cells))
+
+    stubs = layout.columns[: layout.stubs]
+    panel: list[Column] = []
+    for column in layout.columns[layout.stubs :]:
+        if panel and sum(map(width, [*stubs, *panel, column])) > PANEL_CHARACTERS:
+            yield replace(layout, columns=[*stubs, *panel])
+            panel = []
+        panel.append(column)
+    yield replace(layout, columns=[*stubs, *panel])
+
+
+def _longtable(layout: Layout) -> list[str]:
+    """TeX measures the widest cells, and takes smaller fonts until they fit the line."""
+    alignment, head = _alignment(layout), _head(layout)
+    widest = [
+        column._replace(cells=[max(column.cells, key=_characters)._replace(bold=True)])
+        for column in layout.columns
+    ]
+    sample = [*head, *_body(Layout(widest))]
+    return [
+        r"\begingroup",
+        rf"\def\shrinkto#1{{\sbox0{{\begin{{tabular}}{{{alignment}}}",
+        *sample,
+        r"\end{tabular}}\ifdim\wd0>\linewidth\setlength\tabcolsep{3pt}#1\fi}",
+        "".join(rf"\shrinkto{font}" for font in SMALLER_FONTS),
+        rf"\begin{{longtable}}[l]{{{alignment}}}",
+        *(r"\toprule", *head, r"\midrule", r"\endhead", r"\bottomrule", r"\endfoot"),
+        *_body(layout),
+        r"\end{longtable}",
+        r"\endgroup",
+    ]
 
 
 def _text(text: str) -> str:

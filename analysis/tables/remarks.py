@@ -19,7 +19,7 @@ def with_remarks(frames: list[Any], before: str, views: list[GroupView], *notes:
         for rule, paths in rules.items()
     ]
     said += scoring_notes(views)
-    warnings = [*dict.fromkeys(warning for view in views for warning in view.warnings())]
+    warnings = [*dict.fromkeys(warning for view in views for warning in view.warnings)]
     shown = dict.fromkeys(name for frame in frames for name in frame.get("metric", ()))
     warnings += [
         gap for view in views for name in shown if view.has(name) for gap in view.gaps_in(name)

@@ -84,10 +84,7 @@ class GroupView:
             tuned = tune(self.whole, self.wish)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
-        if without_vectors(tuned).nbytes > LOADED_BYTES:
-            return tuned
-        loaded = without_vectors(tuned).compute()  # vectors are read only if they are asked for
-        return tuned.assign_coords(loaded.coords).assign(loaded.data_vars)
+        return tuned if without_vectors(tuned).nbytes > LOADED_BYTES else _loaded(tuned)
 
     @property
     def health(self) -> xr.Dataset:
@@ -124,7 +121,11 @@ class GroupView:
     def _shown(self, how: str) -> list[str]:
         return [name for name in map(str, self.whole) if measure_of(self.whole, name).shown == how]
 
-    def warnings(self) -> Iterator[str]:
+    @cached_property
+    def warnings(self) -> list[str]:
+        return [*self._warnings()]
+
+    def _warnings(self) -> Iterator[str]:
         counts = self.health.drop_vars("largest_gap", errors="ignore").sum()
         total = int(counts.to_dataarray().sum())
         for name in TROUBLE:
@@ -191,12 +192,20 @@ def views_of(study: Study, wish: Wish | None = None) -> list[GroupView]:
         return study
     groups = groups_of(study)
     require(groups, "the store holds no results")
+    if sum(without_vectors(data).nbytes for data in groups.values()) <= LOADED_BYTES:
+        groups = {path: _loaded(data) for path, data in groups.items()}  # Dask would only delay it
     wish = wish or Wish()
     if wish.metric is None:
         by_rule = (competitors(path, data) for path, data in groups.items())
         groups = {path: data for each in by_rule for path, data in each.items()}
     healths: dict[str, xr.Dataset] = {}
     return [GroupView(path, set_apart(data), wish, healths) for path, data in groups.items()]
+
+
+def _loaded(dataset: xr.Dataset) -> xr.Dataset:
+    """But for its vectors, which are read only if they are asked for."""
+    loaded = without_vectors(dataset).compute()
+    return dataset.assign_coords(loaded.coords).assign(loaded.data_vars)
 
 
 def one_for_each_group(views: list[GroupView]) -> list[GroupView]:

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from ..errors import InputError
-from . import results, running, scenarios, stores
+from . import paper, results, running, scenarios, stores
 
 app = typer.Typer(
     help="Monte Carlo studies of support vector machines. Try: svmstudy run lin2002",
@@ -22,7 +22,7 @@ for command in (
     *(scenarios.new, scenarios.check, running.run, running.submit),
     *(stores.status, stores.verify, stores.replay),
     *(results.summary, results.rates, results.compare, results.report, results.export),
-    scenarios.consistency,
+    *(paper.table, paper.reproduce, scenarios.consistency),
 ):
     app.command()(command)
 

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
 class Format(StrEnum):
     table = "table"
+    text = "text"
+    markdown = "markdown"
+    html = "html"
     csv = "csv"
     json = "json"
     latex = "latex"

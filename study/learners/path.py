@@ -87,7 +87,7 @@ def fit_path(
     multiclass: str | None = None,
     operator: str = "auto",
 ) -> Fits:
-    """Minimise (1/n) Σ w_i V(y_i f(x_i)) + λ|h|² over f = b + h, for each λ.
+    """Minimise (1/n) Σ w_i V(y_i f(x_i)) + λ‖h‖² over f = b + h, for each λ.
 
     A fit that misses the duality gap, or has no solution, is marked in `status` and warned of.
 
@@ -100,7 +100,7 @@ def fit_path(
     lambdas
         Positive, in any order. None for the hard margin and for ``penalty="none"``.
     penalty
-        For the linear kernel and a convex binary loss, Σ P(|β_j|) in place of λ|h|²: "l1",
+        For the linear kernel and a convex binary loss, ``Σ P(|β_j|)`` in place of λ‖h‖²: "l1",
         "elastic_net", "scad", "mcp" or "none", or a table such as ``{"name": "scad", "a": 3}``.
     sample_weight
         Never renormalised. A zero drops the row and keeps nλ.

@@ -138,11 +138,11 @@ def _integrated(trial: Trial, estimate: Estimate) -> FloatArray:
 PROPERTIES = {"needs": [KNOWN_P, ESTIMATE_OF_P], "oracle": True, "shown": "rate"}
 
 
-@measure("mean absolute error in p", estimates_p=True, uses_test_points=True, **PROPERTIES)
+@measure("absolute error in p", estimates_p=True, uses_test_points=True, **PROPERTIES)
 def probability_mae(trial: Trial) -> FloatArray:
     return np.asarray(_errors(trial)[0])
 
 
-@measure("mean squared error in p", estimates_p=True, uses_test_points=True, **PROPERTIES)
+@measure("squared error in p", estimates_p=True, uses_test_points=True, **PROPERTIES)
 def probability_mse(trial: Trial) -> FloatArray:
     return np.asarray(_errors(trial)[1])

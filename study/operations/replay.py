@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -67,7 +69,27 @@ def replay(
     """
     catalogue = Catalogue.at(path)
     name = find_group(catalogue, group)
-    spec, array = stored_group(catalogue, name, scenario), catalogue.array(name)
+    spec, results = stored_group(catalogue, name, scenario), open_results(path)[name].to_dataset()
+    return _replayed(catalogue, spec, results, n, replicate, cell)
+
+
+def replayer(
+    catalogue: Catalogue, tree: xr.DataTree, scenario: ScenarioLike | None
+) -> Callable[[str, int, int, dict[str, Any]], xr.Dataset]:
+    """For many samples of a store that is open."""
+    group = cache(partial(stored_group, catalogue, scenario=scenario))
+    return lambda name, *sample: _replayed(catalogue, group(name), tree[name].to_dataset(), *sample)
+
+
+def _replayed(
+    catalogue: Catalogue,
+    spec: Group,
+    results: xr.Dataset,
+    n: int,
+    replicate: int,
+    cell: dict[str, Any],
+) -> xr.Dataset:
+    name, array = spec.path, catalogue.array(spec.path)
     require(n in array.sizes, f"{name} has n = {sorted(array.sizes)}, not {n}")
     require(
         0 <= replicate < array.replicates, f"{name} has the replicates 0 to {array.replicates - 1}"
@@ -75,7 +97,7 @@ def replay(
     index = cell_index(spec, cell)
     position = np.unravel_index(index, [*map(len, spec.distribution.axes.values())])
     where = dict(zip(spec.distribution.axes, map(int, position), strict=True))
-    stored = open_results(path)[name].to_dataset().sel(n=n, replicate=replicate).isel(where).load()
+    stored = results.sel(n=n, replicate=replicate).isel(where).load()
 
     with one_thread():
         drawn = spec.replicate(index, int(n), int(replicate))
@@ -91,7 +113,7 @@ def replay(
             message = f"this replay does not reproduce the stored {field} of {name}"
             if stored.attrs.get("revision", 1) < REVISION:
                 message += ", which an earlier release computed, perhaps less exactly"
-            warnings.warn(message, RuntimeWarning, 2)
+            warnings.warn(message, RuntimeWarning, 3)
             break
     taken = {*functions, *functions.dims, *(("p", "bayes", "target") if functions.coords else ())}
     own = [*scores, *(name for axes in spec.vectors.values() for name in axes)]

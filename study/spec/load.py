@@ -21,11 +21,14 @@ from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
 from .pairing import check_group, check_metrics_apply, check_until
 from .problems import Place, checked_label
+from .published import read_published
 from .read_distribution import read_distribution
 from .sampling import read_sizes
+from .titles import SENTENCES, read_line, read_main_metric, read_titles
 from .until import read_until
 
 KEYS = ("name", "description", "seed", "replicates", "n", "block", "points", "until")
+PAPER_KEYS = ("question", "main_metric", "titles", "published")
 TUNING_KEYS = ("folds", "stratify", "tuning_n")
 SECTIONS = ("distributions", "methods")
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
@@ -120,7 +123,7 @@ def _locate(source: str | os.PathLike[str]) -> Path:
 
 
 def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | None) -> Scenario:
-    table = place.table(given, [*KEYS, *TUNING_KEYS, *SECTIONS])
+    table = place.table(given, [*KEYS, *TUNING_KEYS, *PAPER_KEYS, *SECTIONS])
     name = place.read(table, "name", str, file.stem if file else "study")
     with (place / "name").checking():
         name = checked_label(name)
@@ -161,9 +164,18 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
         until = read_until(table["until"], groups, replicates, place / "until")
         check_until(until, groups, place / "until")
     place.raise_if_any()
+    study = Scenario(name, description, replicates, sizes, block, tuple(groups), file, until)
+    study = replace(
+        study,
+        question=read_line(table, "question", place, SENTENCES),
+        main_metric=read_main_metric(table, groups, place),
+        titles=read_titles(table, groups, place),
+        published=read_published(table.get("published", []), study, place / "published"),
+    )
+    place.raise_if_any()
     for caution in place.cautions:
         warnings.warn(caution, UserWarning, 4)
-    return Scenario(name, description, replicates, sizes, block, tuple(groups), file, until)
+    return study
 
 
 def _read_section(

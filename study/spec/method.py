@@ -23,7 +23,7 @@ from .until import read_widen
 
 MACHINE_KEYS = ("loss", "kernel", "penalty", *STRENGTHS, "multiclass", "threshold")
 ESTIMATOR_KEYS = ("estimator", "parameters")
-COMMON_KEYS = ("weighted", "standardize", "probability", "distributions", "metrics")
+COMMON_KEYS = ("title", "weighted", "standardize", "probability", "distributions", "metrics")
 RULE_KEYS = ("select", "rules", "expected", "widen")
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -240,6 +240,10 @@ class Scenario:
     groups: tuple[Group, ...]
     file: Path | None
     until: Until | None = None
+    question: str = ""
+    main_metric: str = ""
+    titles: dict[str, dict[str, str]] = field(default_factory=dict)
+    published: tuple[dict[str, Any], ...] = ()
 
     @property
     def has_rounds(self) -> bool:

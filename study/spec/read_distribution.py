@@ -23,7 +23,7 @@ from .sampling import OPTION_KEYS, read_cost, read_design, read_options, read_sh
 
 COMMON_KEYS = ("design", "cost", "sampling_shares")
 # These go to a user's own class or function if it has a parameter of the same name.
-YIELDING_KEYS = ("correlation", *OPTION_KEYS, "outliers", "n")
+YIELDING_KEYS = ("correlation", *OPTION_KEYS, "outliers", "n", "title")
 
 
 def read_distribution(
@@ -114,7 +114,7 @@ def _read_outliers(
         return None
     share = read_share(table, prefix + "outliers_", place)
     table.pop("share", None)
-    for key in ("n", "cost"):
+    for key in ("n", "cost", "title"):
         if key in table and not _is_own_key(key, table, place, finder):
             place.report(f'outliers take no "{key}"')
     if _takes_dimension(table) and len(dimensions := _dimensions(host)) == 1:

@@ -19,13 +19,15 @@ def read_rules(given: Any, own: Collection[str], place: Place) -> dict[str, dict
         place.report(f"a method may have {MOST_RULES} rules")
     for label, rule in [*table.items()][:MOST_RULES]:
         with (place / label).checking():
-            rules[checked_label(label)] = read_rule(rule, own, place / label)
+            rules[checked_label(label)] = read_rule(rule, own, place / label, ["title"])
     return rules
 
 
-def read_rule(given: Any, own: Collection[str], place: Place) -> dict[str, Any]:
+def read_rule(
+    given: Any, own: Collection[str], place: Place, beside: Collection[str] = ()
+) -> dict[str, Any]:
     table = {"metric": given} if isinstance(given, str) else given
-    table = place.table(table, ["metric", "over", "keep", "better", "one_se"])
+    table = place.table(table, ["metric", "over", "keep", "better", "one_se", *beside])
     keep = place.read({"keep": as_list(table.get("keep", []))}, "keep", list[str], [])
     rule: dict[str, Any] = {
         "metric": _read_metric(table, own, place),

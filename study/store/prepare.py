@@ -20,6 +20,7 @@ from .damage import Fault, faults_in
 from .describe import about, changing_attributes, group_files, identity
 from .files import PARTIAL, write_whole
 from .growth import Piece, grown_pieces
+from .presentation import presented
 from .tables import keep_table
 from .wanted import ENDING_KEY, Counts, Ending, reopen, with_counts
 
@@ -86,7 +87,8 @@ def prepare_store(
                 _write_group(catalogue, pieces, paths)
             changed = json.dumps([catalogue.attributes, catalogue.entries]) != before
             reopen(catalogue, scenario, changed)
-            if json.dumps([catalogue.attributes, catalogue.entries]) != before:
+            catalogue.attributes = presented(catalogue.attributes, scenario)
+            if [catalogue.attributes, catalogue.entries] != json.loads(before) or changed:
                 catalogue.commit()
             return Prepared.of(scenario, planned)
     except StoreError:

@@ -65,6 +65,13 @@ def test_the_orange_agrees_with_the_book(run):
         assert_agrees(analysis.summarize(tuned, "risk").squeeze("n"), *published)
 
 
+@pytest.mark.slow
+def test_koos_coefficients_agree_with_the_paper(run):
+    frame = analysis.published_table(run("koo2008", replicates=200)).frame
+    assert frame["verdict"].tolist() == ["agrees"] * 6
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_scenarios())
 def test_every_shipped_scenario_runs_at_its_smallest_size(run, name):
     scenario = load_scenario(name, replicates=2)

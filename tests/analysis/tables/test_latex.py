@@ -12,7 +12,7 @@ from svmstudy import analysis
 from svmstudy.analysis import Table
 
 DOCUMENT = r"""\documentclass{article}
-\usepackage{booktabs, graphicx}
+\usepackage{booktabs, graphicx, longtable}
 %s
 \pagestyle{empty}
 \begin{document}
@@ -82,3 +82,14 @@ def test_a_studys_tables_need_only_the_packages_that_they_name(run, typeset):
         table = build(tree)
         printed = typeset(table, preamble="").replace("−", "-").split()
         assert {*table.shown()["estimate"], *table.shown()["high"]} <= {*printed}
+
+
+def test_a_long_paper_table_breaks_across_pages_with_its_heading(typeset, run):
+    method = {
+        "title": "5% <svm> & $x_1$",
+        "n_lambda": {"from": 0, "to": -10, "count": 41, "base": 2},
+    }
+    table = analysis.paper_table(run(study(method)), "risk", rows="n,n_lambda", columns="method")
+    text = typeset(table)
+    assert text.count("5% <svm> & $x_1$") >= 2
+    assert text.count("(0.") == 82

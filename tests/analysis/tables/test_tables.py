@@ -77,7 +77,7 @@ def test_each_edge_that_holds_an_optimum_is_named_with_its_rows():
         {name: (("n", "replicate", "lam"), values) for name, values in fields.items()},
         {"n": [10, 20, 40, 80], "replicate": [0], "lam": [1, 2, 4]},
     )
-    least, largest = GroupView("d/m", whole).warnings()
+    least, largest = GroupView("d/m", whole).warnings
     assert "(its least value) at n = 10, and in 1 other row." in least
     assert "(its largest value) at n = 40." in largest
 

@@ -1,0 +1,177 @@
+"""The figures that a paper printed, beside ours."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import svmstudy
+from svmstudy.errors import require
+
+from ..estimates.datasets import Results
+from .arrangement import varying
+from .digits import NOTHING, Digits
+from .entries import Entry, entries_of, factors_of, narrowed
+from .formats import Table
+from .layout import Cell, Label, Layout, breaks_between, simple_column, stub_columns
+from .paper_notes import constants, marks_of, notes_on, replicates_note, warnings_on, with_scale
+from .views import GroupView, views_of
+from .wide import LaidOutTable
+
+VERDICTS = ((3, "agrees"), (4, "doubtful"), (math.inf, "disagrees"))
+HOW = (
+    "z is ours less the published figure in combined standard errors, after allowing for its "
+    "rounding. It agrees up to 3, is doubtful up to 4, and disagrees beyond."
+)
+
+
+class Check(NamedTuple):
+    """`figure` is as the store's root holds it."""
+
+    figure: dict[str, Any]
+    ours: Entry
+
+    @property
+    def their_se(self) -> float:
+        """If none was printed, that of scores like ours over their replicates."""
+        figure, ours = self.figure, self.ours
+        if figure["se"] is not None:
+            return float(figure["se"])
+        count, share = figure["replicates"] or ours.replicates, figure["value"] / figure["scale"]
+        if not ours.replicates:
+            return math.nan
+        # Shares near 0 or 1 have a spread that ours may not show at all.
+        if 0 <= share <= 1 and np.isin(ours.scores[~np.isnan(ours.scores)], (0, 1)).all():
+            return float(figure["scale"] * math.sqrt(share * (1 - share) / count))
+        return float(figure["scale"] * ours.se * math.sqrt(ours.replicates / count))
+
+    @property
+    def z(self) -> float:
+        scale = self.figure["scale"]
+        difference = scale * self.ours.estimate - self.figure["value"]
+        se = math.hypot(scale * self.ours.se, self.their_se)
+        if math.isnan(difference) or (math.isnan(se) and math.isfinite(difference)):
+            return math.nan
+        beyond = max(abs(difference) - 0.5 * 10.0 ** -self.figure["decimals"], 0)
+        size = beyond / se if se > 0 else math.inf if beyond else 0.0
+        return math.copysign(size, difference)
+
+    @property
+    def verdict(self) -> str:
+        return next((word for most, word in VERDICTS if abs(self.z) <= most), "no estimate")
+
+    def label(self, name: str) -> Label:
+        key, text = self.ours.label(name)
+        return Label(key, with_scale(text, self.figure["scale"]) if name == "metric" else text)
+
+    def cells(self) -> dict[str, Cell]:
+        figure, ours = self.figure, self.ours
+        se = math.nan if figure["se"] is None else figure["se"]
+        finer = Digits(figure["scale"], figure["decimals"] + 1)
+        return {
+            "published": Digits(1, figure["decimals"]).cell(figure["value"], se),
+            "ours": finer.cell(ours.estimate, ours.se, mark=marks_of(ours)),
+            "z": Cell(NOTHING if math.isnan(self.z) else Digits(1, 1).text(self.z)),
+            "verdict": Cell(self.verdict, bold=self.verdict == "disagrees"),
+        }
+
+
+def published_table(tree: Results) -> Table:
+    """The scenario's `published` figures beside ours, each with a verdict.
+
+    Parameters
+    ----------
+    tree : DataTree or path
+
+    Returns
+    -------
+    Table
+        Its `frame` has both means and errors on the paper's scale, `z` and `verdict`.
+
+    Examples
+    --------
+    >>> print(analysis.published_table("results/esl_orange.zarr"))
+    """
+    tree = tree if isinstance(tree, xr.DataTree) else svmstudy.open_results(tree)
+    return table_of(json.loads(tree.root.attrs.get("published", "[]")), views_of(tree))
+
+
+def table_of(figures: list[dict[str, Any]], views: list[GroupView]) -> Table:
+    checks = [*_checks(figures, views)]
+    require(checks, 'there are no figures to compare. List them under "published", and run again')
+    entries = [check.ours for check in checks]
+    factors = factors_of(entries)
+    names = sorted(varying(entries, factors), key=lambda name: name != "metric")
+    labels = [tuple(map(check.label, names)) for check in checks]
+    cells = [check.cells() for check in checks]
+    columns = stub_columns([factors[name].title for name in names], labels)
+    columns += [simple_column(k, [row[k] for row in cells], k != "verdict") for k in cells[0]]
+    sources = "; ".join(dict.fromkeys(check.figure["source"].rstrip(".") for check in checks))
+    metric = "Means" if "metric" in names else f"Mean {checks[0].label('metric').text}"
+    shared = constants(entries, factors, [*names, "metric"])
+    caption = (
+        f"{sources}. {metric}{f' ({shared})' if shared else ''}, ours {replicates_note(entries)}, "
+        "with standard errors in brackets."
+    )
+    return LaidOutTable(
+        pd.DataFrame(map(_row, checks)),
+        [*_notes(checks), *notes_on(entries)],
+        warnings_on(entries),
+        Layout(columns, len(names), breaks_between(labels), caption),
+    )
+
+
+def _checks(figures: list[dict[str, Any]], views: list[GroupView]) -> Iterator[Check]:
+    by_path = {view.path: view for view in views}
+    held: dict[tuple[str, ...], GroupView] = {}
+    entries: dict[tuple[GroupView, str], list[Entry]] = {}
+    for figure in (figure for figure in figures if figure["path"] in by_path):
+        at, key = figure["at"], (figure["path"], *figure["at"])
+        if key not in held:
+            (held[key],) = narrowed([by_path[figure["path"]]], {}, at)
+        if (source := (held[key], figure["metric"])) not in entries:
+            entries[source] = [*entries_of(*source)]
+        hits = [entry for entry in entries[source] if _lies_at(entry, at)]
+        require(
+            len(hits) == 1,
+            f"{len(hits)} means of {figure['path']} fit the published {figure['metric']} of "
+            f"{figure['value']:g}. Name each grid that the store sweeps, and run again",
+        )
+        yield Check(figure, hits[0])
+
+
+def _lies_at(entry: Entry, at: dict[str, Any]) -> bool:
+    """A grid of mixed types is stored as text."""
+    return all(entry.place.get(name) in (value, json.dumps(value)) for name, value in at.items())
+
+
+def _row(check: Check) -> dict[str, Any]:
+    figure, ours = check
+    return ours.place | {
+        "published": figure["value"],
+        "published_se": math.nan if figure["se"] is None else figure["se"],
+        "estimate": ours.estimate * figure["scale"],
+        "se": ours.se * figure["scale"],
+        "multiplied_by": figure["scale"],
+        "replicates": ours.replicates,
+        "z": check.z,
+        "verdict": check.verdict,
+        "source": figure["source"],
+    }
+
+
+def _notes(checks: Sequence[Check]) -> Iterator[str]:
+    counts = Counter(check.verdict for check in checks)
+    yield "Verdicts: " + ", ".join(f"{word} {count}" for word, count in counts.most_common()) + "."
+    yield HOW
+    lacking = {check.figure["replicates"] for check in checks if check.figure["se"] is None}
+    for count in sorted(lacking, key=bool):
+        replicates = f"its {count:,} replicates" if count else "as many replicates as ours"
+        yield f"Where the paper gives no standard error, one is estimated for {replicates}."
+    errata = dict.fromkeys(check.figure["erratum"] for check in checks)
+    yield from (f"Erratum: {text}" for text in errata if text)

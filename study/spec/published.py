@@ -1,0 +1,124 @@
+"""`published`: the figures that a paper printed, each with its place in the results."""
+
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from ..components import coerce
+from ..errors import require, unknown
+from .metric_formulas import variables_of
+from .metrics import metric_name
+from .model import Group, Scenario
+from .problems import Place, as_list, normal_label
+from .titles import SENTENCES, read_line
+
+MOST_FIGURES = 10_000
+LABELS = ("distribution", "method", "rule")
+KEYS = ("source", "erratum", "metric", "value", "se", "scale", "decimals", "replicates", *LABELS)
+
+
+def read_published(given: Any, study: Scenario, place: Place) -> tuple[dict[str, Any], ...]:
+    """Keys beside a table's `figures` hold for each of them."""
+    figures: list[dict[str, Any]] = []
+    for i, block in enumerate(as_list(given), 1):
+        shared = (at := place / str(i)).table(block)
+        listed = as_list(shared.pop("figures", [{}]))
+        if len(figures) + len(listed) > MOST_FIGURES:
+            place.report(f"it may hold {MOST_FIGURES:,} figures")
+            break
+        tables = [shared | (at / "figures").table(each) for each in listed]
+        # 0.450 reads as 0.45, so the longest of the numbers tells how all were rounded.
+        printed = max((_decimals(t.get(key)) for t in tables for key in ("value", "se")), default=0)
+        for j, table in enumerate(tables, 1):
+            here, mistakes = at / "figures" / str(j) if len(tables) > 1 else at, len(place.found)
+            with here.checking():
+                figures.append(_read_figure({"decimals": printed} | table, study, here))
+            if len(place.found) > mistakes:
+                break  # the same mistake is likely in all that follow
+    return tuple(figures)
+
+
+def _decimals(number: Any) -> int:
+    if not (isinstance(number, float) and math.isfinite(number)):
+        return 0
+    return min(max(-int(Decimal(str(number)).as_tuple().exponent), 0), 15)
+
+
+def _read_figure(table: dict[str, Any], study: Scenario, place: Place) -> dict[str, Any]:
+    for key in ("source", "metric", "value"):
+        require(key in table, f'the key "{key}" is missing')
+    group = _group_of(table, study)
+    metric = metric_name(coerce(table["metric"], str), group.method.own_metrics)
+    names = [metric] if metric.isidentifier() else variables_of(metric, group.method.own_metrics)
+    stored = [*group.fields, *group.vectors, *group.axes, "n", "lam", "bayes_risk"]
+    for name in names:
+        require(name in stored, f'{group.path} stores no {name}. List it in "metrics"')
+    se, scale = place.read(table, "se", float, None), place.read(table, "scale", float, 1.0)
+    require(se is None or se >= 0, f"se cannot be negative, got {se}")
+    require(scale > 0, f"scale must be positive, got {scale}")
+    theirs = place.count(table, "replicates", 1, 10**12) if "replicates" in table else None
+    vectors = [group.vectors[name] for name in names if name in group.vectors]
+    axes = {"n": study.sizes(group), **group.axes}
+    axes |= {name: tuple(values) for vector in vectors for name, values in vector.items()}
+    path, kept = _competitor(table, group)
+    return {
+        "source": read_line(table, "source", place, SENTENCES),
+        "erratum": read_line(table, "erratum", place, SENTENCES),
+        "path": path,
+        "metric": metric,
+        "at": _cell(table, axes, (group.method.axes.keys() - group.method.case_axes.keys()) - kept),
+        "value": place.read(table, "value", float),
+        "se": se,
+        "scale": scale,
+        "decimals": place.count(table, "decimals", 0, 15),
+        "replicates": theirs,
+    }
+
+
+def _group_of(table: Mapping[str, Any], study: Scenario) -> Group:
+    groups = list(study.groups)
+    for side, key in enumerate(LABELS[:2]):
+        if key in table:
+            label = normal_label(coerce(table[key], str))
+            known = [*dict.fromkeys(group.path.split("/")[side] for group in groups)]
+            require(label in known, unknown(key, label, known))
+            groups = [group for group in groups if group.path.split("/")[side] == label]
+    paths = ", ".join(group.path for group in groups[:6])
+    require(len(groups) == 1, f'"distribution" and "method" must say which is meant, of {paths}')
+    return groups[0]
+
+
+def _competitor(table: Mapping[str, Any], group: Group) -> tuple[str, set[str]]:
+    """Its path, and the tuned grids that its rule keeps."""
+    rules, select = group.method.rules, group.method.select
+    if "rule" not in table:
+        require(select or not rules, f'"rule" must name one of: {", ".join(rules)}')
+        return group.path, {*(select or {}).get("keep", ())}
+    rule = normal_label(coerce(table["rule"], str))
+    require(rule in rules, unknown("rule", rule, rules))
+    return f"{group.path}/{rule}", {*rules[rule]["keep"]}
+
+
+def _cell(
+    table: Mapping[str, Any], axes: Mapping[str, tuple[Any, ...]], tuned: set[str]
+) -> dict[str, Any]:
+    """A tuned grid that is named is held at that value."""
+    for key in table:
+        require(key in KEYS or key in axes, unknown("key", key, [*KEYS, *axes]))
+    cell = {}
+    for name, values in axes.items():
+        if name in table and name not in KEYS:
+            hits = [value for value in values if _is_same(value, table[name])]
+            require(hits, unknown(f"value of {name}", table[name], map(str, values[:50])))
+            cell[name] = hits[0]
+        elif name not in tuned:
+            require(len(values) == 1, f'the key "{name}" must say which of its values is meant')
+            cell[name] = values[0]
+    return cell
+
+
+def _is_same(value: Any, given: Any) -> bool:
+    if isinstance(value, float) and type(given) in (int, float):
+        return math.isclose(value, given, rel_tol=5e-6)  # the six digits that a table shows
+    return bool(value == given)
