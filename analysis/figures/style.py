@@ -15,11 +15,16 @@ MARKERS = "osD^vP*X<>"
 DASHES = ("-", "--", "-.", ":")
 SYMBOLS = {("penalty", "lam"): "λ", ("penalty", "n_lambda"): "nλ", ("kernel", "sigma"): "σ"}
 GREY = "0.4"
+SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def literal(text: str) -> str:
     """Matplotlib would read $…$ as mathematics, and hide a label that starts with _."""
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+def power(base: int, exponent: int) -> str:
+    return str(base) + str(exponent).translate(SUPERSCRIPTS)
 
 
 def style(index: int) -> dict[str, Any]:
@@ -48,10 +53,10 @@ def axes_or_new(ax: Axes | None) -> Axes:
 def canvas(
     count: int = 1, across: int = 3, size: tuple[float, float] = (5.6, 3.6), **shared: Any
 ) -> tuple[Figure, list[Any]]:
-    """A figure with `count` axes, each of `size` inches."""
+    """A figure for the report, which lays it out, with `count` axes of `size` inches each."""
     columns = min(count, across)
     rows = -(-count // columns)
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows))
     axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel().tolist()
     for spare in axes[count:]:
         spare.remove()

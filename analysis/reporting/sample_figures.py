@@ -14,7 +14,8 @@ from ..estimates.meanings import is_penalty_strength, is_standard_binary, parame
 from ..estimates.selection import tuned_parameters
 from ..figures.fits import MOST_POINTS, decision_regions, fitted
 from ..figures.scores import heat_map, sweep
-from ..figures.style import DASHES, GREY, canvas, class_label, legend, literal, style, symbol
+from ..figures.style import DASHES, GREY, canvas, class_label, legend, literal, power, style, symbol
+from ..tables.entries import SOURCE_PARTS
 from ..tables.views import GroupView, set_apart
 from .score_figures import (
     MOST_SIZES,
@@ -29,8 +30,6 @@ from .score_figures import (
 MOST_PANELS = 25
 AVERAGED_SAMPLES = 16
 LARGEST_AVERAGED_N = 2048
-POPULATION_PARTS = ("distribution", "design", "cost", "outliers")
-SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class SampleFigures:
@@ -44,7 +43,7 @@ class SampleFigures:
         self.swept = {
             name: value
             for name, value in self.cell.items()
-            if parameter_of(view.whole, name).part in POPULATION_PARTS
+            if parameter_of(view.whole, name).part in SOURCE_PARTS
         }
         # A sample with a failed path would only raise again.
         status = view.whole["status"].isel(replicate=slice(200)).sel(self.swept)
@@ -64,7 +63,7 @@ class SampleFigures:
         key = n, self.usable[n][position]
         if key not in self._samples:
             try:
-                one = set_apart(self._replay(self.view.group, n=n, replicate=key[1], **self.swept))
+                one = set_apart(self._replay(self.view.group, n, key[1], self.swept))
             except InputError:
                 raise
             except Exception as error:  # such as less memory here than the workers had
@@ -130,17 +129,17 @@ class SampleFigures:
     ) -> Any:
         figure, axes = canvas(len(fits), across, size, sharex=True, sharey=True)
         for ax, one, title in zip(axes, fits, titles, strict=True):
-            fitted(one, ax=ax).set_title(literal(title), fontsize="small")
-            ax.label_outer()
+            fitted(one, ax=ax).set_title(literal(title), fontsize="small", y=1)
+            place = ax.get_subplotspec()
+            ax.xaxis.set_visible(place.is_last_row())
+            ax.yaxis.set_visible(place.is_first_col())
         low, high = axes[0].get_ylim()
         aim = abs(fits[0].get("target", fits[0].get("bayes", xr.DataArray([1.0]))))
         reach = min(2.5 * max(float(aim.where(np.isfinite(aim), 1).quantile(0.9)), 1), 12)
         axes[0].set_ylim(max(low, -reach), min(high, reach))  # one wild fit must not flatten all
         handles, labels = axes[0].get_legend_handles_labels()
         if labels:
-            figure.legend(
-                handles, labels, loc="outside lower center", ncols=len(labels), frameon=False
-            )
+            figure.legend(handles, labels, loc="lower center", ncols=len(labels), frameon=False)
         return figure
 
     def _tuned_fits(self) -> Illustration:
@@ -226,7 +225,7 @@ class SampleFigures:
         return Illustration(f"fits-{name}", caption, figure)
 
     def _surface(self, *pair: str) -> Illustration:
-        figure, (whole, *slices) = canvas(3, size=(4.0, 3.2))
+        figure, (whole, *slices) = canvas(3, size=(3.6, 3.2))
         heat_map(self.largest, "gckl", *pair, ax=whole)
         best = self.largest["gckl"].argmin(list(pair))
         for ax, name, other in zip(slices, pair, pair[::-1], strict=True):
@@ -243,6 +242,6 @@ class SampleFigures:
         texts = []
         for name, value in choice.items():
             if is_penalty_strength(self.view.whole, name) and np.log2(value) % 1 == 0:
-                value = "2" + f"{np.log2(value):.0f}".translate(SUPERSCRIPTS)
+                value = power(2, round(np.log2(value)))
             texts.append(describe_cell({symbol(self.view.whole, name): value}))
         return texts

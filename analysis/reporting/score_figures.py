@@ -1,4 +1,4 @@
-"""The report's figures of stored scores."""
+"""The report's figures of one group's stored scores."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,22 +7,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from svmstudy.errors import InputError
-
 from ..estimates.datasets import describe_cell, field_of, kept_dimensions
 from ..estimates.meanings import is_penalty_strength
 from ..estimates.means import summarize
 from ..estimates.rules import BEST, Wish
-from ..estimates.scoring import scoring_note, uses_labels
 from ..estimates.selection import tune, tuned_parameters
-from ..estimates.theorems import predicted_rate
 from ..figures import scores
 from ..figures.style import canvas
-from ..tables.rates import judged_rate
 from ..tables.views import GroupView
 
 MOST_SIZES = 6
-MOST_CURVES = 8
 
 
 class Illustration(NamedTuple):
@@ -52,64 +46,6 @@ def at_cell(cell: dict[str, Any]) -> str:
 def penalty_of(view: GroupView) -> str | None:
     tuned = tuned_parameters(view.tuned)
     return next((name for name in tuned if is_penalty_strength(view.whole, name)), None)
-
-
-def distribution_figures(views: list[GroupView]) -> Iterator[Illustration]:
-    """All the methods on one distribution."""
-    drawn = {view: view.drawn_metrics() for view in views if view.has_scores}
-    for metric in dict.fromkeys(name for names in drawn.values() for name in names):
-        having = [view for view, names in drawn.items() if metric in names]
-        figure, (ax,) = canvas(size=(7.0, 4.2))
-        for view in having:
-            kept = kept_dimensions(view.tuned)
-            few = view.tuned.isel(
-                {name: spread(view.tuned.sizes[name], MOST_CURVES // len(kept)) for name in kept}
-            )
-            predicted = predicted_rate(few, metric)
-            slopes = np.unique(predicted["slope"])
-            slope = float(slopes[0]) if len(slopes) == 1 and np.isfinite(slopes[0]) else None
-            power = float(predicted["log_power"].max())
-            scores.rates(
-                few, metric, slope=slope, log_power=power, label=view.labels["method"], ax=ax
-            )
-        caption = f"Mean {metric} after tuning, with 95% bands. A mean of zero is not drawn."
-        if note := scoring_note(having[0].whole):
-            caption += f" Here {note}."
-        yield Illustration(f"rates-{metric}", caption, figure)
-        yield from _means_along_a_sweep(having, metric)
-        if not uses_labels(having[0].whole):
-            yield from _slopes_along_a_sweep(
-                [v for v in having if metric in v.rate_metrics()], metric
-            )
-
-
-def _means_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illustration]:
-    swept = [view for view in views if len(kept_dimensions(view.tuned)) == 1]
-    for along in dict.fromkeys(kept_dimensions(view.tuned)[0] for view in swept):
-        figure, (ax,) = canvas(size=(7.0, 4.2))
-        sharing = [view for view in swept if along in view.tuned.dims]
-        n = min(int(view.tuned["n"].max()) for view in sharing)
-        for view in (view for view in sharing if n in view.tuned["n"]):
-            means = summarize(view.tuned.sel(n=n), metric)
-            scores.sweep(means, along, label=view.labels["method"], ax=ax)
-        caption = f"Mean {metric} after tuning against {along}, at n = {n}, with 95% bands."
-        yield Illustration(f"sweep-{metric}-{along}", caption, figure)
-
-
-def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illustration]:
-    swept = [view for view in views if len(kept_dimensions(view.tuned)) == 1]
-    for along in dict.fromkeys(kept_dimensions(view.tuned)[0] for view in swept):
-        figure, (ax,) = canvas(size=(7.0, 4.2))
-        for view in swept:
-            try:
-                found = judged_rate(view, metric)
-            except InputError:
-                continue  # the table of rates gives the reason
-            if along in found.dims:
-                scores.sweep(found, along, label=view.labels["method"], ax=ax)
-        if ax.lines:
-            caption = f"The slope of mean {metric} on n against {along}, with 95% bands."
-            yield Illustration(f"slopes-{metric}-{along}", caption, figure)
 
 
 def tuning_figures(view: GroupView) -> Iterator[Illustration]:

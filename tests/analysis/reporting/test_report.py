@@ -33,11 +33,11 @@ def test_the_report_draws_lins_figures_needs_no_other_file_and_keeps_labels_as_t
     assert "=a_&lt;b&gt;$x^$ &amp; 5%" in page
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     assert re.findall(r'<h2 id="(\w+)"', page) == [
+        "result",
         "findings",
-        "tables",
+        "design",
         "figures",
-        "health",
-        "methods",
+        "tables",
     ]
     for image in re.findall(r'base64,([^"]+)"', page):
         assert xml.dom.minidom.parseString(b64decode(image)).documentElement.tagName == "svg"

@@ -1,0 +1,191 @@
+"""The report's figures that set the methods side by side."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from svmstudy.errors import InputError
+
+from ..estimates.datasets import kept_dimensions
+from ..estimates.means import summarize
+from ..estimates.scoring import scoring_note, uses_labels, with_basis
+from ..estimates.theorems import predicted_rate
+from ..estimates.titles import label_titles, title_of
+from ..figures import scores
+from ..figures.spreads import nested_loops, score_spreads
+from ..figures.style import canvas, literal
+from ..tables.arrangement import ordered, varying
+from ..tables.entries import Entry, entries_of, factors_of
+from ..tables.paper_notes import heading
+from ..tables.rates import judged_rate
+from ..tables.views import GroupView
+from .score_figures import Illustration, spread
+
+MOST_CURVES = 8
+MOST_PANELS = 6
+MOST_SPREADS = 30
+MOST_SETTINGS = 200
+WIDE = (6.4, 4.0)
+SPREADS = "Bars hold the middle half of the scores, and lines 90%. A diamond is the mean."
+
+
+def by_distribution(views: Sequence[GroupView]) -> dict[str, list[GroupView]]:
+    homes: dict[str, list[GroupView]] = {}
+    for view in views:
+        homes.setdefault(view.labels["distribution"], []).append(view)
+    return homes
+
+
+def distribution_title(view: GroupView) -> str:
+    return label_titles(view.whole, view.path)["distribution"]
+
+
+def _name(view: GroupView) -> str:
+    return ", ".join([*label_titles(view.whole, view.path).values()][1:])
+
+
+def main_figure(views: Sequence[GroupView], metric: str) -> Iterator[Illustration]:
+    """A panel for each distribution."""
+    homes = by_distribution([view for view in views if view.has_scores and view.has(metric)])
+    if not (shown := [*homes.values()][:MOST_PANELS]):
+        return
+    figure, axes = canvas(len(shown), 2, WIDE)
+    said = {}
+    for ax, here in zip(axes, shown, strict=True):
+        said[_draw_means(ax, here, metric)] = None
+        ax.set_title(literal(distribution_title(here[0])), fontsize="medium")
+    more = f" These are the first {MOST_PANELS} distributions." * (len(homes) > len(shown))
+    yield Illustration("main", " ".join(said) + more, figure)
+
+
+def distribution_figures(views: list[GroupView], main: str) -> Iterator[Illustration]:
+    """All the methods on one distribution."""
+    drawn = {view: view.drawn_metrics() for view in views if view.has_scores}
+    for metric in dict.fromkeys(name for names in drawn.values() for name in names):
+        having = [view for view, names in drawn.items() if metric in names]
+        if _has_sizes(having) or _sweep_of(having):
+            figure, (ax,) = canvas(size=WIDE)
+            yield Illustration(f"rates-{metric}", _draw_means(ax, having, metric), figure)
+        if not uses_labels(having[0].whole):
+            yield from _slopes_along_a_sweep(
+                [v for v in having if metric in v.rate_metrics()], metric
+            )
+    if having := [view for view in drawn if view.has(main)]:
+        entries = [entry for view in having for entry in entries_of(view, main)]
+        figure, (ax,) = canvas(size=(WIDE[0], 1.0))
+        caption = _draw_spreads(ax, entries)
+        figure.set_figheight(1.1 + 0.26 * len(ax.get_yticks()))
+        yield Illustration("spreads", caption, figure)
+        if _has_sizes(having) and (along := _sweep_of(having)):
+            figure, (ax,) = canvas(size=WIDE)
+            yield Illustration(f"sweep-{along}", _draw_sweep(ax, having, main, along), figure)
+        yield from _loops(entries)
+
+
+def _has_sizes(views: Sequence[GroupView]) -> bool:
+    return any(view.tuned.sizes["n"] > 1 for view in views)
+
+
+def _sweep_of(views: Sequence[GroupView]) -> str | None:
+    """The one dimension that all sweep, if there is just one."""
+    first, *others = {tuple(kept_dimensions(view.tuned)) for view in views}
+    return first[0] if len(first) == 1 and not others else None
+
+
+def _draw_means(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
+    """Against n, unless a sweep has more to show. It returns the caption."""
+    along, first = _sweep_of(views), views[0].tuned
+    if along and (first.sizes[along] > first.sizes["n"] < 3 or not _has_sizes(views)):
+        caption = _draw_sweep(ax, views, metric, along)
+    elif _has_sizes(views):
+        caption = _draw_rates(ax, views, metric)
+    else:
+        caption = _draw_spreads(ax, [e for view in views for e in entries_of(view, metric)])
+    return caption + (f" Here {note}." if (note := scoring_note(views[0].whole)) else "")
+
+
+def _axis_title(view: GroupView, metric: str) -> str:
+    return title_of(view.whole, metric) + with_basis(view.whole, metric).removeprefix(metric)
+
+
+def _draw_rates(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
+    for view in views:
+        kept = kept_dimensions(view.tuned)
+        few = view.tuned.isel(
+            {name: spread(view.tuned.sizes[name], MOST_CURVES // len(kept)) for name in kept}
+        )
+        predicted = predicted_rate(few, metric)
+        slopes = np.unique(predicted["slope"])
+        slope = float(slopes[0]) if len(slopes) == 1 and np.isfinite(slopes[0]) else None
+        power = float(predicted["log_power"].max())
+        scores.rates(few, metric, slope=slope, log_power=power, label=_name(view), ax=ax)
+    ax.set_ylabel(literal(f"mean {_axis_title(views[0], metric)}"))
+    title = title_of(views[0].whole, metric)
+    return f"Mean {title} after tuning, with 95% bands. A mean of zero is not drawn."
+
+
+def _draw_sweep(ax: Axes, views: Sequence[GroupView], metric: str, along: str) -> str:
+    n = min(int(view.tuned["n"].max()) for view in views)
+    for view in (view for view in views if n in view.tuned["n"]):
+        scores.sweep(summarize(view.tuned.sel(n=n), metric), along, label=_name(view), ax=ax)
+    title, swept = (title_of(views[0].whole, name) for name in (metric, along))
+    ax.set(xlabel=literal(swept), ylabel=literal(f"mean {_axis_title(views[0], metric)}"))
+    return f"Mean {title} after tuning against {swept}, at n = {n}, with 95% bands."
+
+
+def _labels(entries: Sequence[Entry], names: Sequence[str]) -> list[str]:
+    factors = factors_of(entries)
+    return [", ".join(filter(None, (heading(e, k, factors[k]) for k in names))) for e in entries]
+
+
+def _draw_spreads(ax: Axes, entries: Sequence[Entry]) -> str:
+    n = max(entry.place["n"] for entry in entries)
+    entries = [entry for entry in entries if entry.place["n"] == n]
+    names = varying(entries, factors_of(entries)) or ["method"]
+    shown = [*ordered(entries, names).values()][:MOST_SPREADS]
+    score_spreads(ax, [*zip(_labels(shown, names), (e.scores for e in shown), strict=True)])
+    ax.set_xlabel(literal(_axis_title(shown[0].view, shown[0].metric)))
+    more = f" These are the first {MOST_SPREADS} of {len(entries)}." * (len(entries) > len(shown))
+    return f"The {shown[0].titles['metric']} over the replicates, at n = {n}. {SPREADS}{more}"
+
+
+def _loops(entries: Sequence[Entry]) -> Iterator[Illustration]:
+    factors = factors_of(entries)
+    free = varying(entries, factors)
+    outer = [name for name in free if factors[name].side in ("source", "setting")]
+    rivals = [name for name in free if name not in outer]
+    settings, methods = ordered(entries, outer), ordered(entries, rivals)
+    if len(outer) < 2 or len(settings) > MOST_SETTINGS:
+        return
+    at = {(entry.at(outer), entry.at(rivals)): entry.estimate for entry in entries}
+    means = {
+        label: [at.get((setting, key), math.nan) for setting in settings]
+        for label, key in zip(_labels([*methods.values()], rivals), methods, strict=True)
+    }
+    loops = {factors[k].title: [e.label(k).text for e in settings.values()] for k in outer}
+    figure = Figure(figsize=(8.0, 3.6 + 0.45 * len(outer)))
+    ax, key = figure.subplots(2, sharex=True, height_ratios=[3.4, 0.45 * len(outer)])
+    ax.spines[["top", "right"]].set_visible(False)
+    nested_loops(ax, key, means, loops)
+    ax.set_ylabel(literal(f"mean {_axis_title(entries[0].view, entries[0].metric)}"))
+    caption = "A nested-loop plot of all settings. The grey steps show each factor's value."
+    yield Illustration("nested-loops", caption, figure)
+
+
+def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illustration]:
+    swept = [view for view in views if len(kept_dimensions(view.tuned)) == 1]
+    for along in dict.fromkeys(kept_dimensions(view.tuned)[0] for view in swept):
+        figure, (ax,) = canvas(size=WIDE)
+        for view in swept:
+            try:
+                found = judged_rate(view, metric)
+            except InputError:
+                continue  # the table of rates gives the reason
+            if along in found.dims:
+                scores.sweep(found, along, label=_name(view), ax=ax)
+        if ax.lines:
+            caption = f"The slope of mean {metric} on n against {along}, with 95% bands."
+            yield Illustration(f"slopes-{metric}-{along}", caption, figure)
