@@ -1,7 +1,6 @@
 """Plots of many means at once: the scores behind them, and the loops of a factorial study."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,7 +23,7 @@ def score_spreads(ax: Axes, scores: Sequence[tuple[str, FloatArray]]) -> None:
 
 
 def nested_loops(
-    ax: Axes, key: Axes, means: Mapping[str, Sequence[float]], loops: Mapping[str, Sequence[Any]]
+    ax: Axes, key: Axes, means: Mapping[str, Sequence[float]], loops: Mapping[str, Sequence[str]]
 ) -> None:
     """Each method's means over all settings in turn. `key` gets each factor's steps."""
     edges = np.arange(len(next(iter(loops.values()))) + 1)
@@ -34,9 +33,9 @@ def nested_loops(
     everything = np.concatenate([*means.values()])
     if is_geometric(everything[np.isfinite(everything)]):
         ax.set_yscale("log")
-    for row, (title, values) in enumerate(loops.items()):
-        levels = [*dict.fromkeys(values)]
-        heights = [0.45 * levels.index(value) / max(len(levels) - 1, 1) - row for value in values]
+    for row, (title, steps) in enumerate(loops.items()):
+        levels = [*dict.fromkeys(steps)]
+        heights = [0.45 * levels.index(value) / max(len(levels) - 1, 1) - row for value in steps]
         key.stairs(heights, edges, baseline=None, color=GREY)
         key.text(0, 0.55 - row, literal(f"{title}: {', '.join(levels)}"), fontsize="small")
     key.set(xlim=(0, edges[-1]), ylim=(0.9 - len(loops), 1))

@@ -53,7 +53,7 @@ def main_figure(views: Sequence[GroupView], metric: str) -> Iterator[Illustratio
     if not (shown := [*homes.values()][:MOST_PANELS]):
         return
     figure, axes = canvas(len(shown), 2, WIDE)
-    said = {}
+    said: dict[str, None] = {}
     for ax, here in zip(axes, shown, strict=True):
         said[_draw_means(ax, here, metric)] = None
         ax.set_title(literal(distribution_title(here[0])), fontsize="medium")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from svmstudy.errors import require, unknown
 
@@ -20,7 +20,7 @@ from .views import GroupView, Study, views_of
 
 BOLD = ("auto", "lower", "higher", "none")
 Value = TypeVar("Value")
-ByMetric = Value | Sequence[Value] | Mapping[str, Value]
+ByMetric: TypeAlias = Value | Sequence[Value] | Mapping[str, Value]
 
 
 def paper_table(

@@ -168,10 +168,10 @@ def _refit_pieces(
             refits.append((*_refit(group, cell, replicate, array), box))
     grids = {name: len(values) for name, values in whole.method.axes.items()}
     scores = {}
-    for name, like in stored.data_vars.items():
-        parts = [(fields[name].variable, box) for fields, _, box in refits if name in fields]
+    for field, like in stored.data_vars.items():
+        parts = [(fields[field].variable, box) for fields, _, box in refits if field in fields]
         blank = xr.Variable(like.dims, np.full(like.shape, np.nan))
-        scores[name] = assembled(
+        scores[field] = assembled(
             [*parts, (blank, {k: [*range(v)] for k, v in grids.items()})], grids
         )
     functions = {

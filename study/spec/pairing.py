@@ -189,7 +189,7 @@ def check_metrics_apply(groups: list[Group], place: Place) -> None:
 
 def check_until(until: Until, groups: Sequence[Group], place: Place) -> None:
     """A group that lacks the metric follows the others. Some group must have it."""
-    lacking = {}
+    lacking: dict[str, str] = {}
     for group in groups:
         _check_metric(until.metric_of(group), group, trial := Place(""))
         lacking |= {group.path: trial.found[0]} if trial.found else {}

@@ -87,8 +87,8 @@ def _parameters_in(table: Table, slot: str, spec: DistributionSpec | MethodSpec)
             for label, law in enumerate(table.get("classes", ())):
                 found |= {f"class{label}_{key}": value for key, value in law["design"].items()}
         return found
-    found = table.get("lambda" if part.name == "schedule" else slot)
-    return found if isinstance(found, dict) else {}
+    own = table.get("lambda" if part.name == "schedule" else slot)
+    return own if isinstance(own, dict) else {}
 
 
 def _default(slot: str, part: Part, key: str) -> Values:

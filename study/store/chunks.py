@@ -114,7 +114,7 @@ class ResultArray:
         """How many replicates are asked for in each block and cell."""
         _, blocks, cells = self.chunk_counts
         counts = np.array(self.wanted.get(self.sizes[size], [self.replicates] * cells))
-        return (counts - self.block * np.arange(blocks)[:, None]).clip(0, self.block)
+        return np.asarray((counts - self.block * np.arange(blocks)[:, None]).clip(0, self.block))
 
     def path(self, address: Address, name: str = "result") -> Path:
         cell = np.unravel_index(address.cell, self.sweep_shape)

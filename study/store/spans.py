@@ -108,7 +108,8 @@ def _read_span(whole: Whole, source: str, block_info: Any = None) -> FloatArray:
                 elif source == "result":
                     _place_fields(rows, flat[: len(rows)], own_fits, array, arrays, whole.fields)
                 else:
-                    rows[:, own_fits, *map(slice, flat.shape[2:])] = flat[: len(rows)]
+                    filled: Any = slice(None), own_fits, *map(slice, flat.shape[2:])
+                    rows[filled] = flat[: len(rows)]
         array.require_current(size)
     return values.swapaxes(0, 1).reshape(shape)
 

@@ -33,7 +33,7 @@ class Ending(NamedTuple):
     shortfalls: list[str]
 
     @classmethod
-    def of(cls, root_attributes: Mapping[str, Any]) -> "Ending | None":
+    def of(cls, root_attributes: Mapping[Any, Any]) -> "Ending | None":
         """None until the last round, and empty for a study that has no rounds."""
         if ENDING_KEY not in root_attributes:
             return cls([], [])
