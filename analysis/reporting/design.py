@@ -101,7 +101,7 @@ def _method(rules: Sequence[GroupView]) -> str:
 def _measures(views: list[GroupView], metrics: Iterable[str]) -> Iterator[str]:
     titles = (title_of(next(v.whole for v in views if v.has(name)), name) for name in metrics)
     if named := [*dict.fromkeys(titles)]:
-        yield f"We report means over the replicates of: {'; '.join(named)}."
+        yield f"We report means over the replicates of the {joined(named, ' and the ', ', the ')}."
     integrated = [view.whole.attrs for view in views if not scoring_of(view.whole)]
     if any("points" not in attributes for attributes in integrated):
         yield (
@@ -110,7 +110,7 @@ def _measures(views: list[GroupView], metrics: Iterable[str]) -> Iterator[str]:
         )
     if points := sorted({each["points"] for each in integrated if "points" in each}):
         yield (
-            f"In more dimensions, scores with no closed form are unbiased estimates on "
+            f"In several dimensions, scores with no closed form are unbiased estimates on "
             f"{span(points)} Sobol points, scrambled anew for each replicate."
         )
     yield from scoring_notes(views)

@@ -11,7 +11,13 @@ from svmstudy.errors import InputError
 from ..tables.views import GroupView, one_for_each_group
 from .coefficient_figures import coefficient_figures, missing_coefficients
 from .curve_figures import curve_figures
-from .overview_figures import by_distribution, distribution_figures, distribution_title
+from .overview_figures import (
+    MOST_PANELS,
+    by_distribution,
+    distribution_figures,
+    distribution_title,
+    scored_by_distribution,
+)
 from .sample_figures import SampleFigures
 from .score_figures import Illustration, tuning_figures
 from .svg import as_svg
@@ -31,8 +37,9 @@ class Gallery:
     def sections(self, views: list[GroupView], main: str) -> Iterator[dict[str, Any]]:
         detailed = views[:MOST_DETAILED_GROUPS]
         first_rules = one_for_each_group(views)  # the others have the same fits
+        leading = [*scored_by_distribution(views, main)][:MOST_PANELS]
         for home, here in by_distribution(views).items():
-            scores = self.rendered(home, distribution_figures(here, main))
+            scores = self.rendered(home, distribution_figures(here, main, home in leading))
             probability: list[dict[str, str]] = []
             details = []
             for view in here:

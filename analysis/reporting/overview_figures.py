@@ -39,6 +39,10 @@ def by_distribution(views: Sequence[GroupView]) -> dict[str, list[GroupView]]:
     return homes
 
 
+def scored_by_distribution(views: Sequence[GroupView], metric: str) -> dict[str, list[GroupView]]:
+    return by_distribution([view for view in views if view.has_scores and view.has(metric)])
+
+
 def distribution_title(view: GroupView) -> str:
     return label_titles(view.whole, view.path)["distribution"]
 
@@ -49,44 +53,41 @@ def _name(view: GroupView) -> str:
 
 def main_figure(views: Sequence[GroupView], metric: str) -> Iterator[Illustration]:
     """A panel for each distribution."""
-    homes = by_distribution([view for view in views if view.has_scores and view.has(metric)])
+    homes = scored_by_distribution(views, metric)
     if not (shown := [*homes.values()][:MOST_PANELS]):
         return
     figure, axes = canvas(len(shown), 2, WIDE)
     said: dict[str, None] = {}
     for ax, here in zip(axes, shown, strict=True):
-        said[_draw_means(ax, here, metric)] = None
+        said |= dict.fromkeys(_draw(_best_kind(here), ax, here, metric).rstrip(".").split(". "))
         ax.set_title(literal(distribution_title(here[0])), fontsize="medium")
     more = f" These are the first {MOST_PANELS} distributions." * (len(homes) > len(shown))
-    yield Illustration("main", " ".join(said) + more, figure)
+    yield Illustration("main", ". ".join(said) + f".{more}", figure)
 
 
-def distribution_figures(views: list[GroupView], main: str) -> Iterator[Illustration]:
-    """All the methods on one distribution."""
+def distribution_figures(views: list[GroupView], main: str, leads: bool) -> Iterator[Illustration]:
+    """All the methods on one distribution. `leads` says whether the main figure shows it."""
     drawn = {view: view.drawn_metrics() for view in views if view.has_scores}
+    if having := [view for view in drawn if view.has(main)]:
+        kinds = [_best_kind(having), *["sweep"] * bool(_sweep_of(having)), "spreads"]
+        for kind in [*dict.fromkeys(kinds)][leads:]:
+            yield _illustration(kind, having, main)
+        yield from _loops([entry for view in having for entry in entries_of(view, main)])
     for metric in dict.fromkeys(name for names in drawn.values() for name in names):
         having = [view for view, names in drawn.items() if metric in names]
-        if _has_sizes(having) or _sweep_of(having):
-            figure, (ax,) = canvas(size=WIDE)
-            yield Illustration(f"rates-{metric}", _draw_means(ax, having, metric), figure)
+        if metric != main:
+            yield _illustration(_best_kind(having), having, metric)
         if not uses_labels(having[0].whole):
-            yield from _slopes_along_a_sweep(
-                [v for v in having if metric in v.rate_metrics()], metric
-            )
-    if having := [view for view in drawn if view.has(main)]:
-        entries = [entry for view in having for entry in entries_of(view, main)]
-        figure, (ax,) = canvas(size=(WIDE[0], 1.0))
-        caption = _draw_spreads(ax, entries)
+            rated = [view for view in having if metric in view.rate_metrics()]
+            yield from _slopes_along_a_sweep(rated, metric)
+
+
+def _illustration(kind: str, views: Sequence[GroupView], metric: str) -> Illustration:
+    figure, (ax,) = canvas(size=WIDE)
+    caption = _draw(kind, ax, views, metric)
+    if kind == "spreads":
         figure.set_figheight(1.1 + 0.26 * len(ax.get_yticks()))
-        yield Illustration("spreads", caption, figure)
-        if _has_sizes(having) and (along := _sweep_of(having)):
-            figure, (ax,) = canvas(size=WIDE)
-            yield Illustration(f"sweep-{along}", _draw_sweep(ax, having, main, along), figure)
-        yield from _loops(entries)
-
-
-def _has_sizes(views: Sequence[GroupView]) -> bool:
-    return any(view.tuned.sizes["n"] > 1 for view in views)
+    return Illustration(f"{kind}-{metric}", caption, figure)
 
 
 def _sweep_of(views: Sequence[GroupView]) -> str | None:
@@ -95,16 +96,19 @@ def _sweep_of(views: Sequence[GroupView]) -> str | None:
     return first[0] if len(first) == 1 and not others else None
 
 
-def _draw_means(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
-    """Against n, unless a sweep has more to show. It returns the caption."""
-    along, first = _sweep_of(views), views[0].tuned
-    if along and (first.sizes[along] > first.sizes["n"] < 3 or not _has_sizes(views)):
-        caption = _draw_sweep(ax, views, metric, along)
-    elif _has_sizes(views):
-        caption = _draw_rates(ax, views, metric)
-    else:
-        caption = _draw_spreads(ax, [e for view in views for e in entries_of(view, metric)])
-    return caption + (f" Here {note}." if (note := scoring_note(views[0].whole)) else "")
+def _best_kind(views: Sequence[GroupView]) -> str:
+    """Means against n, unless a sweep has more to show."""
+    along, sizes = _sweep_of(views), max(view.tuned.sizes["n"] for view in views)
+    if along and sizes < 3 and views[0].tuned.sizes[along] > sizes:
+        return "sweep"
+    return "rates" if sizes > 1 else "spreads"
+
+
+def _draw(kind: str, ax: Axes, views: Sequence[GroupView], metric: str) -> str:
+    """It returns the caption."""
+    draw = {"rates": _draw_rates, "sweep": _draw_sweep, "spreads": _draw_spreads}[kind]
+    note = scoring_note(views[0].whole)
+    return draw(ax, views, metric) + (f" Here {note}." if note else "")
 
 
 def _axis_title(view: GroupView, metric: str) -> str:
@@ -127,7 +131,8 @@ def _draw_rates(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
     return f"Mean {title} after tuning, with 95% bands. A mean of zero is not drawn."
 
 
-def _draw_sweep(ax: Axes, views: Sequence[GroupView], metric: str, along: str) -> str:
+def _draw_sweep(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
+    (along,) = kept_dimensions(views[0].tuned)
     n = min(int(view.tuned["n"].max()) for view in views)
     for view in (view for view in views if n in view.tuned["n"]):
         scores.sweep(summarize(view.tuned.sel(n=n), metric), along, label=_name(view), ax=ax)
@@ -141,7 +146,8 @@ def _labels(entries: Sequence[Entry], names: Sequence[str]) -> list[str]:
     return [", ".join(filter(None, (heading(e, k, factors[k]) for k in names))) for e in entries]
 
 
-def _draw_spreads(ax: Axes, entries: Sequence[Entry]) -> str:
+def _draw_spreads(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
+    entries = [entry for view in views for entry in entries_of(view, metric)]
     n = max(entry.place["n"] for entry in entries)
     entries = [entry for entry in entries if entry.place["n"] == n]
     names = varying(entries, factors_of(entries)) or ["method"]
@@ -176,7 +182,7 @@ def _loops(entries: Sequence[Entry]) -> Iterator[Illustration]:
 
 
 def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illustration]:
-    swept = [view for view in views if len(kept_dimensions(view.tuned)) == 1]
+    swept = [v for v in views if len(kept_dimensions(v.tuned)) == 1 and v.tuned.sizes["n"] > 2]
     for along in dict.fromkeys(kept_dimensions(view.tuned)[0] for view in swept):
         figure, (ax,) = canvas(size=WIDE)
         for view in swept:

@@ -132,7 +132,12 @@ def _wide_tables(tree: xr.DataTree, views: list[GroupView], metric: str) -> list
 
 
 def _long_tables(views: list[GroupView]) -> dict[str, Table]:
-    rated = [v for v in views if stored(v.whole, "expected") or not uses_labels(v.whole)]
+    rated = [
+        view
+        for view in views
+        if stored(view.whole, "expected")
+        or (view.whole.sizes["n"] > 2 and not uses_labels(view.whole))
+    ]
     tables = {"Means": summary_table(views), "Rates": rate_table(rated)}
     with suppress(InputError):  # there may be no two methods to compare
         tables["Paired comparisons"] = comparison_table(views)

@@ -9,6 +9,7 @@ import xarray as xr
 from ..estimates.meanings import method_of, stored
 
 MOST_LISTED = 5
+VECTORS = ("means", "covariances", "shares", "labels")  # lists that are no grids
 WORDS = {
     "norm": "normal",
     "squared": "least-squares",
@@ -59,11 +60,15 @@ def _word(name: str) -> str:
     return WORDS.get(name, name if ":" in name else name.replace("_", " "))
 
 
+def _setting(key: str, value: Any) -> str:
+    text = span(value, " and " if key in VECTORS else " or ")
+    count, is_range, ends = text.partition(" values from ")
+    return f"{count} values of {_word(key)} from {ends}" if is_range else f"{_word(key)} = {text}"
+
+
 def _settings(table: Mapping[str, Any]) -> str:
     said = (
-        f"{_word(key)} = {span(value, ' or ')}"
-        for key, value in table.items()
-        if key not in ("name", "code", "unit")
+        _setting(key, value) for key, value in table.items() if key not in ("name", "code", "unit")
     )
     text = "; ".join(said)
     if "unit" in table:
@@ -146,7 +151,7 @@ def method_phrase(dataset: xr.Dataset) -> str:
             scale, decay = (span(given[name], " or ") for name in ("scale", "decay"))
             parts.append(f"at λ = c·n^−a with c = {scale} and a = {decay}")
         else:
-            parts.append(f"at {_word(key)} = {span(given)}")
+            parts.append(f"at {_setting(key, given)}")
     parts += ["on standardised features"] * ("standardize" in method)
     parts += ["with no weights for costs or sampling"] * ("weighted" in method)
     parts += [f"with the threshold {span(method['threshold'])}"] if "threshold" in method else []
