@@ -88,6 +88,10 @@ def label_axis(ax: Axes, axis: str, dataset: xr.Dataset, coordinate: str) -> Non
         # A log axis needs a range, and curves with no finite point give it none.
         ax.update_datalim(np.column_stack([grid, grid]), updatex=axis == "x", updatey=axis == "y")
         getattr(ax, f"set_{axis}scale")("log", base=base)
+    elif grid.dtype.kind in "iuf" and grid.min() == 0:
+        rest = grid.values[grid.values > 0]
+        if rest.size and rest.max() > 100 * rest.min():
+            getattr(ax, f"set_{axis}scale")("symlog", linthresh=rest.min())
 
 
 def legend(ax: Axes) -> None:

@@ -12,7 +12,7 @@ from ..tables.views import GroupView, one_for_each_group
 from .coefficient_figures import coefficient_figures, missing_coefficients
 from .curve_figures import curve_figures
 from .overview_figures import (
-    MOST_PANELS,
+    MOST_LEADING,
     by_distribution,
     distribution_figures,
     distribution_title,
@@ -37,7 +37,7 @@ class Gallery:
     def sections(self, views: list[GroupView], main: str) -> Iterator[dict[str, Any]]:
         detailed = views[:MOST_DETAILED_GROUPS]
         first_rules = one_for_each_group(views)  # the others have the same fits
-        leading = [*scored_by_distribution(views, main)][:MOST_PANELS]
+        leading = [*scored_by_distribution(views, main)][:MOST_LEADING]
         for home, here in by_distribution(views).items():
             scores = self.rendered(home, distribution_figures(here, main, home in leading))
             probability: list[dict[str, str]] = []

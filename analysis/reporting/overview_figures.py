@@ -25,10 +25,10 @@ from ..tables.views import GroupView
 from .score_figures import Illustration, spread
 
 MOST_CURVES = 8
-MOST_PANELS = 6
+MOST_LEADING = 6
 MOST_SPREADS = 30
 MOST_SETTINGS = 200
-WIDE = (6.4, 4.0)
+WIDE = (6.0, 3.8)
 SPREADS = "Bars hold the middle half of the scores, and lines 90%. A diamond is the mean."
 
 
@@ -51,22 +51,16 @@ def _name(view: GroupView) -> str:
     return ", ".join([*label_titles(view.whole, view.path).values()][1:])
 
 
-def main_figure(views: Sequence[GroupView], metric: str) -> Iterator[Illustration]:
-    """A panel for each distribution."""
-    homes = scored_by_distribution(views, metric)
-    if not (shown := [*homes.values()][:MOST_PANELS]):
-        return
-    figure, axes = canvas(len(shown), 2, WIDE)
-    said: dict[str, None] = {}
-    for ax, here in zip(axes, shown, strict=True):
-        said |= dict.fromkeys(_draw(_best_kind(here), ax, here, metric).rstrip(".").split(". "))
-        ax.set_title(literal(distribution_title(here[0])), fontsize="medium")
-    more = f" These are the first {MOST_PANELS} distributions." * (len(homes) > len(shown))
-    yield Illustration("main", ". ".join(said) + f".{more}", figure)
+def main_figures(views: Sequence[GroupView], metric: str) -> Iterator[Illustration]:
+    """One for each of the first distributions."""
+    for here in [*scored_by_distribution(views, metric).values()][:MOST_LEADING]:
+        drawn = _illustration(_best_kind(here), here, metric)
+        drawn.figure.axes[0].set_title(literal(distribution_title(here[0])), fontsize="medium")
+        yield drawn
 
 
 def distribution_figures(views: list[GroupView], main: str, leads: bool) -> Iterator[Illustration]:
-    """All the methods on one distribution. `leads` says whether the main figure shows it."""
+    """All the methods on one distribution. `leads` says whether it has a main figure."""
     drawn = {view: view.drawn_metrics() for view in views if view.has_scores}
     if having := [view for view in drawn if view.has(main)]:
         kinds = [_best_kind(having), *["sweep"] * bool(_sweep_of(having)), "spreads"]
@@ -86,7 +80,7 @@ def _illustration(kind: str, views: Sequence[GroupView], metric: str) -> Illustr
     figure, (ax,) = canvas(size=WIDE)
     caption = _draw(kind, ax, views, metric)
     if kind == "spreads":
-        figure.set_figheight(1.1 + 0.26 * len(ax.get_yticks()))
+        figure.set_figheight(1.3 + 0.26 * len(ax.get_yticks()))
     return Illustration(f"{kind}-{metric}", caption, figure)
 
 

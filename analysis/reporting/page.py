@@ -36,7 +36,7 @@ from ..tables.views import GroupView, one_for_each_group, views_of
 from .design import design
 from .findings import findings
 from .gallery import Gallery
-from .overview_figures import main_figure
+from .overview_figures import main_figures
 
 PROGRESS_SECONDS = 3.0
 
@@ -86,7 +86,7 @@ def report(
         name=tree.attrs.get("name", ""),
         question=question,
         description=description,
-        main_figure=gallery.rendered("study", main_figure(views, main)),
+        main_figure=gallery.rendered("study", main_figures(views, main)),
         wide_tables=[replace(table, warnings=[]) for table in _wide_tables(tree, views, main)],
         findings=[*findings(means, rates), *scoring_notes(views), *ending.achieved],
         warnings=dict.fromkeys(warnings + ending.shortfalls),
