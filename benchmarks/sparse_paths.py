@@ -1,7 +1,7 @@
 """Paths of the linear machine under sparse penalties, beside HiGHS, skglm and liblinear.
 
 pip install -e ".[benchmarks]"
-python benchmarks/sparse.py [hinge] [smooth] [scad] [wide] [awkward]
+python benchmarks/sparse_paths.py [hinge] [smooth] [scad] [wide] [awkward]
 """
 
 import sys
@@ -113,7 +113,8 @@ def smooth():
         for n, d in SIZES:
             x, y = probit_sample(n, d)
             least = ours(x, y, loss).objective
-            for tol in 10.0 ** -np.arange(2, 9):
+            # On the squared hinge liblinear is never that near, so it gets a quick tolerance.
+            for tol in 10.0 ** -np.arange(2, 9) if loss == "logistic" else [1e-3]:
                 fits = peer(x, y, tol)
                 losses = LOSSES.build(loss).value(y * (fits[:, :-1] @ x.T + fits[:, -1:]))
                 excess = ((losses.mean(1) + PATH * np.abs(fits[:, :-1]).sum(1)) / least).max() - 1
