@@ -26,7 +26,8 @@ from ..estimates.rules import Wish, competitors
 from ..estimates.scoring import main_score, scoring_of
 from ..estimates.selection import tune
 
-LOADED_BYTES = 2**27
+LOADED_BYTES = 2**27  # of a tuned group
+SMALL_STORE_BYTES = 2**25
 TROUBLE_WORDS = {
     "inexact": "are not certified, and are included",
     "failed": "failed, and are left out",
@@ -192,7 +193,7 @@ def views_of(study: Study, wish: Wish | None = None) -> list[GroupView]:
         return study
     groups = groups_of(study)
     require(groups, "the store holds no results")
-    if sum(without_vectors(data).nbytes for data in groups.values()) <= LOADED_BYTES:
+    if sum(without_vectors(data).nbytes for data in groups.values()) <= SMALL_STORE_BYTES:
         groups = {path: _loaded(data) for path, data in groups.items()}  # Dask would only delay it
     wish = wish or Wish()
     if wish.metric is None:

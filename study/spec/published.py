@@ -121,4 +121,4 @@ def _cell(
 def _is_same(value: Any, given: Any) -> bool:
     if isinstance(value, float) and type(given) in (int, float):
         return math.isclose(value, given, rel_tol=5e-6)  # the six digits that a table shows
-    return bool(value == given)
+    return bool(value == given or str(value) == given)
