@@ -14,6 +14,7 @@ from ..figures.style import power
 
 # Letters as text and not as outlines, and the same bytes each time.
 SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "svmstudy"}
+LONG_LABEL = 40  # characters, as a formula may have
 # Inches.
 LEFT, RIGHT, BOTTOM, TOP = 0.9, 0.2, 0.55, 0.12
 LINE, COLOUR_BAR, NARROW_GAP = 0.25, 0.6, 0.15
@@ -23,6 +24,8 @@ def as_svg(figure: Figure) -> bytes:
     for ax in figure.axes:
         _plain_ticks(ax.xaxis)
         _plain_ticks(ax.yaxis)
+        if len(ax.get_ylabel()) > LONG_LABEL:
+            ax.yaxis.label.set_fontsize("x-small")
     _arrange(figure)
     with matplotlib.rc_context(SVG):
         figure.savefig(image := BytesIO(), format="svg", dpi=150, metadata={"Date": None})
@@ -34,7 +37,7 @@ def _plain_ticks(axis: Any) -> None:
         return
     base, (low, high) = round(axis.get_transform().base), sorted(axis.get_view_interval())
     axis.set_minor_locator(NullLocator())
-    if base == 10 and high < 300 * low:
+    if high < (300 if base == 10 else 3) * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 6 * low else MaxNLocator(5))
         axis.set_major_formatter("{x:g}")
     else:
