@@ -179,10 +179,10 @@ def test_a_users_filters_hide_no_job_from_being_seen_or_cancelled(slurm, monkeyp
 
 def test_each_rounds_last_job_submits_the_next(slurm, folder, run):
     (folder / "s.toml").write_text(GROWN_TOML.replace("[17, 33, 65]", "33") + "most = 8\n")
-    with pytest.warns(RuntimeWarning, match="stopped at most"):
-        whole = run(folder / "s.toml", folder / "whole.zarr")
+    whole = run(folder / "s.toml", folder / "whole.zarr")
+    assert whole["tent/svm"].sizes["replicate"] > 4 < whole["tent/svm"].sizes["sigma"]
     (folder / "p.toml").write_text(PROFILE.format(jobs=2))
     cli("submit", "s.toml", "--cluster", "p.toml", cwd=folder, prefix=slurm.user)
     slurm.wait_until_idle()
     xr.testing.assert_equal(open_results(folder / "results/small.zarr"), whole)
-    assert "stopped at most" in (folder / "results/small.html").read_text()
+    assert "1 of 1 means reached" in (folder / "results/small.html").read_text()
