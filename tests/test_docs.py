@@ -35,6 +35,7 @@ def apply_diff(file, diff):
 
 
 @pytest.mark.parametrize("page", [*filter(examples_of, PAGES)], ids=lambda page: page.stem)
+@pytest.mark.slow
 def test_the_examples_run(page, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}

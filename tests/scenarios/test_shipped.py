@@ -35,6 +35,7 @@ def assert_agrees(found, means, errors):
     assert (abs(found["estimate"] - means) <= 4 * np.hypot(found["se"].values, errors)).all()
 
 
+@pytest.mark.slow
 def test_lins_study_is_certified_and_agrees_with_the_reference(run):
     assert load_scenario("lin2002").fits == 164_000
     tree = run("lin2002", replicates=100)
@@ -45,6 +46,7 @@ def test_lins_study_is_certified_and_agrees_with_the_reference(run):
         )
 
 
+@pytest.mark.slow
 def test_least_squares_has_the_reference_levels_and_the_control_beats_the_bound(run):
     tree = run(replace(load_scenario("rates_least_squares"), n=(256, 1024, 4096)), replicates=100)
     for path, reference in LEAST_SQUARES.items():

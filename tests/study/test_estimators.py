@@ -18,6 +18,7 @@ WEIGHT_EQUIVALENCE = {
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("loss", ["hinge", "logistic", "squared", "llw"])
+@pytest.mark.slow
 def test_scikit_learns_checks_pass(loss):
     results = check_estimator(KernelClassifier(loss), expected_failed_checks=WEIGHT_EQUIVALENCE)
     assert sum(result["status"] == "passed" for result in results) > 50

@@ -72,6 +72,7 @@ def test_one_se_takes_the_largest_lambda_near_the_best(data):
     assert moved > 3
 
 
+@pytest.mark.slow
 def test_each_rule_is_a_competitor(store, data):
     labels = [f"m/{name}" for name in RULES]
     summary = analysis.summary_table(store)

@@ -7,6 +7,7 @@ L1 = {"kernel": "linear", "penalty": "l1", "n_lambda": None, "lambda": [0.05, 0.
 PROBIT = {"p": "ndtr(x1 - x3)", "dimension": 30, "design": "norm"}
 
 
+@pytest.mark.slow
 def test_paths_and_shares_are_those_of_the_stored_coefficients(run, tmp_path):
     results = run(study(L1 | {"metrics": ["default", "beta"]}, PROBIT, replicates=6))["d/m"]
     lines = analysis.plots.coefficient_paths(results.sel(n=40)).lines
@@ -28,6 +29,7 @@ def test_paths_and_shares_are_those_of_the_stored_coefficients(run, tmp_path):
     assert "How often each variable is chosen after tuning" in page
 
 
+@pytest.mark.slow
 def test_a_report_without_coefficients_says_how_to_get_them(run, tmp_path):
     run(study(L1, PROBIT | {"label_noise": [0, 0.1]}))
     page = analysis.report(next(tmp_path.glob("*.zarr"))).read_text()

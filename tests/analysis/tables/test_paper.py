@@ -117,6 +117,7 @@ def test_a_figure_with_no_clear_place_is_refused(changes, message):
         load_scenario(contest(published={k: v for k, v in figure.items() if v is not None}))
 
 
+@pytest.mark.slow
 def test_reproduce_prints_a_finished_study_and_refuses_one_with_no_figures(command, run, tmp_path):
     (file := tmp_path / "s.toml").write_text(SMALL_TOML)
     assert "These do: esl_orange" in command("reproduce", file, expect=2).err

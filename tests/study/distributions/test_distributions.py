@@ -18,6 +18,7 @@ def truth_of(distribution):
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS.factories)
+@pytest.mark.slow
 def test_every_distribution_samples_what_it_integrates(name):
     truth = truth_of({"name": name} | (MEANS if name.startswith("gaussian") else {}))
     assert not list(distribution_breaches(truth))

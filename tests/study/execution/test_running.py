@@ -19,6 +19,7 @@ from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
 
 
+@pytest.mark.slow
 def test_one_worker_and_two_from_a_script_with_no_guard_give_identical_values(run, tmp_path):
     (tmp_path / "s.toml").write_text(SMALL_TOML)
     (tmp_path / "analysis.py").write_text("raise SystemExit('the user’s own file was imported')")

@@ -20,6 +20,7 @@ def paired(**top):
     return scenario
 
 
+@pytest.mark.slow
 def test_until_adds_replicates_where_needed_and_all_outputs_follow(run, tmp_path, capsys):
     tree = run(paired(), store := tmp_path / "s.zarr")
     assert "6 of 6 means reached a standard error of 0.01" in capsys.readouterr().err
@@ -56,6 +57,7 @@ def test_what_stops_at_most_is_named(run):
     assert analysis.summarize(tree["d/m"], "risk")["replicates"].sel(n=8) == 25
 
 
+@pytest.mark.slow
 def test_each_cell_of_a_sweep_gets_its_own_count(run):
     swept = {"p": "0.5 + a * sign(x - 0.5)", "parameters": {"a": [0.01, 0.4]}}
     tree = run(study(QUICK, swept, n=8, replicates=10, block=10, until=UNTIL))
@@ -75,6 +77,7 @@ def test_fits_that_always_fail_end_the_study(run):
     assert tree["d/m"].sizes["replicate"] <= 30
 
 
+@pytest.mark.slow
 def test_widen_moves_optima_inside_and_a_second_run_adds_nothing(run, tmp_path, capsys):
     scenario = study(QUICK | {"n_lambda": [1, 0.25, 0.0625], "widen": True}, n=200, replicates=20)
     scenario["methods"]["m"] |= {"metrics": "default", "select": "l2_squared"}

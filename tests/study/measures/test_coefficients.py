@@ -55,6 +55,7 @@ def test_coefficients_of_a_standardized_fit_are_in_the_units_of_x():
     assert f == pytest.approx(fits.decision_function(z), abs=1e-7)
 
 
+@pytest.mark.slow
 def test_a_swept_penalty_is_kept_for_k_classes_and_replays(run, tmp_path):
     method = L1 | {"penalty": {"name": "elastic_net", "l1_ratio": [0.5, 1]}}
     method |= {"multiclass": "one_vs_rest", "metrics": ["default", "beta", "cv_error"]}

@@ -279,6 +279,7 @@ def assert_plan_or_clean_error(load):
 
 @settings(max_examples=600)
 @given(st.data())
+@pytest.mark.slow
 def test_any_values_give_a_plan_or_a_clean_error(data):
     table = tomllib.loads(SMALL_TOML)
     if data.draw(st.booleans()):

@@ -158,6 +158,7 @@ def test_a_job_from_before_the_growth_still_stores_its_block(run, store):
     assert_like_a_fresh_run(run(second, store), run(second))
 
 
+@pytest.mark.slow
 def test_a_damaged_chunk_of_a_later_piece_is_repaired_bit_for_bit(run, store):
     for scenario in GROWTHS["metrics and a grid"]:
         run(scenario, store)
@@ -183,6 +184,7 @@ def grown_format_1():
     return text + 'metrics = ["default", "train_loss"]\n'
 
 
+@pytest.mark.slow
 def test_format_1_keeps_its_number_until_it_grows(run, store, tmp_path):
     shutil.copytree(DATA / "format1.zarr", store)
     assert run(DATA / "format1.toml", store, replicates=4).attrs["svmstudy_format"] == 1
@@ -229,6 +231,7 @@ def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_
     assert survived > 50
 
 
+@pytest.mark.slow
 def test_the_format_2_fixture_opens_replays_and_grows(run, store, tmp_path):
     shutil.copytree(DATA / "format2.zarr", store)
     before = open_results(store).load()

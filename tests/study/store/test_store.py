@@ -25,6 +25,7 @@ def store(tmp_path):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("consolidated", [None, False])
+@pytest.mark.slow
 def test_plain_xarray_reads_the_same_values(run, store, consolidated):
     ours = run(study({"loss": {"name": "hinge", "q": [1, 2]}}, SWEPT, replicates=3), store)["d/m"]
     plain = xr.open_datatree(store, engine="zarr", consolidated=consolidated)["d/m"]

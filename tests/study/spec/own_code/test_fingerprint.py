@@ -67,6 +67,7 @@ def test_a_changed_value_is_noticed_and_a_comment_is_not(hash_of, text):
     assert hash_of(text) != hash_of(text.replace("0.8", "0.2"))
 
 
+@pytest.mark.slow
 def test_another_process_gets_the_same_hashes(hash_of, tmp_path):
     ours = []
     for number, text in enumerate(EXAMPLES):

@@ -75,6 +75,7 @@ def edit(scenario, old, new):
     scenario.with_name("mine.py").write_text(MINE.replace(old, new))
 
 
+@pytest.mark.slow
 def test_own_components_beside_a_scenario_equal_their_built_in_twins_on_workers(scenario, tmp_path):
     tree = svmstudy.run(scenario, out=tmp_path / "s.zarr", workers=1)
     own, twin = tree["ramp/own"].to_dataset().load(), tree["ramp/built_in"]
@@ -93,6 +94,7 @@ def test_own_components_beside_a_scenario_equal_their_built_in_twins_on_workers(
         ("np.abs(2 * p - 1) * ", "1.0 * "),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_of_own_code_is_refused_like_any_change(scenario, run, tmp_path, old, new):
     run(scenario, tmp_path / "s.zarr")
     edit(scenario, old, new)
@@ -134,6 +136,7 @@ def test_check_holds_own_components_to_their_contracts(scenario, command, old, n
     assert cause in command("check", scenario, expect=2).err
 
 
+@pytest.mark.slow
 def test_a_store_never_imports_the_code_that_it_names(
     scenario, run, tmp_path, command, monkeypatch
 ):
@@ -178,6 +181,7 @@ def test_objects_from_python_serve_as_components(run):
     assert len(codes) == 2
 
 
+@pytest.mark.slow
 def test_an_outside_classifier_sees_the_same_samples_with_a_derived_seed(run, tmp_path):
     grid = {"max_depth": [1, 3], "criterion": ["gini", "entropy"]}
     scenario = study(
@@ -222,6 +226,7 @@ def test_a_function_takes_its_dimension_from_the_scenario(run, p):
     assert tree["d/m"].attrs["bayes_risk"] == pytest.approx(0.25, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_textbook_loss_that_overflows_far_out_equals_the_careful_one(run):
     class Textbook:
         def value(self, z):
