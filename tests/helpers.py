@@ -1,14 +1,18 @@
 """What several test files share."""
 
+import itertools
+import os
 import subprocess
 import sys
 import time
 
 import numpy as np
+import pytest
 import xarray as xr
 
 from svmstudy import load_scenario, open_results
 from svmstudy.experiment.paths import fit_trials, measure_trials, measure_vectors
+from svmstudy.store.prepare import prepare_store
 
 COMMAND = [sys.executable, "-P", "-m", "svmstudy"]
 
@@ -103,6 +107,24 @@ def wait_for(condition, seconds=200):
 
 def chunk_files(store):
     return sorted(path for path in store.glob("*/*/result/c.*") if path.suffix != ".json")
+
+
+def crashes_while_preparing(survived, store, scenario, replaced=()):
+    """Lets so many renames through. False if preparing the store needed no more."""
+    renames, rename = itertools.count(), os.replace
+
+    def crashing(*paths):
+        if next(renames) == survived:
+            raise SystemExit
+        rename(*paths)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "replace", crashing)
+        try:
+            prepare_store(store, load_scenario(scenario), replaced)
+        except SystemExit:
+            return True
+    return False
 
 
 def assert_same_results(first, second):

@@ -27,7 +27,7 @@ class Measure(NamedTuple):
     shown: str | None = None  # "mean" or "rate", if tables show it unasked
 
 
-def stored(dataset: xr.Dataset, key: str) -> Any:
+def stored(dataset: xr.Dataset | xr.DataTree, key: str) -> Any:
     """An attribute that holds JSON, or None."""
     return json.loads(dataset.attrs.get(key, "null"))
 

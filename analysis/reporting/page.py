@@ -81,7 +81,7 @@ def report(
     means, rates = tables["Means"].frame, tables["Rates"].frame
     warnings = [text for table in tables.values() for text in table.warnings]
     ending = Ending.of(tree.attrs) or Ending([], ["The study has not ended: rounds may follow."])
-    question, description = _said(tree, "question", ""), tree.attrs.get("description", "")
+    question, description = stored(tree, "question") or "", tree.attrs.get("description", "")
     page = _template().render(
         name=tree.attrs.get("name", ""),
         question=question,
@@ -107,10 +107,6 @@ def _template() -> jinja2.Template:
     return environment.from_string((files(__package__) / "report.html.jinja").read_text("utf-8"))
 
 
-def _said(tree: xr.DataTree, key: str, default: Any) -> Any:
-    return json.loads(tree.attrs[key]) if key in tree.attrs else default
-
-
 def _progress(total: int) -> Callable[[], None]:
     numbers, last = count(1), time.monotonic()
 
@@ -127,7 +123,7 @@ def _progress(total: int) -> Callable[[], None]:
 def _wide_tables(tree: xr.DataTree, views: list[GroupView], metric: str) -> list[Table]:
     tables = [paper_table(views, metric)]
     with suppress(InputError):  # there may be no published figures
-        tables.append(table_of(_said(tree, "published", []), views))
+        tables.append(table_of(stored(tree, "published") or [], views))
     return tables
 
 

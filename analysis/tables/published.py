@@ -14,6 +14,7 @@ import svmstudy
 from svmstudy.errors import require
 
 from ..estimates.datasets import Results
+from ..estimates.meanings import stored
 from .arrangement import varying
 from .digits import NOTHING, Digits
 from .entries import Entry, entries_of, factors_of, narrowed
@@ -98,7 +99,7 @@ def published_table(tree: Results) -> Table:
     >>> print(analysis.published_table("results/esl_orange.zarr"))
     """
     tree = tree if isinstance(tree, xr.DataTree) else svmstudy.open_results(tree)
-    return table_of(json.loads(tree.root.attrs.get("published", "[]")), views_of(tree))
+    return table_of(stored(tree.root, "published") or [], views_of(tree))
 
 
 def table_of(figures: list[dict[str, Any]], views: list[GroupView]) -> Table:

@@ -86,9 +86,10 @@ def prepare_store(
             for pieces in planned:
                 _write_group(catalogue, pieces, paths)
             changed = json.dumps([catalogue.attributes, catalogue.entries]) != before
+            said = dict(catalogue.attributes)
             reopen(catalogue, scenario, changed)
             catalogue.attributes = presented(catalogue.attributes, scenario)
-            if [catalogue.attributes, catalogue.entries] != json.loads(before) or changed:
+            if changed or catalogue.attributes != said:
                 catalogue.commit()
             return Prepared.of(scenario, planned)
     except StoreError:

@@ -1,6 +1,5 @@
 import itertools
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import xarray as xr
 from sklearn.neighbors import KNeighborsClassifier
 
 import svmstudy
-from helpers import chunk_files, estimator, study
+from helpers import chunk_files, crashes_while_preparing, estimator, study
 from svmstudy import InputError, load_scenario, open_results
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
@@ -201,7 +200,7 @@ def test_format_1_keeps_its_number_until_it_grows(run, store, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*If a run was killed while it extended")
-def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_path, monkeypatch):
+def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_path):
     (scenario := tmp_path / "wider.toml").write_text(grown_format_1())
     before = open_results(DATA / "format1.zarr").load()
     shutil.copytree(DATA / "format1.zarr", tmp_path / "whole.zarr")
@@ -209,20 +208,8 @@ def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_
     for survived in itertools.count(0, 17):
         shutil.rmtree(store, ignore_errors=True)
         shutil.copytree(DATA / "format1.zarr", store)
-        renames, rename = itertools.count(), os.replace
-
-        def crashing(*paths, renames=renames, rename=rename, survived=survived):
-            if next(renames) == survived:
-                raise SystemExit
-            rename(*paths)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "replace", crashing)
-            try:
-                prepare_store(store, load_scenario(scenario))
-                break
-            except SystemExit:
-                pass
+        if not crashes_while_preparing(survived, store, scenario):
+            break
         assert json.loads((store / "zarr.json").read_text())["attributes"]["svmstudy_format"] == 1
         xr.open_datatree(store).load()
         xr.testing.assert_equal(open_results(store), before)

@@ -1,6 +1,5 @@
 import itertools
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 import xarray as xr
 
 import svmstudy
-from helpers import assert_same_results, chunk_files, study
+from helpers import assert_same_results, chunk_files, crashes_while_preparing, study
 from svmstudy import InputError, StoreError, load_scenario, open_results
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
@@ -106,7 +105,7 @@ def test_a_job_of_the_old_spec_cannot_write_into_the_new_group(store, monkeypatc
 @pytest.mark.filterwarnings("ignore:.*If a run was killed while it extended")
 @pytest.mark.parametrize("replacing", [False, True])
 def test_a_crash_at_any_rename_of_a_change_leaves_a_store_that_opens_and_resumes(
-    run, store, tmp_path, monkeypatch, replacing
+    run, store, tmp_path, replacing
 ):
     cheap = {"metrics": ["risk", "excess_risk"]}
     run(study(cheap, replicates=1, block=1, n=8), tmp_path / "before.zarr")
@@ -116,20 +115,8 @@ def test_a_crash_at_any_rename_of_a_change_leaves_a_store_that_opens_and_resumes
     for survived in itertools.count():
         shutil.rmtree(store, ignore_errors=True)
         shutil.copytree(tmp_path / "before.zarr", store)
-        renames, rename = itertools.count(), os.replace
-
-        def crashing(*paths, renames=renames, rename=rename, survived=survived):
-            if next(renames) == survived:
-                raise SystemExit
-            rename(*paths)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "replace", crashing)
-            try:
-                prepare_store(store, load_scenario(changed), ["m"])
-                break
-            except SystemExit:
-                pass
+        if not crashes_while_preparing(survived, store, changed, ["m"]):
+            break
         xr.open_datatree(store).load()
         if not replacing:
             assert_same_results(store, tmp_path / "before.zarr")
