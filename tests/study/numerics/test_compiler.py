@@ -6,6 +6,8 @@ import sys
 import numba
 import pytest
 
+from svmstudy.numerics import compiler
+
 HELPER = """
 from svmstudy.numerics import compiled
 
@@ -35,6 +37,7 @@ def package(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("NUMBA_CACHE_DIR", "")
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr(compiler, "IN_INSTALL", folder / "__pycache__")
     return folder
 
 
@@ -76,12 +79,31 @@ def test_without_a_writable_install_the_home_is_used_and_without_either_nothing(
     assert [call(), call()] == [(20, False), (20, True)]
 
 
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_a_cache_file_that_was_cut_short_is_written_again(package, suffix):
+DAMAGE = {
+    "cut short": lambda content, _: content[: len(content) // 2],
+    "emptied": lambda *_: b"",
+    "a hole": lambda content, _: content[:1024] + bytes(1024) + content[2048:],
+    "one bit": lambda content, _: content[:999] + bytes([content[999] ^ 1]) + content[1000:],
+    "another's content": lambda _, other: other,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_cache_file_is_never_run_and_is_written_again(package, damage):
     call()
-    for file in package.rglob(f"*.{suffix}"):
-        os.truncate(file, file.stat().st_size // 2)
+    files = [file for file in (package / "__pycache__").iterdir() if file.stat().st_size > 2048]
+    contents = [file.read_bytes() for file in files]
+    for file, content, other in zip(files, contents, reversed(contents), strict=True):
+        file.write_bytes(DAMAGE[damage](content, other))
     assert [call(), call()] == [(20, False), (20, True)]
+
+
+def test_the_count_of_cached_variants_grows_only_with_compiling(package):
+    counts = [compiler.cached_variants()]
+    for x in (1, 1, 1.0):
+        call(x)
+        counts.append(compiler.cached_variants())
+    assert counts == [0, 2, 2, 4]
 
 
 @pytest.mark.slow
@@ -89,10 +111,10 @@ def test_variants_for_other_types_and_processors_never_write_the_same_file(packa
     """Each starts on an empty cache, as it would if all compiled at once."""
 
     def written():
-        files = {*package.rglob("*.nb?")}
+        files = {*package.rglob("*.compiled")}
         for file in files:
             file.unlink()
-        return files
+        return {file.name for file in files}
 
     call(1)
     integers = written()
@@ -101,7 +123,7 @@ def test_variants_for_other_types_and_processors_never_write_the_same_file(packa
     subprocess.run(
         [sys.executable, "-c", "from toy.caller import scaled; scaled(1)"],
         cwd=package.parent,
-        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
+        env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(package)},
         check=True,
     )
     elsewhere = written()
