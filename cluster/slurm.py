@@ -6,11 +6,13 @@ import subprocess
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from svmstudy.errors import InputError, require
 
 ANSWER_SECONDS = 30.0
+# Paths that are not text in this locale pass through byte for byte.
+AS_TEXT: dict[str, Any] = {"text": True, "errors": "surrogateescape"}
 # A job that submits others would hand them these, which Slurm overwrites only in part.
 OF_THIS_JOB = ("SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_", "SLURM_TRES_PER_TASK")
 
@@ -46,7 +48,7 @@ def submit(arguments: Sequence[str], script: str) -> SlurmJob:
     command = ["sbatch", "--parsable", *arguments]
     env = {name: value for name, value in os.environ.items() if not name.startswith(OF_THIS_JOB)}
     try:
-        done = subprocess.run(command, input=script, capture_output=True, text=True, env=env)
+        done = subprocess.run(command, input=script, capture_output=True, env=env, **AS_TEXT)
     except FileNotFoundError:
         raise InputError("sbatch is not on the PATH. Submit from a node of the cluster") from None
     require(done.returncode == 0, f"sbatch refused the job: {done.stderr.strip()}")
@@ -75,6 +77,6 @@ def _ask(*command: str) -> str | None:
     env = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.check_output(
-            command, env=env, stderr=subprocess.DEVNULL, text=True, timeout=ANSWER_SECONDS
+            command, env=env, stderr=subprocess.DEVNULL, timeout=ANSWER_SECONDS, **AS_TEXT
         )
     return None

@@ -1,8 +1,10 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
+import io
 import os
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -27,13 +29,46 @@ for command in (
     app.command()(command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"svmstudy {version('svmstudy')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def _print_in_any_locale() -> None:
+    """Files and pipes get UTF-8, like all that we write. A terminal gets escapes where it must."""
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if sys.stdout.encoding.lower() == "utf-8" or not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    else:
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
     """Exit 2 is bad input. Exit 1 is an incomplete run, failed fits or a damaged store."""
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    _print_in_any_locale()
     try:
         app(prog_name="svmstudy")
     except InputError as error:
         print(error, file=sys.stderr)
+        sys.exit(2)
+    except UnicodeEncodeError as error:  # a name that goes into a path or a command
+        advice = "Set PYTHONUTF8=1, or use a UTF-8 locale"
+        print(f'"{error.object}" cannot be written in {error.encoding}. {advice}', file=sys.stderr)
         sys.exit(2)
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
