@@ -62,7 +62,8 @@ def cluster_options(profile: Profile, logs: Path) -> dict[str, Any]:
         *given.get("worker_extra_args", []),
     ]
     if profile.scheduler != "local":  # which runs its script as one command, with no shell
-        exports = [f"export {name}={value}" for name, value in workarounds.ALLOCATOR.items()]
+        variables = workarounds.ALLOCATOR | workarounds.ONE_THREAD
+        exports = [f"export {name}={value}" for name, value in variables.items()]
         options["job_script_prologue"] = [*exports, *given.get("job_script_prologue", [])]
     if profile.scheduler == "slurm":
         output = f"--output={shlex.quote(slurm.log_pattern(logs, 'worker-%j'))}"
@@ -89,6 +90,7 @@ class JobPool:
         module = dask_jobqueue.local if profile.scheduler == "local" else dask_jobqueue
         self.logs.mkdir(parents=True, exist_ok=True)  # without it a job fails with no output
         with ExitStack() as stack:
+            stack.enter_context(workarounds.worker_environment())  # for jobs on this machine
             stack.enter_context(dask.config.set(workarounds.SETTINGS))
             options = cluster_options(profile, self.logs)
             if options.get("security", profile.tls) is True:

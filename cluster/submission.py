@@ -78,6 +78,8 @@ class SlurmStudy:
 
     def array(self, shards: Sequence[int], extra: Sequence[str]) -> Submission:
         command = ["run", str(self.scenario), "--out", str(self.store), *extra]
+        # Not one for each CPU of the job, which `job_cpu` or a directive may raise to get memory.
+        command += ["--workers", str(self.profile.options["cores"])]
         arguments = [f"--array={','.join(map(str, shards))}", *self._resources(all_cores=True)]
         return self._job("shard-%A-%a", arguments, command, self.profile.jobs)
 

@@ -8,9 +8,11 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from ..numerics.compiler import cached_variants
 from .plan import Plan
 
 LINE_SECONDS = 10.0
+COMPILING = ", compiling solvers, which later runs will reuse"
 
 
 class ProgressReport:
@@ -18,6 +20,7 @@ class ProgressReport:
         self.plan = plan
         self.started = time.monotonic()
         self._workers = 0
+        self._compiled_before = cached_variants()
         self._next_line = self.started + LINE_SECONDS
         self._first_result: tuple[float, float] | None = None
         self._bar = None
@@ -55,7 +58,7 @@ class ProgressReport:
             since, before = self._first_result
             text += f", about {_clock(left * (now - since) / (done - before))} left"
         elif not done and fits < self.plan.fits:
-            text += ", starting (a first run compiles the solvers)"
+            text += COMPILING if cached_variants() > self._compiled_before else ", starting"
         if self._bar:
             self._bar.update(self._task, description=text, completed=done / (done + left or 1))
             self._bar.refresh()

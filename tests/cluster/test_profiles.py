@@ -168,3 +168,14 @@ def test_the_local_scheduler_runs_a_study(tmp_path):
     (tmp_path / "p.toml").write_text(text.replace("cores = 4", "cores = 1"))
     cli("run", "s.toml", "--cluster", "p.toml", cwd=tmp_path)
     assert len(chunk_files(tmp_path / "results/small.zarr")) == 6
+
+
+@pytest.mark.parametrize("line", ["job_cpu = 8", 'job_directives_skip = ["--cpus"]'])
+def test_a_shard_starts_a_worker_for_each_core_however_many_cpus_its_job_books(dry_run, line):
+    shard = next(each for each in dry_run(PROFILE + line).out.splitlines() if "--shard" in each)
+    assert " --workers 4 " in shard
+
+
+def test_batch_jobs_limit_accelerate_to_one_thread(tmp_path):
+    options = cluster_options(profile_of(PROFILE, tmp_path), tmp_path)
+    assert "export VECLIB_MAXIMUM_THREADS=1" in options["job_script_prologue"]

@@ -4,6 +4,7 @@ import sys
 import tomllib
 import warnings
 
+import numba
 import numpy as np
 import pytest
 
@@ -11,9 +12,11 @@ import svmstudy
 from helpers import SMALL_TOML, assert_same_results, chunk_files, study
 from svmstudy import InputError, load_scenario
 from svmstudy.execution.job import Job
-from svmstudy.execution.local import allotted_cpus
+from svmstudy.execution.local import allotted_cpus, local_client
 from svmstudy.execution.plan import Plan, Shard, missing_chunks
 from svmstudy.execution.preflight import preflight
+from svmstudy.execution.progress import ProgressReport
+from svmstudy.numerics import compiled
 from svmstudy.spec.own_code import pack
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
@@ -67,6 +70,28 @@ def test_a_worker_that_cannot_see_the_store_or_has_other_versions_is_refused(tmp
 def test_workers_follow_the_cpus_of_the_job(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert allotted_cpus() == 1
+
+
+@pytest.mark.slow
+def test_local_workers_limit_accelerate_to_one_thread_whatever_the_user_set(monkeypatch):
+    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "8")
+    with local_client(1) as client:
+        assert client.submit(os.getenv, "VECLIB_MAXIMUM_THREADS").result() == "1"
+    assert os.environ["VECLIB_MAXIMUM_THREADS"] == "8"
+
+
+def test_progress_speaks_of_compiling_only_in_a_run_that_compiles(tmp_path, monkeypatch, capsys):
+    scenario = load_scenario(study())
+    arrays = prepare_store(tmp_path / "s.zarr", scenario).arrays
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    said = []
+    for _ in range(2):
+        with ProgressReport(Plan(arrays, missing_chunks(scenario, arrays, Shard()))) as progress:
+            compiled(lambda x: x + 1)(1)
+            progress.update(workers=1)
+        said.append(capsys.readouterr().err)
+    assert ["compil" in text for text in said] == [True, False]
+    assert said[1].endswith(", starting\n")
 
 
 @pytest.mark.slow
