@@ -131,7 +131,7 @@ def _place_fields(
     arrays: Mapping[str, ResultArray],
     fields: Sequence[str],
 ) -> None:
-    """Stored fields stand. But a new field's own fits, as on folds, can make a status inexact."""
+    """Stored fields stand. But a new field can fail, and its own fits, as on folds, be inexact."""
     stored = arrays[array.repeats].fields if array.repeats else ()
     for column, name in enumerate(array.fields):
         place, values = np.s_[:, fits, fields.index(name)], chunk[..., column]
@@ -139,4 +139,5 @@ def _place_fields(
             rows[place] = values
         elif name == "status":
             inexact = (values == Status.INEXACT) & (rows[place] == Status.CERTIFIED)
-            rows[place] = np.where(inexact, values, rows[place])
+            failed = (values == Status.FAILED) & ~np.isnan(rows[place])
+            rows[place] = np.where(inexact | failed, values, rows[place])

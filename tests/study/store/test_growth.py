@@ -230,3 +230,17 @@ def test_the_format_2_fixture_opens_replays_and_grows(run, store, tmp_path):
     text = (DATA / "format2.toml").read_text().replace("[1, 0.0625]", "[1, 0.25, 0.0625]")
     (scenario := tmp_path / "wider.toml").write_text(text)
     assert_like_a_fresh_run(run(scenario, store, replicates=4), run(scenario, replicates=4))
+
+
+def test_an_added_metric_that_raises_fails_those_fits_and_keeps_their_scores(run, store):
+    def moody(setting):
+        return 1 / ((setting["n"], setting["replicate"]) != (40, 1))
+
+    before = run(study(), store)["d/m"].to_dataset().load()
+    with pytest.warns(RuntimeWarning, match="some fits failed"):
+        after = run(study({"metrics": ["default", moody]}), store)["d/m"]
+    assert after["status"].values.tolist() == [[[0, 0], [0, 0]], [[0, 0], [4, 4]]]
+    assert (after["moody"].isnull() == (after["status"] == 4)).all()
+    xr.testing.assert_equal(after["risk"], before["risk"])
+    assert svmstudy.status(store).failed == 2
+    assert "2 of 8 fits failed" in str(svmstudy.analysis.summary_table(store))
