@@ -10,6 +10,7 @@ import xarray as xr
 from zarr.storage import LocalStore
 
 from ..errors import DamagedStoreError
+from ..spec.metrics import field_named_by
 from .catalogue import LAYOUT_KEY, Catalogue
 from .chunks import ResultArray
 from .damage import require_sound
@@ -77,9 +78,20 @@ def _by_field(catalogue: Catalogue, group: str, stored: Mapping[str, xr.Dataset]
                 variables[name] = (*dimensions, *own), whole.lazy_values(name)
     dataset = dataset.assign(variables).assign_attrs(group=group)
     dataset = with_wanted(dataset, catalogue, group)
+    _show_own_metrics(dataset.attrs)
     if "bayes_risk" in dataset.coords and not dataset["bayes_risk"].ndim:
         dataset.attrs["bayes_risk"] = float(dataset["bayes_risk"])
     return dataset
+
+
+def _show_own_metrics(attributes: dict[Any, Any]) -> None:
+    """Whoever wrote a metric wants to see it, so summaries give it unasked."""
+    listed = json.loads(attributes["spec"])["method"].get("metrics", ())
+    own = {field_named_by(name) for name in listed if ":" in name}
+    if own and "measures" in attributes:
+        measures = json.loads(attributes["measures"])
+        measures |= {name: measures[name] | {"shown": "mean"} for name in own}
+        attributes["measures"] = json.dumps(measures, ensure_ascii=False)
 
 
 def _labels(piece: xr.Dataset, array: ResultArray) -> xr.Dataset:

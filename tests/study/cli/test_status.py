@@ -37,3 +37,11 @@ def test_the_command_shown_for_a_failed_own_metric_replays_it(run, tmp_path, com
     assert placeholder == "SCENARIO"
     with pytest.raises(Exception, match="no luck"):
         command(*arguments, scenario)
+
+
+def test_the_summary_that_closes_a_run_has_own_metrics(client, tmp_path, command):
+    (tmp_path / "sized.py").write_text("def sample_size(sample):\n    return len(sample.y)\n")
+    (tmp_path / "s.toml").write_text(SMALL_TOML + 'metrics = ["default", "sized:sample_size"]\n')
+    options = ["--out", tmp_path / "s.zarr", "--scheduler", client.scheduler.address]
+    rows = map(str.split, command("run", tmp_path / "s.toml", *options).out.splitlines())
+    assert sum("sample_size" in row for row in rows) == 3
