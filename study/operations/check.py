@@ -1,8 +1,10 @@
 """`svmstudy.check`: is a scenario sound, and what will it need?"""
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -28,7 +30,7 @@ from .audit import audit
 
 WORKER_BYTES = 4e8  # the interpreter, its libraries, and one batch of scoring
 LONGEST_PILOT_SECONDS = 5.0
-PILOT_RUNS = 3
+PILOT_PATHS = 16
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +96,7 @@ def check(
         for group in study.groups
         if group.distribution.table
     }
-    notes += [f"{home} has {table}." for home, table in tables.items()]
+    notes += [f"{label} has {table}." for label, table in tables.items()]
     if pilot:
         frame["cpu_seconds"] = [round(_pilot_seconds(study, group), 1) for group in study.groups]
         total = timedelta(seconds=round(frame["cpu_seconds"].sum()))
@@ -116,14 +118,23 @@ def _needs(study: Scenario, group: Group) -> dict[str, object]:
         "fits": len(study.sizes(group)) * study.replicates * cell_count(group.axes),
         "files": files * (1 + len(group.vectors)),
         "disk_MB": round(files * max(chunk, 4096) / 1e6, 1),
-        "memory_MB": round((WORKER_BYTES + held + _fit_bytes(study, group)) / 1e6),
+        "memory_MB": round((WORKER_BYTES + held + _most_fit_bytes(study, group)) / 1e6),
     }
 
 
-def _fit_bytes(study: Scenario, group: Group) -> float:
-    n, d = max(study.sizes(group)), max(group.dimensions)
-    setting = next(points_of(group.method.setting_axes))
-    case = group.case(0, setting)
+def _most_fit_bytes(study: Scenario, group: Group) -> float:
+    """Over every setting, and every cell whose samples have another shape."""
+    sources = map(group.distribution.source, range(group.cells))
+    cells = {(s.dimension, s.classes, s.fixed_design): cell for cell, s in enumerate(sources)}
+    return max(
+        _fit_bytes(study, group, cell, setting)
+        for cell in cells.values()
+        for setting in points_of(group.method.setting_axes)
+    )
+
+
+def _fit_bytes(study: Scenario, group: Group, cell: int, setting: Point) -> float:
+    n, d, case = max(study.sizes(group)), group.dimensions[cell], group.case(cell, setting)
     path = n * cell_count(group.method.path_axes) * case.columns
     held = min(2 * MOST_HELD, 2 * study.block * path) if case.source.fixed_design else 0
     entries = BATCH_ENTRIES if d > WIDE else group.points * (d + case.source.classes)
@@ -139,35 +150,62 @@ def _fit_bytes(study: Scenario, group: Group) -> float:
 
 
 def _pilot_seconds(study: Scenario, group: Group) -> float:
-    """CPU seconds for the group, from a few fits at each n. Past a size that takes several
-    seconds, the growth seen so far is carried on."""
-    sizes = study.sizes(group)
-    seconds: list[float] = []
+    """CPU seconds for the group, from a few fits at each n."""
+
+    @cache
+    def runs(cell: int, n: int) -> list[dict[int, Point]]:
+        return [*map(dict, settings_together(group, cell, n))]
+
+    @cache
+    def timed(cell: int, n: int, run: int) -> float:
+        return _time_path(study, group, cell, n, [*runs(cell, n)[run].values()])
+
+    def seconds(cell: int, setting: int, n: int) -> float:
+        return timed(cell, n, next(i for i, run in enumerate(runs(cell, n)) if setting in run))
+
+    settings = cell_count(group.method.setting_axes)
+    shape = [*map(len, (group.distribution.axes | group.method.setting_axes).values())]
     with one_thread():
-        for done, n in enumerate(sizes):
-            if seconds and seconds[-1] > LONGEST_PILOT_SECONDS:
-                power = 2.0
-                if done > 1:
-                    growth = sizes[done - 1] / sizes[done - 2]
-                    power = np.clip(np.log(seconds[-1] / seconds[-2]) / np.log(growth), 1, 3)
-                seconds.append(seconds[-1] * (n / sizes[done - 1]) ** power)
-                continue
-            runs = [[setting for _, setting in run] for run in settings_together(group, 0, n)]
-            tried = {*np.linspace(0, len(runs) - 1, PILOT_RUNS).astype(int)}
-            seconds.append(float(np.mean([_time_path(study, group, n, runs[i]) for i in tried])))
+        paths = [divmod(position, settings) for position in _spread_over(shape)]
+        each = [_over_sizes(partial(seconds, *path), study.sizes(group)) for path in paths]
     replicates = -(-study.replicates // study.block) * study.block
-    return sum(seconds) * cell_count(group.method.setting_axes) * group.cells * replicates
+    return float(np.mean(each)) * settings * group.cells * replicates
 
 
-def _time_path(study: Scenario, group: Group, n: int, settings: list[Point]) -> float:
+def _spread_over(shape: Sequence[int]) -> list[int]:
+    """Flat positions in the grids: all if they are few, and else a Latin hypercube, which has
+    every value of a short grid and runs from end to end of a long one."""
+    if (count := int(np.prod(shape))) <= PILOT_PATHS:
+        return [*range(count)]
+    rng = np.random.default_rng(0)
+    index = [np.linspace(0, size, PILOT_PATHS).astype(int).clip(max=size - 1) for size in shape]
+    return [*map(int, np.ravel_multi_index([*map(rng.permutation, index)], shape))]
+
+
+def _over_sizes(seconds_at: Callable[[int], float], sizes: Sequence[int]) -> float:
+    """The sum. Past a size that takes several seconds, the growth seen so far is carried on."""
+    seconds: list[float] = []
+    for done, n in enumerate(sizes):
+        if not seconds or seconds[-1] <= LONGEST_PILOT_SECONDS:
+            seconds.append(seconds_at(n))
+            continue
+        power = 2.0
+        if done > 1:
+            growth = sizes[done - 1] / sizes[done - 2]
+            power = np.clip(np.log(seconds[-1] / seconds[-2]) / np.log(growth), 1, 3)
+        seconds.append(seconds[-1] * (n / sizes[done - 1]) ** power)
+    return sum(seconds)
+
+
+def _time_path(study: Scenario, group: Group, cell: int, n: int, settings: list[Point]) -> float:
     """The first run may compile and fill caches, so it is left out."""
-    count = min(study.block, replicates_together(group, 0, n), 1 + 2**12 // n)
+    count = min(study.block, replicates_together(group, cell, n), 1 + 2**12 // n)
     times: list[float] = []
-    while len(times) < 4 and sum(times[1:]) < 0.3:
+    while len(times) < 4 and sum(times[1:]) < 0.1:
         started = time.perf_counter()
-        replicates = [group.replicate(0, n, count * len(times) + i) for i in range(count)]
+        replicates = [group.replicate(cell, n, count * len(times) + i) for i in range(count)]
         try:
-            trials = fit_trials(group, 0, replicates, settings)
+            trials = fit_trials(group, cell, replicates, settings)
             measure_trials(trials, [*map(group.measure, group.fields)])
             measure_vectors(trials, group)
         except Exception as error:

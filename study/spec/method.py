@@ -1,7 +1,7 @@
 """A `[methods.LABEL]` table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..learners import schemes
 from ..losses import LOSSES
 from ..measures import MEASURES
 from ..numerics import FloatArray
+from .metric_formulas import variables_of
 from .metrics import asks_for_platt, canonical_metric, default_fields, read_metrics
 from .own_code import CodeFinder
 from .parts import Axes, Part, own_part, points_of, read_part
@@ -191,7 +192,7 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         place.read(table, "threshold", float, 0.0),
         place.read(table, "weighted", bool, True),
         place.read(table, "standardize", bool, False),
-        asks_for_platt(table, metrics, place),
+        False,
         metrics,
         own,
         labels,
@@ -201,9 +202,18 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         formulas,
         read_widen(table.get("widen", False), place / "widen"),
     )
+    metrics = (*_unlisted_fields(spec), *metrics)
+    spec = replace(spec, metrics=metrics, platt=asks_for_platt(table, metrics, place))
     if spec.widen and not spec.numeric_grids and len(place.found) == mistakes:
         (place / "widen").warn("there is no tuned grid of numbers to widen")
     return spec if len(place.found) == mistakes else None
+
+
+def _unlisted_fields(spec: MethodSpec) -> list[str]:
+    """Those that a rule or `expected` reads, and that `metrics` would not store."""
+    rules = [*spec.tunings.values(), *filter(None, [spec.expected])]
+    named = {name for rule in rules for name in variables_of(rule["metric"])} & MEASURES.keys()
+    return sorted(named - {*spec.built_in_fields, *spec.own_metrics, *spec.axes})
 
 
 def _adopt_estimator(estimator: Any) -> Any:

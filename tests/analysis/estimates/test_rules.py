@@ -116,7 +116,7 @@ def test_a_formula_from_a_store_is_never_run_as_code(data, text):
     ("rule", "message"),
     [
         ("risk + train_los", 'rules.r: unknown metric "train_los"'),
-        ("2 * train_loss", 'must be listed in "metrics"'),
+        ("2 * curve", "several values for each fit"),
         ("n * lam", "names no field"),
         ("risk +", "cannot read the formula"),
         ({"metric": "gckl", "one_se": True}, "cv_error or cv_loss"),

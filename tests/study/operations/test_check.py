@@ -1,3 +1,4 @@
+import time
 import tracemalloc
 
 import pytest
@@ -67,3 +68,62 @@ def test_scoring_many_classes_takes_less_memory_than_is_forecast(method):
         tracemalloc.stop()
     assert (found["risk"] < 1).all()
     assert peak / 1e6 < check(study(method, classes, n=60)).groups["memory_MB"][0] - 150
+
+
+@pytest.mark.parametrize("degrees", [[1, 5], [5, 1], [1, 5, 2]], ids=str)
+def test_the_memory_of_a_grid_is_that_of_its_most_costly_value(degrees):
+    def memory(degree):
+        method = {"kernel": {"name": "polynomial", "degree": degree}}
+        forecast = check(study(method, {"name": "twonorm"}, n=60_000))
+        return forecast.groups["memory_MB"][0]
+
+    assert memory(degrees) == pytest.approx(memory(5), abs=1)
+    assert memory(5) > 100 * memory(1)
+
+
+def test_the_memory_of_a_sweep_is_that_of_its_most_costly_cell():
+    def memory(dimension):
+        scenario = study({"kernel": "gaussian"}, {"name": "twonorm", "dimension": dimension})
+        return check(scenario | {"n": 50_000}).groups["memory_MB"][0]
+
+    assert memory([1, 40]) == memory([40, 1]) == memory(40) > 10 * memory(1)
+
+
+@pytest.mark.parametrize("slow", [{"c": 2}, {"dist_a": 1}], ids=str)
+def test_the_pilot_times_every_value_of_a_grid_and_of_a_sweep(slow):
+    def wait(setting):
+        time.sleep(0.03 * (slow.items() <= setting.items()))
+        return 0
+
+    def kernel(s, t, c=1):
+        return c + s @ t.T
+
+    method = {"kernel": {"name": kernel, "c": [1, 2, 3, 4]}, "n_lambda": 1}
+    sweep = {"p": "a * x", "parameters": {"a": [0.5, 1]}}
+    scenario = study(method | {"metrics": ["default", wait]}, sweep, n=10, replicates=100)
+    waiting_fits = 100 * (2 if "c" in slow else 4)
+    assert check(scenario, pilot=True).groups["cpu_seconds"][0] >= 0.03 * waiting_fits
+
+
+@pytest.mark.parametrize(
+    ("rule", "listed"),
+    [
+        ({"select": "cv_error"}, ["cv_error"]),
+        ({"select": {"metric": "cv_loss", "one_se": True}}, ["cv_loss"]),
+        ({"rules": {"a": "train_loss + cv_loss / n", "b": "gckl"}}, ["train_loss", "cv_loss"]),
+        ({"expected": {"metric": "train_loss", "slope": -1}}, ["train_loss"]),
+    ],
+    ids=str,
+)
+def test_the_metric_of_a_rule_is_stored_as_if_it_were_listed(rule, listed):
+    (unasked,) = load_scenario(study(rule)).groups
+    (asked,) = load_scenario(study(rule | {"metrics": ["default", *listed]})).groups
+    assert {*listed} <= {*unasked.fields}
+    assert (unasked.fields, unasked.canonical()) == (asked.fields, asked.canonical())
+
+
+def test_a_rule_whose_fields_are_stored_anyway_leaves_the_spec_alone():
+    rules = {"a": "gckl", "b": {"metric": "cv_error", "one_se": True}, "c": "cv_error_se"}
+    metrics = {"metrics": ["default", "cv_error"]}
+    with_rules, without = (load_scenario(study(m)) for m in (metrics | {"rules": rules}, metrics))
+    assert with_rules.groups[0].canonical() == without.groups[0].canonical()

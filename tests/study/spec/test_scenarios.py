@@ -113,7 +113,7 @@ def test_all_mistakes_come_at_once_with_file_key_and_cause(tmp_path):
         (study({"n_lambda": float("nan")}), "finite"),
         (study({"n_lambda": {"from": 1, "to": 9000}}, replicates=1e7), "fits, past the limit"),
         (study({"loss": "hard_margin"}), "takes no penalty"),
-        (study({"select": "cv_loss"}), 'listed in "metrics"'),
+        (study({"select": "curve"}), "several values for each fit"),
         (study({"select": {"metric": "risk", "keep": "sigma"}}), "unknown grid"),
         (study({"metrics": ["gckl"]}), '"select" must say'),
         (study({"metrics": ["default", "sup_error"]}), "has no meaning"),
