@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import wraps
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from distributed import Client, Future
 
-from ..errors import InputError, StoreError
+from ..errors import InputError, StoreError, require
+from ..store import corrections
 from .compute import run_chunks
 from .job import Chunk, Job, payload_of
 from .plan import Plan
@@ -25,6 +27,27 @@ class Task(NamedTuple):
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     drops: int = 0
+
+
+def on_this_engine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, as a task that a worker refuses if its engine would give other values.
+
+    Every task checks, since a worker may join late. A closure travels with its code, so even a
+    worker of an older release can say why it refuses.
+    """
+    ours = corrections.REVISION
+
+    @wraps(function)
+    def task(*arguments: Any) -> Any:
+        theirs = corrections.REVISION
+        require(
+            theirs == ours,
+            f"a worker has revision {theirs} of the engine, and this process has revision {ours}. "
+            "Install the same release of svmstudy for both",
+        )
+        return function(*arguments)
+
+    return task
 
 
 class Dispatcher:
@@ -56,7 +79,7 @@ class Dispatcher:
                 self.client.cancel(list(self.in_flight))
 
     def _submit(self, chunks: list[Chunk], function: Callable[..., Any], *arguments: Any) -> None:
-        self._send(Task(chunks, function, arguments))
+        self._send(Task(chunks, on_this_engine(function), arguments))
 
     def _send(self, task: Task) -> None:
         if task.drops >= MOST_DROPS:

@@ -18,6 +18,7 @@ from svmstudy.execution.preflight import preflight
 from svmstudy.execution.progress import ProgressReport
 from svmstudy.numerics import compiled
 from svmstudy.spec.own_code import pack
+from svmstudy.store import corrections
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
 
@@ -73,11 +74,24 @@ def test_workers_follow_the_cpus_of_the_job(monkeypatch):
 
 
 @pytest.mark.slow
-def test_local_workers_limit_accelerate_to_one_thread_whatever_the_user_set(monkeypatch):
-    monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "8")
-    with local_client(1) as client:
-        assert client.submit(os.getenv, "VECLIB_MAXIMUM_THREADS").result() == "1"
-    assert os.environ["VECLIB_MAXIMUM_THREADS"] == "8"
+class TestAWorkerInAProcessOfItsOwn:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def local(cls):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("VECLIB_MAXIMUM_THREADS", "8")
+            with local_client(1) as client:
+                yield client
+            assert os.environ["VECLIB_MAXIMUM_THREADS"] == "8"
+
+    def test_it_limits_accelerate_to_one_thread_whatever_the_user_set(self, local):
+        assert local.submit(os.getenv, "VECLIB_MAXIMUM_THREADS").result() == "1"
+
+    def test_it_stores_nothing_with_another_revision_of_the_engine(self, local, tmp_path):
+        local.run(setattr, corrections, "REVISION", 99)
+        with pytest.raises(InputError, match="a worker has revision 99 of the engine"):
+            svmstudy.run(study(), out=tmp_path / "s.zarr", client=local)
+        assert not chunk_files(tmp_path / "s.zarr")
 
 
 def test_progress_speaks_of_compiling_only_in_a_run_that_compiles(tmp_path, monkeypatch, capsys):
