@@ -7,14 +7,12 @@ by chunk. Plots are in `svmstudy.analysis.plots`.
 from importlib import import_module
 from typing import Any
 
-from .estimates.bounds import risk_bounds
+from .estimates.choices import choices
 from .estimates.comparison import compare
-from .estimates.decomposition import bias_variance
-from .estimates.means import health, replicates_needed, summarize
-from .estimates.quantiles import quantiles
-from .estimates.rates import rate
-from .estimates.selection import choices, select
-from .estimates.theorems import predicted_rate, verdict
+from .estimates.estimation_error import bias_variance, risk_bounds
+from .estimates.means import health, quantiles, replicates_needed, summarize
+from .estimates.rates import predicted_rate, rate, verdict
+from .estimates.tuning import select
 from .tables.comparisons import comparison_table
 from .tables.export import export
 from .tables.formats import Table, table

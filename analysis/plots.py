@@ -1,8 +1,13 @@
 """Plots that take and return Matplotlib axes."""
 
-from .figures.coefficients import coefficient_paths, selection_shares
-from .figures.curves import bias_variance, mean_curve
-from .figures.fits import decision_regions, fitted
+from .figures.fits import (
+    bias_variance,
+    coefficient_paths,
+    decision_regions,
+    fitted,
+    mean_curve,
+    selection_shares,
+)
 from .figures.scores import chosen, heat_map, rates, sweep, tuning_curves
 
 __all__ = [

@@ -8,8 +8,8 @@ import xarray as xr
 from svmstudy.errors import require
 
 from .datasets import Data, as_dataset, values_of
+from .meanings import scoring_attributes
 from .means import computed, moments, t_quantile, trouble_in, with_interval
-from .scoring import scoring_attributes
 
 
 @np.errstate(invalid="ignore")  # infinite scores

@@ -10,8 +10,7 @@ import xarray as xr
 import svmstudy
 from svmstudy.errors import InputError, require, unknown
 
-from .meanings import method_of, parameter_of, variables_in
-from .scoring import uses_labels
+from .meanings import method_of, parameter_of, uses_labels, variables_in
 
 WANTED = "replicates_wanted"  # the coordinate that `open_results` gives a study in rounds
 Data = xr.Dataset | xr.DataTree

@@ -1,4 +1,7 @@
-"""What a store says of its coordinates and fields. Where it is silent, `unlabelled` answers."""
+"""What a store says of its coordinates, fields and scores, and what people are shown for them.
+
+Release 1's stores and datasets made by hand state no meanings. There they are guessed from names.
+"""
 
 import json
 from collections.abc import Collection
@@ -6,7 +9,40 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from . import unlabelled
+PENALTY_TITLES = {"lam": "λ", "n_lambda": "nλ"}
+# For what states no meanings. These four are frozen: a new field or part states its own.
+PARTS_BY_PREFIX = {
+    "dist": "distribution",
+    "design": "design",
+    "cost": "cost",
+    "loss": "loss",
+    "est": "estimator",
+}
+PENALTY_NAMES = ("lam", "n_lambda", "C", "scale", "decay")
+# Integrals against the true p. Lower is better.
+INTEGRALS = {
+    "risk": "risk",
+    "excess_risk": "excess risk",
+    "excess_risk_no_majority": "excess risk where no class reaches 1/2",
+    "excess_surrogate_risk": "excess risk in the method's own loss",
+    "gckl": "hinge risk (GCKL)",
+    "l2_squared": "squared L2 distance from the target",
+    "sup_error": "largest distance from the target",
+}
+# The title, whether it uses the true p, and which way is better.
+OTHER_FIELDS = {
+    "gckl_design": ("hinge risk (GCKL) at the sample's points", True, "lower"),
+    "train_error": ("training error", False, "lower"),
+    "n_support": ("number of support vectors", False, None),
+    "norm2": ("squared norm of the fit", False, None),
+    "objective": ("training objective", False, None),
+    "gap": ("relative duality gap", False, None),
+    "cv_loss": ("cross-validated loss", False, "lower"),
+    "cv_error": ("cross-validated error", False, "lower"),
+    "loo_loss": ("leave-one-out loss", False, "lower"),
+    "loo_error": ("leave-one-out error", False, "lower"),
+    "status": ("status of the fit", False, None),
+}
 
 
 class Parameter(NamedTuple):
@@ -17,7 +53,7 @@ class Parameter(NamedTuple):
     role: str
 
 
-class Measure(NamedTuple):
+class FieldMeaning(NamedTuple):
     """None means not known, or for `better` that the field has no direction."""
 
     title: str
@@ -42,18 +78,18 @@ def parameter_of(dataset: xr.Dataset, coordinate: str) -> Parameter:
     if "part" in said:
         part, name = said["part"], said["parameter"]
     else:
-        part, name = unlabelled.part_and_name(coordinate, method_of(dataset))
-    return Parameter(part, name, said.get("role") or unlabelled.role(part, name))
+        part, name = _guessed_parameter(coordinate, method_of(dataset))
+    return Parameter(part, name, said.get("role") or _guessed_role(part, name))
 
 
-def measure_of(dataset: xr.Dataset, field: str) -> Measure:
+def meaning_of(dataset: xr.Dataset, field: str) -> FieldMeaning:
     if field not in dataset.variables and not field.isidentifier():
-        return _measure_of_formula(dataset, field)
+        return _meaning_of_formula(dataset, field)
     measures = stored(dataset, "measures")
     if measures is None:
-        return Measure(*unlabelled.measure(field, "points" in dataset.attrs))
+        return FieldMeaning(*_guessed_field(field, "points" in dataset.attrs))
     said = measures.get(field, {"title": field})
-    return Measure(**{key: said[key] for key in Measure._fields if key in said})
+    return FieldMeaning(**{key: said[key] for key in FieldMeaning._fields if key in said})
 
 
 def variables_in(dataset: xr.Dataset, metric: str) -> list[str]:
@@ -67,21 +103,21 @@ def variables_in(dataset: xr.Dataset, metric: str) -> list[str]:
     return variables_of(metric, [*map(str, dataset.variables)])
 
 
-def _measure_of_formula(dataset: xr.Dataset, formula: str) -> Measure:
+def _meaning_of_formula(dataset: xr.Dataset, formula: str) -> FieldMeaning:
     """It counts as a criterion to minimise, unless one of its fields may speak against that."""
     names = variables_in(dataset, formula)
-    parts = [measure_of(dataset, name) for name in names if name in dataset.data_vars]
+    parts = [meaning_of(dataset, name) for name in names if name in dataset.data_vars]
     oracles = {part.oracle for part in parts} | {"bayes_risk" in names}
     oracle = True if True in oracles else None if None in oracles else False
     doubt = any(p.better == "higher" or (p.better is None and p.oracle is None) for p in parts)
-    return Measure(formula, oracle, None if doubt else "lower", any(p.noisy for p in parts))
+    return FieldMeaning(formula, oracle, None if doubt else "lower", any(p.noisy for p in parts))
 
 
 def better_of(dataset: xr.Dataset, field: str) -> str | None:
     """By a rule of the scenario that tunes by this field, and else by the measure."""
     rules = [stored(dataset, "select") or {}, *(stored(dataset, "rules") or {}).values()]
     said = (rule["better"] for rule in rules if rule.get("metric") == field and "better" in rule)
-    return next(said, None) or measure_of(dataset, field).better
+    return next(said, None) or meaning_of(dataset, field).better
 
 
 def coordinate_of(dataset: xr.Dataset, part: str, name: str) -> str | None:
@@ -130,3 +166,129 @@ def renamed(dataset: xr.Dataset, taken: Collection[str]) -> xr.Dataset:
             labelled = dataset[name].assign_attrs(part=part, parameter=parameter, role=role)
             dataset = dataset.assign_coords({name: labelled.variable})
     return dataset.rename(names)
+
+
+class Scoring(NamedTuple):
+    """`basis` finishes "scored on …". `note` is for any table, and may name the `points`."""
+
+    basis: str
+    knows_p: bool
+    note: str
+
+
+# By the group attribute `scoring`.
+SCORINGS = {
+    "labels": Scoring(
+        "test labels",
+        False,
+        "p is unknown, so scores use the labels of {points:,} test points, new for each replicate",
+    ),
+    "table": Scoring(
+        "held-out rows of one table",
+        False,
+        "scores use the labels of the rows held out from each sample. A standard error is that of "
+        "resampling this table of {rows:,} rows, and does not cover how another table would differ",
+    ),
+    "draws": Scoring(
+        "fresh draws", True, "scores use p at {points:,} test points, new for each replicate"
+    ),
+    "covariates": Scoring(
+        "all rows of one table",
+        True,
+        "the population of x is a table of {rows:,} rows, and scores are exact sums over them",
+    ),
+    "covariates_and_noise": Scoring(
+        "all rows of one table",
+        True,
+        "the population of x is a table of {rows:,} rows, and scores are sums over them, with "
+        "noise features that are new for each replicate",
+    ),
+}
+
+
+def scoring_of(dataset: xr.Dataset) -> Scoring | None:
+    return SCORINGS.get(dataset.attrs.get("scoring", ""))
+
+
+def uses_labels(dataset: xr.Dataset) -> bool:
+    scoring = scoring_of(dataset)
+    return scoring is not None and not scoring.knows_p
+
+
+def main_score(dataset: xr.Dataset) -> str:
+    return "risk" if uses_labels(dataset) else "excess_risk"
+
+
+def scoring_note(dataset: xr.Dataset) -> str:
+    scoring = scoring_of(dataset)
+    return scoring.note.format(**dataset.attrs) if scoring else ""
+
+
+def scoring_attributes(dataset: xr.Dataset) -> dict[str, object]:
+    """Those that a result needs in order to say how it was scored."""
+    names = ("scoring", "points", "rows") if scoring_of(dataset) else ()
+    return {name: dataset.attrs[name] for name in names if name in dataset.attrs}
+
+
+def with_basis(dataset: xr.Dataset, metric: str) -> str:
+    """For an axis: "risk", or "risk on test labels"."""
+    scoring = scoring_of(dataset)
+    on_labels = scoring and not scoring.knows_p and meaning_of(dataset, metric).oracle is not False
+    return f"{metric} on {scoring.basis}" if scoring and on_labels else metric
+
+
+def _given(dataset: xr.Dataset, kind: str, name: str) -> str:
+    return str((stored(dataset, "titles") or {}).get(kind, {}).get(name, ""))
+
+
+def label_titles(dataset: xr.Dataset, path: str) -> dict[str, str]:
+    """For each part of DISTRIBUTION/METHOD or DISTRIBUTION/METHOD/RULE, its title or its label."""
+    distribution, method, *rule = path.split("/")
+    titles = {
+        "distribution": _given(dataset, "distributions", distribution) or distribution,
+        "method": _given(dataset, "methods", method) or method,
+    }
+    if rule:
+        titles["rule"] = _given(dataset, "rules", f"{method}/{rule[0]}") or rule[0]
+    return titles
+
+
+def title_of(dataset: xr.Dataset, name: str) -> str:
+    """Of a field, a formula or a dimension."""
+    if given := _given(dataset, "names", name):
+        return given
+    if name == "bayes_risk":
+        return "Bayes risk"
+    if name not in dataset.coords:
+        return meaning_of(dataset, name).title
+    part, parameter, _ = parameter_of(dataset, name)
+    if part == "penalty":
+        return PENALTY_TITLES.get(parameter, parameter)
+    return (parameter if part in ("distribution", "estimator") else name).replace("_", " ")
+
+
+def _guessed_parameter(coordinate: str, method: dict[str, Any]) -> tuple[str | None, str]:
+    """`method` is the spec's table. A kernel's grids have no prefix, so only it can tell them."""
+    in_kernel = method.get("kernel", {}).get(coordinate)
+    if isinstance(in_kernel, list) and len(in_kernel) > 1:
+        return "kernel", coordinate
+    if coordinate in PENALTY_NAMES:
+        return "penalty", coordinate
+    prefix, _, name = coordinate.partition("_")
+    if name and prefix in PARTS_BY_PREFIX:
+        return PARTS_BY_PREFIX[prefix], name
+    return "kernel" if coordinate == "sigma" else None, coordinate
+
+
+def _guessed_role(part: str | None, name: str) -> str:
+    if part is None:
+        return "kept" if name in ("n", "replicate") else "tuned"
+    return "kept" if part in ("distribution", "design", "cost", "loss") else "tuned"
+
+
+def _guessed_field(field: str, has_sobol_points: bool) -> tuple[str, bool | None, str | None, bool]:
+    if field in INTEGRALS:
+        return INTEGRALS[field], True, "lower", has_sobol_points
+    if field in OTHER_FIELDS:
+        return *OTHER_FIELDS[field], False
+    return field, None, None, has_sobol_points  # an own metric is an integral too

@@ -10,19 +10,18 @@ from matplotlib.figure import Figure
 from svmstudy.errors import InputError
 
 from ..estimates.datasets import kept_dimensions
+from ..estimates.meanings import label_titles, scoring_note, title_of, uses_labels, with_basis
 from ..estimates.means import summarize
-from ..estimates.scoring import scoring_note, uses_labels, with_basis
-from ..estimates.theorems import predicted_rate
-from ..estimates.titles import label_titles, title_of
+from ..estimates.rates import predicted_rate
 from ..figures import scores
-from ..figures.spreads import nested_loops, score_spreads
+from ..figures.scores import nested_loops, score_spreads
 from ..figures.style import canvas, literal
 from ..tables.arrangement import ordered, varying
 from ..tables.entries import Entry, entries_of, factors_of
 from ..tables.paper_notes import heading
 from ..tables.rates import judged_rate
 from ..tables.views import GroupView
-from .score_figures import Illustration, spread
+from .group_figures import Illustration, spread
 
 MOST_CURVES = 8
 MOST_LEADING = 6

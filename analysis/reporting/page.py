@@ -1,10 +1,12 @@
-"""The report: one HTML page that needs no other file."""
+"""The report: one HTML page of findings, tables and figures, which needs no other file."""
 
+import base64
 import json
 import os
+import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import pandas as pd
 import xarray as xr
 
 import svmstudy
@@ -23,10 +26,10 @@ from svmstudy.paths import user_path
 from svmstudy.store.catalogue import Catalogue
 from svmstudy.store.wanted import Ending
 
-from ..estimates.meanings import stored
-from ..estimates.scoring import uses_labels
+from ..estimates.datasets import describe_cell
+from ..estimates.meanings import stored, uses_labels
 from ..tables.comparisons import comparison_table
-from ..tables.formats import Table, as_frame, stacked
+from ..tables.formats import Table, as_frame, rounded, stacked
 from ..tables.paper import main_metric, paper_table
 from ..tables.published import table_of
 from ..tables.rates import rate_table
@@ -34,11 +37,27 @@ from ..tables.remarks import scoring_notes
 from ..tables.summaries import summary_table
 from ..tables.views import GroupView, one_for_each_group, views_of
 from .design import design
-from .findings import findings
-from .gallery import Gallery
-from .overview_figures import main_figures
+from .group_figures import (
+    Illustration,
+    coefficient_figures,
+    curve_figures,
+    missing_coefficients,
+    tuning_figures,
+)
+from .overview_figures import (
+    MOST_LEADING,
+    by_distribution,
+    distribution_figures,
+    distribution_title,
+    main_figures,
+    scored_by_distribution,
+)
+from .sample_figures import SampleFigures
+from .svg import as_svg
 
 PROGRESS_SECONDS = 3.0
+MOST_FINDINGS = 40
+MOST_DETAILED_GROUPS = 40
 
 
 def report(
@@ -145,3 +164,91 @@ def _long_tables(views: list[GroupView]) -> dict[str, Table]:
     health = stacked([as_frame(view.health, **view.labels) for view in groups], "missing")
     note = "The number of fits of each status, over the whole grid."
     return tables | {"Solver health": Table(health, [note])}
+
+
+def _cell_of(row: dict[Any, Any], end: str) -> str:
+    """The swept values of a row, which lie between its metric and the column `end`."""
+    names = list(row)
+    swept = names[names.index("metric") + 1 : names.index(end)]
+    text = describe_cell({name: row[name] for name in swept if pd.notna(row[name])})
+    return f"{row['distribution']}/{row['method']}" + (f" ({text})" if text else "")
+
+
+def findings(means: pd.DataFrame, rates: pd.DataFrame) -> Iterator[str]:
+    """Verdicts on predicted rates first, and then each method's excess risk at the largest n."""
+    lines = []
+    slopes = {}
+    for row in rates.to_dict("records"):
+        if pd.isna(row["estimate"]):
+            continue
+        slope = f"{rounded(row['estimate'], row['se'])} (s.e. {rounded(row['se'], row['se'])})"
+        slopes[_cell_of(row, "estimate"), row["metric"]] = slope
+        if row["verdict"]:
+            lines.append(
+                f"{_cell_of(row, 'estimate')}: {row['metric']} has the slope {slope}, against "
+                f"{row['predicted']:.3g} from {row['source']}: {row['verdict']}."
+            )
+    scored = means[means["replicates"] > 0]
+    for _, own in scored.groupby(["distribution", "method"], sort=False):
+        first = own[own["metric"] == own["metric"].iloc[0]]
+        for row in first[first["n"] == first["n"].max()].to_dict("records"):
+            error = f" (s.e. {rounded(row['se'], row['se'])})" if row["replicates"] > 1 else ""
+            slope = slopes.get((_cell_of(row, "n"), row["metric"]), "")
+            lines.append(
+                f"{_cell_of(row, 'n')}: mean {row['metric']} is "
+                f"{rounded(row['estimate'], row['se'])}"
+                f"{error} at n = {row['n']}"
+                + (f", and its slope on n is {slope}." if slope else ".")
+            )
+    yield from lines[:MOST_FINDINGS]
+    if len(lines) > MOST_FINDINGS:
+        yield f"The tables hold {len(lines) - MOST_FINDINGS} more."
+
+
+class Gallery:
+    """`drawn` is called after each view."""
+
+    def __init__(self, replay: Any, pdf_folder: Path | None, drawn: Callable[[], None]) -> None:
+        self.replay = replay
+        self.pdf_folder = pdf_folder
+        self.drawn = drawn
+        self.count = 0
+
+    def sections(self, views: list[GroupView], main: str) -> Iterator[dict[str, Any]]:
+        detailed = views[:MOST_DETAILED_GROUPS]
+        first_rules = one_for_each_group(views)  # the others have the same fits
+        leading = [*scored_by_distribution(views, main)][:MOST_LEADING]
+        for home, here in by_distribution(views).items():
+            scores = self.rendered(home, distribution_figures(here, main, home in leading))
+            probability: list[dict[str, str]] = []
+            details = []
+            for view in here:
+                drawn = []
+                note = f"Only the first {MOST_DETAILED_GROUPS} groups are drawn one by one."
+                if view in detailed:
+                    stored = [*tuning_figures(view), *curve_figures(view)]
+                    stored += coefficient_figures(view, with_paths=view in first_rules)
+                    drawn, note = self.rendered(view.path, stored), missing_coefficients(view)
+                if view in detailed and view in first_rules:
+                    try:
+                        samples = SampleFigures(view, self.replay)
+                        probability = probability or self.rendered(home, samples.probability())
+                        drawn += self.rendered(view.path, samples.figures())
+                    except InputError as error:
+                        note = f"No single samples are drawn: {error}. {note}".strip()
+                details.append({"title": view.path, "figures": drawn, "note": note})
+                self.drawn()
+            title = distribution_title(here[0])
+            yield {"title": title, "figures": probability + scores, "details": details}
+
+    def rendered(self, owner: str, illustrations: Iterable[Illustration]) -> list[dict[str, str]]:
+        rendered = []
+        for name, caption, figure in illustrations:
+            self.count += 1
+            data = base64.b64encode(as_svg(figure)).decode()
+            if self.pdf_folder:
+                self.pdf_folder.mkdir(parents=True, exist_ok=True)
+                stem = re.sub(r"[^\w-]+", "-", f"{self.count:02}-{owner[:60]}-{name[:80]}")
+                figure.savefig(self.pdf_folder / f"{stem}.pdf")
+            rendered.append({"name": name, "caption": caption, "data": data})
+        return rendered

@@ -9,15 +9,15 @@ import xarray as xr
 
 from svmstudy import InputError, Status
 
+from ..estimates.choices import tuned_parameters
 from ..estimates.datasets import describe_cell, field_of, kept_dimensions
 from ..estimates.meanings import is_penalty_strength, is_standard_binary, parameter_of
-from ..estimates.selection import tuned_parameters
 from ..figures.fits import MOST_POINTS, decision_regions, fitted
 from ..figures.scores import heat_map, sweep
 from ..figures.style import DASHES, GREY, canvas, class_label, legend, literal, power, style, symbol
 from ..tables.entries import SOURCE_PARTS
 from ..tables.views import GroupView, set_apart
-from .score_figures import (
+from .group_figures import (
     MOST_SIZES,
     Illustration,
     at_cell,

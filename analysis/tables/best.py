@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from ..estimates.selection import LEAST_COVERAGE, TIE
+from ..estimates.tuning import LEAST_COVERAGE, TIE
 from .arrangement import Arrangement
 from .entries import Entry, Factor
 

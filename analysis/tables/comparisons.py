@@ -3,8 +3,8 @@
 from svmstudy.errors import InputError, require, unknown
 
 from ..estimates.comparison import compare
-from ..estimates.rules import Wish
-from ..estimates.scoring import main_score
+from ..estimates.meanings import main_score
+from ..estimates.tuning import Overrides
 from .formats import Table, as_frame
 from .remarks import chosen_metrics, lacking, with_remarks
 from .views import GroupView, Study, views_of
@@ -41,7 +41,7 @@ def comparison_table(
     --------
     >>> print(analysis.comparison_table("results/lin2002.zarr", baseline="spline"))
     """
-    views = views_of(tree, Wish(select, over, better))
+    views = views_of(tree, Overrides(select, over, better))
     by_home = {view.labels["distribution"]: metric or main_score(view.whole) for view in views}
     by_home = dict(zip(by_home, chosen_metrics(views, [*by_home.values()]), strict=True))
     known = dict.fromkeys(label for view in views for label in view.names)

@@ -12,9 +12,8 @@ from svmstudy.errors import require, unknown
 from svmstudy.numerics import FloatArray
 
 from ..estimates.datasets import cells, values_of
-from ..estimates.meanings import parameter_of, renamed
+from ..estimates.meanings import label_titles, parameter_of, renamed, title_of
 from ..estimates.means import summarize
-from ..estimates.titles import label_titles, title_of
 from .layout import Label
 from .views import GroupView, set_apart
 

@@ -14,10 +14,8 @@ from svmstudy.errors import require
 from svmstudy.paths import user_path
 
 from ..estimates.datasets import WANTED, Results, groups_of, is_wanted, stored_name, without_vectors
-from ..estimates.meanings import renamed
-from ..estimates.rules import Wish, competitors
-from ..estimates.scoring import scoring_of
-from ..estimates.selection import tune
+from ..estimates.meanings import renamed, scoring_of
+from ..estimates.tuning import Overrides, competitors, tune
 from .formats import as_csv
 
 ROWS_AT_ONCE = 200_000
@@ -64,7 +62,7 @@ def export(
     for path, data in whole.items():
         if field and field not in data:
             continue
-        chosen = _exported_fields(tune(data, Wish()) if tuned else data, field)
+        chosen = _exported_fields(tune(data, Overrides()) if tuned else data, field)
         if "tuning_warning" in chosen.attrs:
             warnings.warn(f"{path}: {chosen.attrs['tuning_warning']}", stacklevel=2)
         basis = ["scored_on"] if scoring_of(data) else []

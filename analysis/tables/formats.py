@@ -10,9 +10,8 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
-from ..estimates.meanings import renamed
+from ..estimates.meanings import renamed, scoring_note, scoring_of
 from ..estimates.means import TROUBLE
-from ..estimates.scoring import scoring_note, scoring_of
 from .latex import as_latex
 from .layout import Cell, Layout, simple_column
 from .text import as_markdown, as_text

@@ -9,7 +9,7 @@ from svmstudy.errors import require, unknown
 
 from ..estimates.datasets import stored_name
 from ..estimates.meanings import better_of, stored
-from ..estimates.rules import Wish
+from ..estimates.tuning import Overrides
 from .arrangement import arranged
 from .digits import MOST_DECIMALS, Digits, decimals_for
 from .entries import entries_of, factors_of, known_factors, narrowed
@@ -73,7 +73,7 @@ def paper_table(
     >>> table = analysis.paper_table("results/lin2002.zarr", "risk", rows="n", scale=100)
     >>> print(table.render("latex"))
     """
-    views = views_of(tree, Wish(select, over, better))
+    views = views_of(tree, Overrides(select, over, better))
     known = known_factors(views)
     down, across = _factors(rows, known), _factors(columns, known)
     placed = [*(down or ()), *(across or ())]

@@ -10,8 +10,7 @@ import pandas as pd
 
 from svmstudy.errors import require
 
-from ..estimates.scoring import scoring_of
-from ..estimates.titles import title_of
+from ..estimates.meanings import scoring_of, title_of
 from .arrangement import Arrangement, ordered
 from .best import contests, winners
 from .digits import NOTHING, Digits

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..estimates.scoring import scoring_note
-from ..estimates.titles import title_of
+from ..estimates.meanings import scoring_note, title_of
 from .arrangement import Arrangement, count
 from .best import LEVEL
 from .entries import LABELS, Entry, Factor

@@ -7,10 +7,9 @@ import xarray as xr
 
 from svmstudy.errors import InputError
 
-from ..estimates.rates import rate
-from ..estimates.rules import Wish
-from ..estimates.scoring import uses_labels
-from ..estimates.theorems import SMOOTHNESS, predicted_rate, verdict
+from ..estimates.meanings import uses_labels
+from ..estimates.rates import SMOOTHNESS, predicted_rate, rate, verdict
+from ..estimates.tuning import Overrides
 from .formats import Table, as_frame
 from .remarks import chosen_metrics, lacking, with_remarks
 from .views import GroupView, Study, views_of
@@ -63,7 +62,7 @@ def rate_table(
     --------
     >>> print(analysis.rate_table("results/lin2002.zarr", n_min=65))
     """
-    views = views_of(tree, Wish(select, over, better))
+    views = views_of(tree, Overrides(select, over, better))
     names = chosen_metrics(views, metrics)
     frames = []
     refusals = []

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..estimates.datasets import stored_name
+from ..estimates.meanings import scoring_note
 from ..estimates.means import TROUBLE
-from ..estimates.scoring import scoring_note
 from .formats import Table, stacked
 from .views import GroupView, one_for_each_group
 

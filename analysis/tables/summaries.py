@@ -9,12 +9,10 @@ import pandas as pd
 
 from svmstudy.errors import InputError, require, unknown
 
-from ..estimates.bounds import risk_bounds
-from ..estimates.decomposition import bias_variance, has_curve
-from ..estimates.means import replicates_needed, summarize
-from ..estimates.quantiles import quantiles
-from ..estimates.rules import Wish
-from ..estimates.selection import choices, tuned_parameters
+from ..estimates.choices import choices, tuned_parameters
+from ..estimates.estimation_error import bias_variance, has_curve, risk_bounds
+from ..estimates.means import quantiles, replicates_needed, summarize
+from ..estimates.tuning import Overrides
 from .formats import Table, as_frame
 from .remarks import chosen_metrics, lacking, with_remarks
 from .views import GroupView, Study, views_of
@@ -66,7 +64,7 @@ def summary_table(
     >>> print(analysis.summary_table("results/lin2002.zarr", "risk", select="gckl"))
     """
     require(show in NOTES, unknown("view", show, NOTES))
-    views = views_of(tree, Wish(select, over, better))
+    views = views_of(tree, Overrides(select, over, better))
     names = chosen_metrics(views, metrics)
     frames = [frame for view in views for frame in _summaries(view, names, show, relative_error)]
     hint = '. It needs "curve" in "metrics"' if show == "bias_variance" else ""

@@ -11,6 +11,7 @@ from svmstudy import Status
 from svmstudy.errors import InputError, require
 from svmstudy.store.corrections import correction_warnings
 
+from ..estimates.choices import edges, only_choices, with_changes
 from ..estimates.datasets import (
     Results,
     describe_cell,
@@ -19,12 +20,17 @@ from ..estimates.datasets import (
     has_metric,
     without_vectors,
 )
-from ..estimates.edges import edges, only_choices, with_changes
-from ..estimates.meanings import measure_of, method_of, parameter_of, renamed, stored
+from ..estimates.meanings import (
+    main_score,
+    meaning_of,
+    method_of,
+    parameter_of,
+    renamed,
+    scoring_of,
+    stored,
+)
 from ..estimates.means import TROUBLE, health
-from ..estimates.rules import Wish, competitors
-from ..estimates.scoring import main_score, scoring_of
-from ..estimates.selection import tune
+from ..estimates.tuning import Overrides, competitors, tune
 
 LOADED_BYTES = 2**27  # of a tuned group
 SMALL_STORE_BYTES = 2**25
@@ -56,7 +62,7 @@ class GroupView:
 
     path: str
     whole: xr.Dataset
-    wish: Wish = field(default_factory=Wish)
+    overrides: Overrides = field(default_factory=Overrides)
     healths: dict[str, xr.Dataset] = field(default_factory=dict)  # shared by a group's rules
 
     @property
@@ -82,7 +88,7 @@ class GroupView:
     @cached_property
     def tuned(self) -> xr.Dataset:
         try:
-            tuned = tune(self.whole, self.wish)
+            tuned = tune(self.whole, self.overrides)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
         return tuned if without_vectors(tuned).nbytes > LOADED_BYTES else _loaded(tuned)
@@ -120,7 +126,7 @@ class GroupView:
         return [name for name in wanted if name and self.has(name)] or [str(next(iter(self.whole)))]
 
     def _shown(self, how: str) -> list[str]:
-        return [name for name in map(str, self.whole) if measure_of(self.whole, name).shown == how]
+        return [name for name in map(str, self.whole) if meaning_of(self.whole, name).shown == how]
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -137,7 +143,7 @@ class GroupView:
         if "tuning_warning" in rule:
             yield f"{self.path}: {rule['tuning_warning']}"
         yield from self._edge_warnings()
-        if rule.get("over") == "replicate" and measure_of(self.whole, rule["tuned_by"]).noisy:
+        if rule.get("over") == "replicate" and meaning_of(self.whole, rule["tuned_by"]).noisy:
             scoring = scoring_of(self.whole)
             basis = scoring.basis if scoring else f"{rule['points']:,} Sobol points"
             yield (
@@ -168,7 +174,7 @@ class GroupView:
         tuned, widens = self.tuned, stored(self.whole, "widen")
         advice = "" if widens else ": set `widen = true` for the method, or run with --widen"
         if widens and any(edges(tuned)):
-            tuned = only_choices(tune(with_changes(self.whole, self.wish), self.wish))
+            tuned = only_choices(tune(with_changes(self.whole, self.overrides), self.overrides))
         for name, end, shares in edges(tuned):
             yield (
                 f"{self.path}: the best {name} lies on the grid's edge (its {end} value)"
@@ -188,19 +194,19 @@ class GroupView:
 Study = Results | list[GroupView]
 
 
-def views_of(study: Study, wish: Wish | None = None) -> list[GroupView]:
+def views_of(study: Study, overrides: Overrides | None = None) -> list[GroupView]:
     if isinstance(study, list):
         return study
     groups = groups_of(study)
     require(groups, "the store holds no results")
     if sum(without_vectors(data).nbytes for data in groups.values()) <= SMALL_STORE_BYTES:
         groups = {path: _loaded(data) for path, data in groups.items()}  # Dask would only delay it
-    wish = wish or Wish()
-    if wish.metric is None:
+    overrides = overrides or Overrides()
+    if overrides.metric is None:
         by_rule = (competitors(path, data) for path, data in groups.items())
         groups = {path: data for each in by_rule for path, data in each.items()}
     healths: dict[str, xr.Dataset] = {}
-    return [GroupView(path, set_apart(data), wish, healths) for path, data in groups.items()]
+    return [GroupView(path, set_apart(data), overrides, healths) for path, data in groups.items()]
 
 
 def _loaded(dataset: xr.Dataset) -> xr.Dataset:

@@ -2,24 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+import numpy as np
 import xarray as xr
 
-from svmstudy.analysis.estimates.datasets import WANTED, has_metric, values_of
-from svmstudy.analysis.estimates.edges import edges, only_choices, with_changes
+from svmstudy.analysis.estimates.choices import edges, only_choices, with_changes
+from svmstudy.analysis.estimates.datasets import WANTED, describe_cell, has_metric, values_of
 from svmstudy.analysis.estimates.meanings import parameter_of
-from svmstudy.analysis.estimates.rules import Wish, competitors
-from svmstudy.analysis.estimates.selection import tune
+from svmstudy.analysis.estimates.tuning import Overrides, competitors, tune
 from svmstudy.analysis.tables.views import set_apart
 
 from ..spec.model import Group, Scenario
+from ..spec.until import Until
 from ..store.catalogue import Catalogue
 from ..store.growth import widened
 from ..store.wanted import Counts
-from .replicates import Row, achievements, judged, largest, shortfalls
+from .stopping import Decision, Verdict, decide
 from .widening import widen
 
 SCORES = "the scores to judge"  # no field can have this name
+MOST_ROWS_NAMED = 10
+SHORTFALLS = {
+    Verdict.AT_MOST: "stopped at most = {most:,} replicates, short of the target",
+    Verdict.ZERO_MEAN: "stopped, since the mean cannot be told from zero. Use an absolute error",
+    Verdict.NO_SCORES: "stopped, since most fits failed or gave no score",
+    Verdict.INFINITE: "stopped, since a score is infinite",
+}
 
 
 @dataclass
@@ -38,16 +47,16 @@ def review(tree: xr.DataTree, catalogue: Catalogue, study: Scenario) -> Review:
     """Each distribution takes one step: its methods get the same replicates, or else wider grids,
     or else more replicates. So grids settle while fits are few."""
     found = Review(study)
-    homes: dict[str, dict[Group, xr.Dataset]] = {}
+    distributions: dict[str, dict[Group, xr.Dataset]] = {}
     for group in study.groups:
         dataset = tree[group.path].to_dataset().sel(n=sorted(study.sizes(group)))
-        homes.setdefault(group.path.partition("/")[0], {})[group] = dataset
-    rows: list[Row] = []
-    for home, groups in homes.items():
+        distributions.setdefault(group.path.partition("/")[0], {})[group] = dataset
+    rows: list[Judged] = []
+    for distribution, groups in distributions.items():
         counts = {
             group: dataset[WANTED].reset_coords(drop=True) for group, dataset in groups.items()
         }
-        if study.until and _ask_for(found, home, counts, [*counts.values()]):
+        if study.until and _ask_for(found, distribution, counts, [*counts.values()]):
             continue
         tuned = {group: dict(_tuned(study, group, dataset)) for group, dataset in groups.items()}
         gained = [
@@ -61,13 +70,13 @@ def review(tree: xr.DataTree, catalogue: Catalogue, study: Scenario) -> Review:
         for group in groups:
             for path, each in tuned[group].items():
                 if SCORES in each:
-                    wanted, more = judged(path, values_of(each, SCORES), counts[group], *rule)
+                    wanted, more = _judged(path, values_of(each, SCORES), counts[group], *rule)
                     asked.append(wanted)
                     rows += more
-        _ask_for(found, home, counts, asked)
+        _ask_for(found, distribution, counts, asked)
     if study.until:
-        found.achieved += achievements(rows, study.until)
-        found.shortfalls += shortfalls(rows, study.until)
+        found.achieved += _achievements(rows, study.until)
+        found.shortfalls += _shortfalls(rows, study.until)
     return found
 
 
@@ -77,7 +86,9 @@ def _tuned(study: Scenario, group: Group, dataset: xr.Dataset) -> Iterator[tuple
     scored = metric and has_metric(dataset, metric)
     if scored or group.method.widen:
         for path, each in competitors(group.path, set_apart(dataset)).items():
-            tuned = tune(with_changes(each, Wish()) if group.method.widen else each, Wish())
+            tuned = tune(
+                with_changes(each, Overrides()) if group.method.widen else each, Overrides()
+            )
             scores = {SCORES: values_of(tuned, metric).variable} if metric and scored else {}
             yield path, only_choices(tuned.assign(scores), scores)
 
@@ -114,17 +125,83 @@ def _grid_name(group: Group, tuned: xr.Dataset, coordinate: str) -> str:
 
 
 def _ask_for(
-    found: Review, home: str, counts: dict[Group, xr.DataArray], asked: Sequence[xr.DataArray]
+    found: Review,
+    distribution: str,
+    counts: dict[Group, xr.DataArray],
+    asked: Sequence[xr.DataArray],
 ) -> bool:
     """Give every method the most that was asked. False if they have it."""
     raised: dict[int, int] = {}
     for group, now in counts.items():
-        wanted = largest(asked, now)
+        wanted = _largest(asked, now)
         by_size = {n: wanted.sel(n=n).values.ravel() for n in wanted["n"].values.tolist()}
         if changed := [n for n in by_size if (wanted > now).sel(n=n).any()]:
             found.wanted[group.path] = by_size
             raised |= {n: int(wanted.where(wanted > now, 0).sel(n=n).max()) for n in changed}
     if raised:
         each = ", ".join(f"{count:,} at n = {n}" for n, count in sorted(raised.items()))
-        found.steps.append(f"{home}: replicates up to {each}")
+        found.steps.append(f"{distribution}: replicates up to {each}")
     return bool(raised)
+
+
+class Judged(NamedTuple):
+    """One mean of a summary."""
+
+    name: str
+    decision: Decision
+
+
+def _judged(
+    path: str, scores: xr.DataArray, counts: xr.DataArray, until: Until, least: int, block: int
+) -> tuple[xr.DataArray, list[Judged]]:
+    """The `counts` that one competitor's tuned scores ask for, and the decision on each row."""
+    kept = [name for name in scores.dims if name not in (*counts.dims, "replicate")]
+    scores = scores.transpose(*counts.dims, *kept, "replicate")
+    labels = {str(name): scores[name].values.tolist() for name in scores.dims[:-1]}
+    values, wanted, rows = scores.values, counts.values.copy(), []
+    for index in np.ndindex(values.shape[:-1]):
+        place = index[: counts.ndim]
+        decision = decide(values[index][: counts.values[place]], until, least, block)
+        wanted[place] = max(wanted[place], decision.replicates)
+        cell = {name: each[i] for (name, each), i in zip(labels.items(), index, strict=True)}
+        rows.append(Judged(f"{path} at {describe_cell(cell)}", decision))
+    return counts.copy(data=wanted), rows
+
+
+def _largest(counts: Sequence[xr.DataArray], like: xr.DataArray) -> xr.DataArray:
+    """Cell by cell. A store's groups may hold different parts of a distribution's sweeps."""
+    found = like
+    for other in counts:
+        other = other.max([name for name in other.dims if name not in like.dims])
+        found = np.maximum(found, other.reindex_like(like, fill_value=0))  # type: ignore[assignment]
+    return found.transpose(*like.dims)
+
+
+def _achievements(rows: Sequence[Judged], until: Until) -> Iterator[str]:
+    kind = "relative standard error" if until.relative_error else "standard error"
+    target = f"a {kind} of {until.relative_error or until.absolute_error:g}"
+    reached = [row for row in rows if row.decision.verdict is Verdict.REACHED]
+    counts = sorted({row.decision.replicates for row in reached})
+    span = " to ".join(dict.fromkeys(f"{count:,}" for count in counts[:1] + counts[-1:]))
+    yield (
+        f"{len(reached):,} of {len(rows):,} means reached {target}"
+        + (f", with {span} replicates." if reached else ".")
+    )
+    if constant := [row for row in rows if row.decision.verdict is Verdict.CONSTANT]:
+        yield _listed(constant, "had the same score in every replicate, and so no error")
+
+
+def _shortfalls(rows: Sequence[Judged], until: Until) -> Iterator[str]:
+    for verdict, words in SHORTFALLS.items():
+        if found := [row for row in rows if row.decision.verdict is verdict]:
+            yield _listed(found, words.format(most=until.most))
+
+
+def _listed(rows: Sequence[Judged], words: str) -> str:
+    lines = [f"{len(rows):,} {'mean' if len(rows) == 1 else 'means'} {words}:"]
+    for name, (verdict, count, error) in rows[:MOST_ROWS_NAMED]:
+        said = f"error {error:.3g}" if verdict is Verdict.AT_MOST else f"{count:,} replicates"
+        lines.append(f"  {name} ({said})")
+    if len(rows) > MOST_ROWS_NAMED:
+        lines.append(f"  and {len(rows) - MOST_ROWS_NAMED:,} more")
+    return "\n".join(lines)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from helpers import study
 from svmstudy import InputError, analysis
-from svmstudy.analysis.estimates.meanings import measure_of, parameter_of
+from svmstudy.analysis.estimates.meanings import meaning_of, parameter_of
 from svmstudy.losses.power import Hinge
 
 ORACLE = "(an oracle: it uses the true p)"
@@ -170,7 +170,7 @@ def test_release_1s_stores_get_the_meanings_that_todays_state(run):
             "scale": ("kernel", "scale", "tuned"),
             "n_lambda": ("penalty", "n_lambda", "tuned"),
         }
-        said = {name: measure_of(dataset, name)[1:3] for name in ("gckl", "cv_error", "accuracy")}
+        said = {name: meaning_of(dataset, name)[1:3] for name in ("gckl", "cv_error", "accuracy")}
         assert said == {
             "gckl": (True, "lower"),
             "cv_error": (False, "lower"),

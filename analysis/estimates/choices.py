@@ -1,4 +1,4 @@
-"""Optima on a grid's edge, and whether the fits still change there."""
+"""What tuning chose: how often each value, and whether optima lie on a grid's edge."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -7,15 +7,53 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .datasets import field_of, has_metric, values_of
-from .meanings import parameter_of
-from .rules import Rule, Wish
-from .scoring import main_score
-from .selection import choices, tuned_parameters
+from svmstudy.errors import require, unknown
+
+from .datasets import Data, as_dataset, field_of, has_metric, values_of
+from .meanings import main_score, parameter_of
+from .tuning import Overrides, TuningRule
 
 OFTEN = 0.15  # the share of optima on a grid's two ends that counts; one end needs half of it
 SETTLED = 1e-4  # scores of neighbouring fits that differ by less than this share have not changed
 CHANGES = "changes at an end of {}"  # no field can have such a name
+
+
+def tuned_parameters(tuned: xr.Dataset) -> list[str]:
+    return [str(name) for name, chosen in tuned.coords.items() if "grid" in chosen.attrs]
+
+
+def choices(tuned: Data, parameter: str) -> xr.Dataset:
+    """How often `select` chose each value of a parameter.
+
+    Parameters
+    ----------
+    tuned : Dataset
+        The result of `select`.
+    parameter : str
+        One of the dimensions that it tuned.
+
+    Returns
+    -------
+    Dataset
+        The share as `estimate` along the parameter's grid, its `se`, and the `replicates`.
+
+    Examples
+    --------
+    >>> shares = analysis.choices(tuned, "n_lambda")["estimate"]
+    """
+    dataset = as_dataset(tuned)
+    known = tuned_parameters(dataset)
+    require(parameter in known, unknown("tuned parameter", parameter, known))
+    meaning = dict(dataset[parameter].attrs)
+    grid = meaning.pop("grid")
+    values = values_of(dataset, parameter).rename(None).compute()
+    hits = xr.concat([(values == value).sum("replicate") for value in grid], parameter)
+    count = hits.sum(parameter)
+    share = hits.assign_coords({parameter: grid}) / count.where(count > 0)
+    found = {"estimate": share, "se": np.sqrt(share * (1 - share) / count), "replicates": count}
+    result = xr.Dataset(found, attrs=dataset.attrs | {"metric": "share"})
+    result[parameter].attrs = meaning
+    return result.transpose(..., parameter)
 
 
 class Edge(NamedTuple):
@@ -26,7 +64,7 @@ class Edge(NamedTuple):
     shares: "pd.Series[float]"
 
 
-def with_changes(dataset: xr.Dataset, wish: Wish) -> xr.Dataset:
+def with_changes(dataset: xr.Dataset, overrides: Overrides) -> xr.Dataset:
     """Mark the fits at each end of a tuned grid that score otherwise than their neighbours.
 
     Once this is tuned, `edges` leaves out the ends at which the fits have stopped changing.
@@ -38,7 +76,7 @@ def with_changes(dataset: xr.Dataset, wish: Wish) -> xr.Dataset:
             continue
         order, inward = np.argsort(dataset[name].values), np.arange(dataset.sizes[name])
         inward[order[[0, -1]]] = order[[1, -2]]
-        metrics = {Rule.of(dataset, wish).metric, main_score(dataset)}
+        metrics = {TuningRule.of(dataset, overrides).metric, main_score(dataset)}
         changes = xr.Variable((), False)
         for metric in (each for each in metrics if has_metric(dataset, each)):
             score = field_of(dataset, metric).variable

@@ -1,7 +1,9 @@
-"""Tuning: one cell of the grid for each replicate, or for their mean."""
+"""Tuning rules, and the cell of the grid that one takes for each replicate or for their mean."""
 
+import json
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,118 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
-from .datasets import Data, as_dataset, dimensions_within, field_of, values_of
-from .meanings import coordinate_of, parameter_of
+from .datasets import Data, as_dataset, dimensions_within, field_of, stored_name, values_of
+from .meanings import (
+    better_of,
+    coordinate_of,
+    main_score,
+    meaning_of,
+    parameter_of,
+    stored,
+    uses_labels,
+)
 from .means import computed
-from .rules import Rule, Wish, competitors, named_rules, under_rule
 
+OVER = ("replicate", "mean")
+TUNED_PARTS = ("kernel", "penalty", "estimator")
+BEST = {"lower": "least", "higher": "greatest"}
 TIE = 1e-12  # relative; scores of one and the same rule differ by this much through rounding
 LEAST_COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What a caller overrules of the stored tuning rule."""
+
+    metric: str | None = None
+    over: str | None = None
+    better: str | None = None
+    one_se: bool | None = None
+
+    def __post_init__(self) -> None:
+        require(not self.over or self.over in OVER, unknown("value of over", self.over, OVER))
+        known = self.better is None or self.better in [*BEST]
+        require(known, unknown("value of better", self.better, BEST))
+
+
+@dataclass(frozen=True)
+class TuningRule:
+    metric: str
+    over: str
+    better: str
+    warning: str
+    one_se: bool
+
+    @classmethod
+    def of(cls, dataset: xr.Dataset, overrides: Overrides) -> "TuningRule":
+        if overrides.metric is None:
+            given = stored(dataset, "select") or {"metric": main_score(dataset), "over": "mean"}
+        else:
+            given = {"metric": overrides.metric, "over": "replicate"}
+        metric = stored_name(given["metric"], dataset)
+        known = better_of(dataset, metric)
+        better = overrides.better or known or "lower"
+        warning = ""
+        if not (overrides.better or known):
+            warning = (
+                f"tuning took the least {metric}, on the assumption that lower is better. Say "
+                f'"lower" or "higher" with --better or better=, or in the scenario, as in '
+                f'select = {{ metric = "{metric}", better = "higher" }}.'
+            )
+        elif known and better != known and overrides.metric is None:
+            # The direction was perhaps meant for another group's metric.
+            warning = f"tuning took the {BEST[better]} {metric}, although {known} is better."
+        over = overrides.over or given["over"]
+        one_se = given.get("one_se", False) if overrides.one_se is None else overrides.one_se
+        if one_se:
+            require(over == "replicate", "the one-standard-error rule tunes each replicate")
+            require(
+                f"{metric}_se" in dataset,
+                f"the one-standard-error rule needs the field {metric}_se. cv_error and cv_loss "
+                'have one, if a rule of the scenario has one_se or "metrics" lists it',
+            )
+        return cls(metric, over, better, warning, one_se)
+
+    def attributes(self, dataset: xr.Dataset) -> dict[str, Any]:
+        """Those of the dataset once it is tuned."""
+        kept = {key: value for key, value in dataset.attrs.items() if key != "tuning_warning"}
+        said = {"tuning": self._words(dataset), "tuned_by": self.metric, "over": self.over}
+        warning = {"tuning_warning": self.warning} if self.warning else {}
+        return kept | said | {"better": self.better} | warning
+
+    def _words(self, dataset: xr.Dataset) -> str:
+        if self.over == "replicate":
+            words, oracle = f"{BEST[self.better]} {self.metric} on each replicate", ""
+        else:
+            words, oracle = f"{BEST[self.better]} mean {self.metric}", "it pools the replicates"
+        if self.one_se:
+            words = f"largest λ within one standard error of the {words}"
+        if meaning_of(dataset, self.metric).oracle:
+            oracle = "it uses the test labels" if uses_labels(dataset) else "it uses the true p"
+        return f"{words} (an oracle: {oracle})" if oracle else words
+
+
+def named_rules(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
+    return dict(stored(dataset, "rules") or {})
+
+
+def under_rule(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    """The dataset as if this one of the scenario's `rules` were its `select`."""
+    rules = named_rules(dataset)
+    require(name in rules, unknown("rule", name, rules))
+    before = (stored(dataset, "select") or {}).get("keep", ())
+    parts = {grid: parameter_of(dataset, grid).part for grid in before if grid in dataset.dims}
+    roles = {grid: "tuned" for grid, part in parts.items() if part in TUNED_PARTS}
+    roles |= {grid: "kept" for grid in rules[name]["keep"] if grid in dataset.dims}
+    grids = {grid: dataset[grid].assign_attrs(role=role).variable for grid, role in roles.items()}
+    return dataset.assign_coords(grids).assign_attrs(select=json.dumps(rules[name]), rule=name)
+
+
+def competitors(path: str, dataset: xr.Dataset) -> dict[str, xr.Dataset]:
+    """A group for its `select`, and one for each of its `rules`, as DISTRIBUTION/METHOD/RULE."""
+    rules = {} if "rule" in dataset.attrs else named_rules(dataset)
+    plain = {path: dataset} if stored(dataset, "select") or not rules else {}
+    return plain | {f"{path}/{name}": under_rule(dataset, name) for name in rules}
 
 
 def select(
@@ -68,14 +175,14 @@ def select(
     elif metric is None:
         dataset = next(iter(competitors("", dataset).values()))
     tuned = tune(
-        dataset, Wish(metric, over, better, one_se), [keep] if isinstance(keep, str) else keep
+        dataset, Overrides(metric, over, better, one_se), [keep] if isinstance(keep, str) else keep
     )
     if "tuning_warning" in tuned.attrs and tuned.sizes != dataset.sizes:
         warnings.warn(tuned.attrs["tuning_warning"], stacklevel=2)
     return tuned
 
 
-def tune(dataset: xr.Dataset, wish: Wish, keep: Sequence[str] = ()) -> xr.Dataset:
+def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) -> xr.Dataset:
     """`select`, with any warning left in the attributes for a table to show."""
     for name in keep:
         require(name in dataset.dims, unknown("dimension", name, map(str, dataset.dims)))
@@ -83,7 +190,7 @@ def tune(dataset: xr.Dataset, wish: Wish, keep: Sequence[str] = ()) -> xr.Datase
     tuned = [name for name in free if parameter_of(dataset, name).role == "tuned"]
     if not tuned:
         return dataset.assign_attrs(tuning=dataset.attrs.get("tuning", "not tuned"))
-    rule = Rule.of(dataset, wish)
+    rule = TuningRule.of(dataset, overrides)
     whole_grids = {
         name: field.variable.chunk({d: -1 for d in tuned if d in field.dims})
         for name, field in dataset.data_vars.items()
@@ -195,41 +302,3 @@ def _take(values: Any, index: Any, axes: int) -> Any:
         np.broadcast_to(index, shape),
     )
     return np.where(index >= 0, np.take_along_axis(values, index[..., None], -1)[..., 0], nothing)
-
-
-def tuned_parameters(tuned: xr.Dataset) -> list[str]:
-    return [str(name) for name, chosen in tuned.coords.items() if "grid" in chosen.attrs]
-
-
-def choices(tuned: Data, parameter: str) -> xr.Dataset:
-    """How often `select` chose each value of a parameter.
-
-    Parameters
-    ----------
-    tuned : Dataset
-        The result of `select`.
-    parameter : str
-        One of the dimensions that it tuned.
-
-    Returns
-    -------
-    Dataset
-        The share as `estimate` along the parameter's grid, its `se`, and the `replicates`.
-
-    Examples
-    --------
-    >>> shares = analysis.choices(tuned, "n_lambda")["estimate"]
-    """
-    dataset = as_dataset(tuned)
-    known = tuned_parameters(dataset)
-    require(parameter in known, unknown("tuned parameter", parameter, known))
-    meaning = dict(dataset[parameter].attrs)
-    grid = meaning.pop("grid")
-    values = values_of(dataset, parameter).rename(None).compute()
-    hits = xr.concat([(values == value).sum("replicate") for value in grid], parameter)
-    count = hits.sum(parameter)
-    share = hits.assign_coords({parameter: grid}) / count.where(count > 0)
-    found = {"estimate": share, "se": np.sqrt(share * (1 - share) / count), "replicates": count}
-    result = xr.Dataset(found, attrs=dataset.attrs | {"metric": "share"})
-    result[parameter].attrs = meaning
-    return result.transpose(..., parameter)

@@ -1,4 +1,4 @@
-"""The report's figures of one group's stored scores."""
+"""The report's figures of one group's stored fields: its tuning, `curve` and `beta`."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,12 +7,14 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from ..estimates.choices import tuned_parameters
 from ..estimates.datasets import describe_cell, field_of, kept_dimensions
-from ..estimates.meanings import is_penalty_strength
+from ..estimates.estimation_error import has_curve
+from ..estimates.meanings import is_penalty_strength, method_of
 from ..estimates.means import summarize
-from ..estimates.rules import BEST, Wish
-from ..estimates.selection import tune, tuned_parameters
+from ..estimates.tuning import BEST, Overrides, tune
 from ..figures import scores
+from ..figures.fits import bias_variance, coefficient_paths, has_beta, mean_curve, selection_shares
 from ..figures.style import canvas
 from ..tables.views import GroupView
 
@@ -63,7 +65,7 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
     figure, axes = canvas(len(parameters))
     for ax, name in zip(axes, parameters, strict=True):
         scores.tuning_curves(
-            tune(whole, Wish(metric, "mean", view.tuned.attrs["better"]), [name]),
+            tune(whole, Overrides(metric, "mean", view.tuned.attrs["better"]), [name]),
             metric,
             name,
             ax=ax,
@@ -92,3 +94,63 @@ def numeric_pair(view: GroupView) -> tuple[str, str] | None:
     whole: xr.Dataset = view.whole
     numeric = all(whole[name].dtype.kind in "iuf" for name in names)
     return (names[0], names[1]) if len(names) == 2 and numeric else None
+
+
+def curve_figures(view: GroupView) -> Iterator[Illustration]:
+    if not (has_curve(view.whole) and view.has_scores):
+        return
+    cell = first_cell(view)
+    tuned = view.tuned.sel(cell)
+    n = int(tuned["n"].max())
+    panels = [(tuned, "n", "after tuning, against n")] if tuned.sizes["n"] > 1 else []
+    if penalty := penalty_of(view):
+        rule = Overrides(tuned.attrs["tuned_by"], "mean", tuned.attrs["better"])
+        path = tune(view.whole.sel(cell).sel(n=n), rule, [penalty])
+        panels.append((path, penalty, f"along the penalty at n = {n}"))
+    if panels:
+        figure, axes = canvas(len(panels))
+        for ax, (data, along, _) in zip(axes, panels, strict=True):
+            bias_variance(data, along, ax=ax)
+        where = ", and ".join(words for *_, words in panels)
+        caption = f"Bias and variance of f {where}, with 95% bands.{at_cell(cell)}"
+        yield Illustration("bias-variance", caption, figure)
+    if "curve_x" in tuned and tuned["curve_x"].notnull().all():
+        figure, (ax,) = canvas()
+        mean_curve(tuned.sel(n=n), ax=ax)
+        caption = (
+            f"The mean tuned fit at n = {n}, within one standard deviation. Any target is dashed."
+        )
+        yield Illustration("mean-curve", caption + at_cell(cell), figure)
+
+
+def _is_sparse(dataset: xr.Dataset) -> bool:
+    return bool(method_of(dataset).get("penalty", {"name": "none"})["name"] != "none")
+
+
+def missing_coefficients(view: GroupView) -> str:
+    if has_beta(view.whole) or not _is_sparse(view.whole):
+        return ""
+    return (
+        'List "beta" in "metrics" to see coefficient paths, and how often each variable is chosen.'
+    )
+
+
+def coefficient_figures(view: GroupView, with_paths: bool) -> Iterator[Illustration]:
+    if not (has_beta(view.whole) and view.has_scores):
+        return
+    cell, n = first_cell(view), int(view.whole["n"].max())
+    if with_paths and (penalty := penalty_of(view)):
+        whole = view.whole.sel(cell).sel(n=n)
+        others = [str(d) for d in whole["beta"].dims if d not in ("replicate", "feature", penalty)]
+        first = {name: whole[name][0].item() for name in others}
+        path = whole.sel(first)
+        figure, axes = canvas(2, sharey=True)
+        coefficient_paths(path.isel(replicate=0), penalty, ax=axes[0])
+        coefficient_paths(path, penalty, ax=axes[1])
+        caption = f"Coefficient paths at n = {n}: those of the first sample, and their means."
+        yield Illustration("coefficient-paths", caption + at_cell(cell | first), figure)
+    if _is_sparse(view.whole):
+        figure, (ax,) = canvas(size=(7.0, 3.2))
+        selection_shares(view.tuned.sel(cell).sel(n=n), ax=ax)
+        caption = f"How often each variable is chosen after tuning, at n = {n}.{at_cell(cell)}"
+        yield Illustration("selection", caption, figure)
