@@ -67,7 +67,7 @@ def run(
 
     Examples
     --------
-    >>> tree = run("lin2002", replicates=10)  # doctest: +SKIP
+    >>> tree = run("lin2002", replicates=10)
     """
     block_seconds = block_limit(block_time, "block_time")
     require(client is None or workers is None, "give workers or client, not both")

@@ -65,7 +65,7 @@ def replay(
 
     Examples
     --------
-    >>> replay("results/lin2002.zarr", "spline", n=257, replicate=0)  # doctest: +SKIP
+    >>> replay("results/lin2002.zarr", "spline", n=257, replicate=0)
     """
     catalogue = Catalogue.at(path)
     name = find_group(catalogue, group)
