@@ -11,7 +11,7 @@ from ...distributions.rows import Rows
 from ...errors import InputError, require
 from ..parts import Part
 from ..problems import Place, as_list
-from .sheet import Reading
+from .reading import Reading
 
 DATA_KEYS = ("data", *(key.name for key in fields(Reading)))
 VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*\()")
@@ -61,7 +61,7 @@ def _read_rows(
     if isinstance(data, Rows):
         return data
     from .columns import rows_of  # these load pandas, which a worker can do without
-    from .files import read_sheet
+    from .formats import read_sheet
 
     mistakes = len(place.found)
     reading = Reading.of(table, place)
@@ -69,12 +69,16 @@ def _read_rows(
         return None
     at = place / "data"
     file = f"{os.fspath(data)}: " if isinstance(data, str | os.PathLike) else ""
+
+    def warn(caution: str) -> None:
+        at.warn(file + caution)
+
     try:
-        sheet, response = read_sheet(data, reading, folder)
+        sheet, response = read_sheet(data, reading, folder, warn)
         if response:
             require(not reading.response, 'its classes are fixed, so leave out "response"')
             reading = replace(reading, response=(response,))
-        return rows_of(sheet, reading, labelled, lambda caution: at.warn(file + caution))
+        return rows_of(sheet, reading, labelled, warn)
     except InputError as error:
         at.report(f"{file}{error}")
     return None
@@ -82,15 +86,16 @@ def _read_rows(
 
 def _in_coordinates(p: Any, rows: Rows, parameters: Any) -> Any:
     """A formula may call a column by its name."""
+    columns = [name.lstrip("# ") for name in rows.feature_names]
 
     def coordinate(match: re.Match[str]) -> str:
         name = match[0]
-        if name not in rows.feature_names:
+        if name not in columns:
             return name
         is_parameter = isinstance(parameters, Mapping) and name in parameters
         require(not is_parameter, f'"{name}" is both a column and a parameter')
-        require(rows.feature_names.count(name) == 1, f'two columns are called "{name}"')
-        return f"x{rows.feature_names.index(name) + 1}"
+        require(columns.count(name) == 1, f'two columns are called "{name}"')
+        return f"x{columns.index(name) + 1}"
 
     texts = [
         VARIABLE.sub(coordinate, each) if isinstance(each, str) else each for each in as_list(p)

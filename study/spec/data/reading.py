@@ -1,27 +1,28 @@
-"""How to read a table, and what a reader makes of it."""
+"""The keys beside `data`, which say how to read a table."""
 
 import json
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, Self
 
-from ...errors import require
-from .. import limits
 from ..problems import Place, as_list
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 Names = tuple[str, ...]
+Warn = Callable[[str], None]
 SEPARATORS = (";", "\t", "|", ",", " ")  # of two that fit a file as well, the first is taken
-CHOICES = {"missing": ("refuse", "drop"), "separator": SEPARATORS, "decimal": (".", ",")}
+CHOICES = {
+    "missing": ("refuse", "drop"),
+    "format": ("csv", "arff", "svmlight"),
+    "separator": SEPARATORS,
+    "decimal": (".", ","),
+}
 KINDS = dict.fromkeys([*CHOICES, "encoding"], str) | {"skip_lines": int, "header": bool}
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The keys beside `data`. Columns and classes go by their text, so 3 is "3"."""
+    """Columns and classes go by their text, so 3 is "3"."""
 
     response: Names = ()
     positive: Names = ()
@@ -30,6 +31,8 @@ class Reading:
     ignore: Names = ()
     categorical: Names = ()
     missing: str = "refuse"
+    missing_values: Names | dict[str, Names] | None = None  # for all columns, or by column
+    format: str | None = None
     encoding: str = "utf-8-sig"
     separator: str | None = None
     decimal: str | None = None
@@ -42,9 +45,11 @@ class Reading:
         for key in (each.name for each in fields(cls) if each.name in table):
             if key in KINDS:
                 given[key] = place.read(table, key, KINDS[key], None)
+            elif key == "missing_values" and isinstance(table[key], Mapping):
+                given[key] = {plain_name(name): _names(each) for name, each in table[key].items()}
             else:
-                given[key] = tuple(map(plain_name, _listed(table[key])))
-                if not given[key] and key not in ("ignore", "categorical"):
+                given[key] = _names(table[key])
+                if not given[key] and key not in ("ignore", "categorical", "missing_values"):
                     (place / key).report("the list is empty")
             if key in CHOICES and given[key] not in (None, *CHOICES[key]):
                 (place / key).report(f"must be one of {', '.join(map(json.dumps, CHOICES[key]))}")
@@ -53,9 +58,9 @@ class Reading:
         return cls(**given)
 
 
-def _listed(given: Any) -> list[Any]:
-    """Also the columns of a DataFrame, or an array."""
-    return as_list(given.tolist() if hasattr(given, "tolist") else given)
+def _names(given: Any) -> Names:
+    """From one name or a list, which may be the columns of a DataFrame, or an array."""
+    return tuple(map(plain_name, as_list(given.tolist() if hasattr(given, "tolist") else given)))
 
 
 def plain_name(given: Any) -> str:
@@ -63,29 +68,6 @@ def plain_name(given: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", str(given)).replace("\ufeff", "").split())
 
 
-class Marks(NamedTuple):
-    """If `groups`, the other of point and comma is known to mark thousands."""
-
-    decimal: str = "."
-    groups: bool = False
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """Cells as numbers or as text. The frame's index and columns are positions from 0."""
-
-    frame: "pd.DataFrame"
-    names: list[str]
-    locate: Callable[[int], str]  # as in "line 7"
-    marks: Marks  # in numbers that are still text
-
-    def first_row(self, flags: Any) -> int:
-        return int(self.frame.index[int(flags.argmax())])
-
-
-def require_size(rows: int, columns: int) -> None:
-    require(
-        rows * columns <= limits.TABLE_VALUES,
-        f"the table has {rows:,} rows and {columns:,} columns, past the limit of "
-        f"{limits.TABLE_VALUES:,} values",
-    )
+def loose_name(name: str) -> str:
+    """A key may name a column in any letter case, and without the # that NumPy writes before it."""
+    return name.casefold().lstrip("# ") or name
