@@ -15,8 +15,10 @@ from svmstudy.scenarios import shipped_scenarios
 from ..errors import InputError, require, unknown
 from ..paths import user_path
 from . import limits
-from .method import read_method
+from .distribution import DistributionSpec
+from .method import MethodSpec, read_method
 from .metric_formulas import read_tuning_n
+from .metrics import check_variables
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
 from .pairing import check_group, check_metrics_apply, check_until
@@ -136,27 +138,24 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
         (place / "points").report(f"Sobol points come in powers of 2, got {points}")
     description = place.read(table, "description", str, "")
     sizes = read_sizes(table["n"], place / "n") if "n" in table else ()
-    tuning = place.read(table, "stratify", bool, False), read_tuning_n(table, place)
+    stratify, tuning_n = place.read(table, "stratify", bool, False), read_tuning_n(table, place)
 
     distributions = _read_section(table, "distributions", read_distribution, place, finder)
     if "n" not in table and not (distributions and all(d and d.n for d in distributions.values())):
         place.report('the key "n" is missing')
     methods = _read_section(table, "methods", read_method, place, finder)
-    groups = []
     if len(distributions) * len(methods) > limits.GROUPS:
         place.report(f"distributions times methods may be {limits.GROUPS:,}")
         place.raise_if_any()
+    groups = []
     for label, method in methods.items():
         if method is None:
             continue
         at, own = place / "methods" / label, []
-        for wanted in method.distributions or ():
-            if wanted not in distributions:
-                (at / "distributions").report(unknown("distribution", wanted, distributions))
-        for home, distribution in distributions.items():
-            if distribution and home in (method.distributions or distributions):
-                group = Group(f"{home}/{label}", distribution, method, seed, points, folds, *tuning)
-                own += [group] if check_group(group, distribution.n or sizes, block, at) else []
+        for where, distribution in _distributions_of(method, distributions, at).items():
+            path = f"{where}/{label}"
+            group = Group(path, distribution, method, seed, points, folds, stratify, tuning_n)
+            own += [group] if check_group(group, distribution.n or sizes, block, at) else []
         check_metrics_apply(own, at / "metrics")
         groups += own
     until = None
@@ -176,6 +175,19 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
     for caution in place.cautions:
         warnings.warn(caution, UserWarning, 4)
     return study
+
+
+def _distributions_of(
+    method: MethodSpec, distributions: Mapping[str, DistributionSpec | None], place: Place
+) -> dict[str, DistributionSpec]:
+    """Those that it runs on, by their labels. It has none while a formula names what none has."""
+    wanted = method.distributions or distributions
+    for label in wanted:
+        if label not in distributions:
+            (place / "distributions").report(unknown("distribution", label, distributions))
+    found = {label: each for label, each in distributions.items() if each and label in wanted}
+    names = [*method.own_metrics, *method.axes, *(name for d in found.values() for name in d.axes)]
+    return found if found and check_variables(method.formulas, names, place / "metrics") else {}
 
 
 def _read_section(

@@ -29,7 +29,10 @@ def metric_name(given: str, own: Collection[str]) -> str:
 
 
 def _is_formula(entry: Any) -> bool:
-    return isinstance(entry, str) and ":" not in entry and not normal_name(entry).isidentifier()
+    """A hyphen is a minus, except within a field's name, as in "excess-risk"."""
+    if not isinstance(entry, str) or ":" in entry or normal_name(entry) in MEASURES:
+        return False
+    return "-" in entry or not normal_name(entry).isidentifier()
 
 
 def _function_name(reference: str) -> str:
@@ -107,3 +110,15 @@ def read_metrics(
             formulas.append(metric_name(entry, own))
             names |= ({*variables_of(formulas[-1])} & MEASURES.keys()) - own.keys()
     return (*sorted(names), *sorted(own)), own, tuple(formulas)
+
+
+def check_variables(formulas: Collection[str], beside: Collection[str], place: Place) -> bool:
+    """A formula in `metrics` stores its fields, so it may name any. `beside` are the method's own
+    metrics and the grids."""
+    known = [*MEASURES, *beside, "n", "lam", "bayes_risk"]
+    strange = [
+        (text, name) for text in formulas for name in variables_of(text) if name not in known
+    ]
+    for formula, name in strange:
+        place.report(f'in the formula "{formula}": {unknown("field or grid", name, known)}')
+    return not strange

@@ -11,6 +11,17 @@ from ..errors import InputError, require, unknown
 from . import limits
 
 REQUIRED: Any = object()
+OF_ESTIMATORS = 'An estimator takes its own settings in "parameters".'
+# For keys that are no slip of the pen: they come from scikit-learn, or stand in the wrong table.
+ADVICE = {
+    "class_weight": f'Classes are weighted by the "cost" of a distribution. {OF_ESTIMATORS}',
+    "gamma": f'The Gaussian kernel takes "sigma", with gamma = 1 / (2 sigma^2). {OF_ESTIMATORS}',
+    "cost": "It belongs to a distribution.",
+    **dict.fromkeys(
+        ["seed", "replicates", "block", "points", "folds", "stratify", "tuning_n"],
+        "It belongs at the top of the scenario, above the first [table].",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +69,9 @@ class Place:
             return {str(key): value for key, value in given.items()}
         known = list(known)
         for key in given:
-            if key not in known:
+            if key not in known and key in ADVICE and self.path:
+                self.report(f'unknown key "{key}". {ADVICE[key]}')
+            elif key not in known:
                 dotted = isinstance(given[key], Mapping) and str(key)[:1].isdigit()
                 hint = ' A label with a dot goes in quotes, as in [methods."q1.5"].' * dotted
                 self.report(unknown("key", key, known) + hint)

@@ -1,4 +1,6 @@
 import copy
+import math
+import re
 import tomllib
 
 import numpy as np
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from helpers import SMALL_TOML, estimator, study
 from svmstudy import InputError, check, load_scenario
+from svmstudy.errors import unknown
 from svmstudy.spec.grids import read_values
 
 
@@ -117,6 +120,11 @@ def test_all_mistakes_come_at_once_with_file_key_and_cause(tmp_path):
         (study({"select": {"metric": "risk", "keep": "sigma"}}), "unknown grid"),
         (study({"metrics": ["gckl"]}), '"select" must say'),
         (study({"metrics": ["default", "sup_error"]}), "has no meaning"),
+        (study({"metrics": ["2*foo"]}), 'formula "2 . foo": unknown field or grid "foo".* risk, '),
+        (study({"metrics": ["cv_eror - risk"]}), 'Did you mean "cv_error"'),
+        (study({"class_weight": "balanced"}), 'weighted by the "cost" of a distribution'),
+        (study({"kernel": {"name": "gaussian", "gamma": 2}}), r"gamma = 1 / \(2 sigma"),
+        (study({"seed": 2}), "methods.m: .* belongs at the top"),
         (study({"distributions": ["e"]}), "unknown distribution"),
         (study(None, {"name": "twonorm"}), "unit cube"),
         (study(None, {"name": "three_classes"}), "multiclass"),
@@ -170,6 +178,32 @@ def test_an_unreadable_file_says_why(tmp_path, text, cause):
         load_text(tmp_path, text)
 
 
+@pytest.mark.parametrize("formula", ["risk - train_error", "Risk-train_error"])
+def test_a_difference_of_fields_is_a_metric_and_stores_both(formula):
+    group = load_scenario(study({"metrics": [formula, "excess-risk"]})).groups[0]
+    assert group.method.formulas == ("risk - train_error",)
+    assert {*group.fields} == {"risk", "train_error", "excess_risk", "status"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("wieghts", "weights"),
+        ("Sigam", "sigma"),
+        ("sel", "select"),
+        ("class_weight", None),
+        ("gamma", None),
+        ("seed", None),
+        ("test_error", None),
+        ("q", None),
+    ],
+)
+def test_a_suggestion_mends_a_slip_and_is_never_another_word(typed, meant):
+    choices = ["weights", "sigma", "select", "train_error", "C"]
+    ending = f'Did you mean "{meant}"?' if meant else f"Choose from: {', '.join(choices)}."
+    assert unknown("key", typed, choices).endswith(ending)
+
+
 def sample_of(scenario, cell=0):
     group = load_scenario(scenario).groups[0]
     return group.replicate(cell, 8, 3).sample[:2]
@@ -198,52 +232,13 @@ def test_a_sample_depends_on_what_is_sampled_and_on_nothing_else():
 
 
 WORDS = st.sampled_from(
-    [
-        "name",
-        "p",
-        "q",
-        "from",
-        "to",
-        "step",
-        "count",
-        "base",
-        "hinge",
-        "llw",
-        "spline",
-        "gaussian",
-        "order",
-        "sigma",
-        "tent",
-        "twonorm",
-        "gaussians",
-        "means",
-        "beta",
-        "a",
-        "x",
-        "x1",
-        "scale",
-        "decay",
-        "metric",
-        "over",
-        "mean",
-        "keep",
-        "risk",
-        "default",
-        "design",
-        "dimension",
-        "parameters",
-        "cost",
-        "lambda",
-        "multiclass",
-        "pairwise",
-        "threshold",
-        "expected",
-        "select",
-        "metrics",
-        "estimator",
-        "weighted",
-        "sampling_shares",
-    ]
+    re.findall(
+        r"\w+",
+        """name p q from to step count base hinge llw spline gaussian order sigma tent twonorm
+        gaussians means beta a x x1 scale decay metric over mean keep risk default design dimension
+        parameters cost lambda multiclass pairwise threshold expected select metrics estimator
+        weighted sampling_shares""",
+    )
 )
 SCALARS = (
     WORDS
@@ -268,29 +263,70 @@ def tables_in(table):
             yield from tables_in(value)
 
 
-def assert_plan_or_clean_error(load):
+def changes(old, new, path=()):
+    """The paths of the keys in which two tables differ."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if repr(old) == repr(new) else [path]
+    return [p for key in {*old, *new} for p in changes(old.get(key), new.get(key), (*path, key))]
+
+
+def assert_plan_or_refusal_at(changed, source, load):
+    """A refusal names a key that was changed, or the distribution or method that holds it."""
     try:
         scenario = load()
     except InputError as error:
-        assert str(error)
+        assert changed, "a valid scenario was refused"
+        assert str(error).startswith(f"{source}: ")
+        message = str(error).replace(f"{source}: ", "")
+        places = {key for path in changed for key in (*path[1:2], path[-1])}
+        assert any(re.search(rf"(?<!\w){re.escape(key)}(?!\w)", message) for key in places)
     else:
         assert check(scenario).groups["fits"].sum() == scenario.fits > 0
+
+
+def grids(values, most=3):
+    return st.lists(values, min_size=1, max_size=most, unique=True)
+
+
+POSITIVE = st.floats(1e-3, 1e3)
+
+
+@settings(max_examples=40)
+@given(
+    sizes=grids(st.integers(5, 500)),
+    replicates=st.integers(1, 50),
+    heights=grids(st.floats(0, 1)),
+    loss=st.sampled_from(["hinge", "Logistic", "squared", {"name": "hinge", "q": 2}]),
+    kernel=st.sampled_from(["gaussian", "laplace", "matern"]),
+    widths=grids(POSITIVE),
+    strength=st.sampled_from(["lambda", "n_lambda", "C"]),
+    path=grids(POSITIVE, 5),
+    metrics=st.lists(st.sampled_from(["cv_error", "risk - train_error", "n_support / n"])),
+)
+def test_any_valid_scenario_is_accepted_with_a_fit_for_each_combination(
+    sizes, replicates, heights, loss, kernel, widths, strength, path, metrics
+):
+    method = {"loss": loss, "kernel": {"name": kernel, "sigma": widths}, "n_lambda": None}
+    method |= {strength: path, "metrics": ["default", *metrics]}
+    distribution = {"p": "a * x", "parameters": {"a": heights}}
+    scenario = load_scenario(study(method, distribution, n=sizes, replicates=replicates))
+    assert scenario.fits == replicates * math.prod(map(len, [sizes, heights, widths, path]))
 
 
 @settings(max_examples=600)
 @given(st.data())
 @pytest.mark.slow
-def test_any_values_give_a_plan_or_a_clean_error(data):
-    table = tomllib.loads(SMALL_TOML)
+def test_any_values_give_a_plan_or_a_refusal_that_names_their_place(data):
+    valid = tomllib.loads(SMALL_TOML)
     if data.draw(st.booleans()):
         named = {"name": "gaussians", "means": [[0, 1], [1, 1]], "covariances": [1, 2], "cost": {}}
-        table["distributions"]["tent"] = copy.deepcopy(named)
+        valid["distributions"]["tent"] = named
+    table = copy.deepcopy(valid)
     for _ in range(data.draw(st.integers(1, 2))):
         inner = data.draw(st.sampled_from(list(tables_in(table))))
-        inner[data.draw(st.sampled_from(list(inner)) | WORDS if inner else WORDS)] = data.draw(
-            VALUES
-        )
-    assert_plan_or_clean_error(lambda: load_scenario(table))
+        key = data.draw(st.sampled_from(list(inner)) | WORDS if inner else WORDS)
+        inner[key] = data.draw(VALUES)
+    assert_plan_or_refusal_at(changes(valid, table), "scenario", lambda: load_scenario(table))
 
 
 @settings(max_examples=300)
@@ -299,6 +335,15 @@ def test_any_values_give_a_plan_or_a_clean_error(data):
     st.integers(0, 4),
     st.text('0123456789.,-+e"[]{}=x*^()\n #é\0', max_size=4),
 )
-def test_any_text_gives_a_plan_or_a_clean_error(tmp_path_factory, start, cut, typed):
+def test_any_text_gives_a_plan_or_a_refusal_that_names_its_place(
+    tmp_path_factory, start, cut, typed
+):
+    folder = tmp_path_factory.getbasetemp()
     text = SMALL_TOML[:start] + typed + SMALL_TOML[start + cut :]
-    assert_plan_or_clean_error(lambda: load_text(tmp_path_factory.getbasetemp(), text))
+    try:
+        changed = changes(tomllib.loads(SMALL_TOML), tomllib.loads(text))
+    except tomllib.TOMLDecodeError:
+        with pytest.raises(InputError, match=r"s\.toml: not valid TOML: .*\(at (line \d+|end of)"):
+            load_text(folder, text)
+    else:
+        assert_plan_or_refusal_at(changed, folder / "s.toml", lambda: load_text(folder, text))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import study
@@ -350,7 +350,7 @@ def saved_frames(draw):
     }
 
 
-@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60)
 @given(saved_frames(), st.data())
 def test_any_saved_frame_is_read_back_and_a_spoilt_cell_is_found(saved, data):
     frame, options = saved

@@ -3,6 +3,10 @@ import sys
 import numpy as np
 import pytest
 import xarray as xr
+from sklearn.feature_selection import RFE
+from sklearn.linear_model import RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import svmstudy
@@ -215,7 +219,7 @@ def test_an_estimator_parameter_of_1_is_not_that_of_1_point_0(run, tmp_path):
 
 def test_class_weights_reach_an_estimator_keyed_by_the_labels(run):
     parameters = {"class_weight": {"0": 1e-6, "1": 1}}
-    tree = run(study(estimator("sklearn.linear_model:LogisticRegression", parameters=parameters)))
+    tree = run(study(estimator("sklearn.linear_model:RidgeClassifier", parameters=parameters)))
     assert tree["d/m"]["risk"].values == pytest.approx(0.5)  # it always predicts +1
 
 
@@ -257,3 +261,45 @@ def test_an_error_in_own_code_is_located(scenario, old, new, cause):
     edit(scenario, old, new)
     with pytest.raises(InputError, match=cause):
         svmstudy.load_scenario(scenario)
+
+
+RIDGE = {"name": "sklearn.linear_model:RidgeClassifier", "alpha": 9}
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "twin"),
+    [
+        (
+            "sklearn.feature_selection:RFE",
+            {"estimator": RIDGE, "n_features_to_select": 2},
+            RFE(RidgeClassifier(alpha=9), n_features_to_select=2),
+        ),
+        (
+            "sklearn.pipeline:Pipeline",
+            {"steps": [[["scale", "sklearn.preprocessing:StandardScaler"], ["fit", RIDGE]]]},
+            make_pipeline(StandardScaler(), RidgeClassifier(alpha=9)),
+        ),
+    ],
+    ids=["RFE", "pipeline"],
+)
+def test_an_estimator_within_another_may_be_written_as_a_table(run, name, parameters, twin):
+    scenario = study(estimator(name, parameters=parameters), {"data": "sklearn:wine"}, n=30)
+    scenario["methods"]["twin"] = {"estimator": twin}
+    tree = run(scenario)
+    assert tree["d/m"]["risk"].values.tolist() == tree["d/twin"]["risk"].values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("inner", "cause"),
+    [
+        ({"C": 1}, '"estimator" takes a class of scikit-learn, as'),
+        ("mine:Model", "make the whole estimator in a file"),
+        ("sklearn.svm:LinearSCV", 'Did you mean "LinearSVC"'),
+        (RIDGE | {"tool": 1}, 'parameter of RidgeClassifier "tool". Did you mean "tol"'),
+        (RIDGE | {"alpha": "high"}, "'alpha' parameter of RidgeClassifier"),
+    ],
+)
+def test_a_mistake_in_an_inner_estimator_is_named(inner, cause):
+    method = estimator("sklearn.feature_selection:RFE", parameters={"estimator": inner})
+    with pytest.raises(InputError, match=cause):
+        svmstudy.load_scenario(study(method))
