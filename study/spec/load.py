@@ -22,11 +22,10 @@ from .metrics import check_variables
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
 from .pairing import check_group, check_metrics_apply, check_until
+from .paper import SENTENCES, read_line, read_main_metric, read_published, read_titles
 from .problems import Place, checked_label
-from .published import read_published
 from .read_distribution import read_distribution
 from .sampling import read_sizes
-from .titles import SENTENCES, read_line, read_main_metric, read_titles
 from .until import read_until
 
 KEYS = ("name", "description", "seed", "replicates", "n", "block", "points", "until")

@@ -14,12 +14,19 @@ from ..losses import LOSSES
 from ..measures import MEASURES
 from ..numerics import FloatArray
 from .metric_formulas import variables_of
-from .metrics import asks_for_platt, canonical_metric, default_fields, read_metrics
+from .metrics import (
+    asks_for_platt,
+    canonical_metric,
+    default_fields,
+    read_expected,
+    read_metrics,
+    read_rule,
+    read_rules,
+)
 from .own_code import CodeFinder
 from .parts import Axes, Part, own_part, points_of, read_part
 from .penalty import STRENGTHS, is_sparse, read_penalty, read_strength
 from .problems import Place, as_list, normal_label
-from .rules import read_expected, read_rule, read_rules
 from .until import read_widen
 
 MACHINE_KEYS = ("loss", "kernel", "penalty", *STRENGTHS, "multiclass", "threshold")

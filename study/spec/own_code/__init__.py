@@ -1,5 +1,5 @@
 """Loads a user's own code, hashes it, and packs it for workers."""
 
-from .finder import REFERENCE, CodeFinder, located, pack
+from .objects import REFERENCE, CodeFinder, located, pack
 
 __all__ = ["REFERENCE", "CodeFinder", "located", "pack"]

@@ -4,21 +4,23 @@ It covers the object, and the functions, classes and constants of the user's tha
 Comments, layout and unrelated code in the same file leave it alone.
 """
 
+import ast
+import copy
 import dis
 import hashlib
 import importlib.util
 import inspect
+import linecache
 import site
 import sys
 import sysconfig
+import warnings
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
-
-from .source_text import source_text, with_inner_code
 
 INSTALLED = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
@@ -48,15 +50,15 @@ def fingerprint(found: Any) -> str:
 
 
 class _Walk:
-    def __init__(self, home: str | None) -> None:
+    def __init__(self, origin: str | None) -> None:
         # Each value is held beside its digest, so that no other object takes its id.
         self.seen: dict[int, tuple[Any, str]] = {}
         self.depth = 0
         # A user's package counts as their code even when it is installed. scikit-learn does not.
-        self.home = None if (home or "").startswith(("sklearn.", "svmstudy.")) else home
+        self.origin = None if (origin or "").startswith(("sklearn.", "svmstudy.")) else origin
 
     def is_own(self, module: str | None) -> bool:
-        return module != "builtins" and (module == self.home or not is_library(module))
+        return module != "builtins" and (module == self.origin or not is_library(module))
 
     def digest(self, value: Any) -> str:
         if value is None or isinstance(value, str | bytes | int | float | complex | np.generic):
@@ -133,12 +135,12 @@ class _Walk:
             return [function.__qualname__, *(closure if made_to_order else ())]
         if _is_generated(code):
             return defaults
-        names = sorted({name for inner in with_inner_code(code) for name in inner.co_names})
+        names = sorted({name for inner in _with_inner_code(code) for name in inner.co_names})
         read, scope = _operands(code, "LOAD_GLOBAL", "LOAD_NAME"), function.__globals__
         used: list[tuple[Any, Any]] = [(name, scope[name]) for name in read if name in scope]
         used += [*enumerate(closure), *_imported_by(code)]
         narrowed = [(key, self.narrowed(value, names)) for key, value in used]
-        return [source_text(code), narrowed, defaults]
+        return [_source_text(code), narrowed, defaults]
 
     def narrowed(self, value: Any, names: list[str], within: tuple[Any, ...] = ()) -> Any:
         """Of a module, only what a function names."""
@@ -153,7 +155,7 @@ class _Walk:
 
 
 def _operands(code: CodeType, *operations: str) -> list[str]:
-    steps = (step for inner in with_inner_code(code) for step in dis.get_instructions(inner))
+    steps = (step for inner in _with_inner_code(code) for step in dis.get_instructions(inner))
     return sorted({step.argval for step in steps if step.opname in operations})
 
 
@@ -206,3 +208,53 @@ def _state_of(value: Any) -> list[Any]:
             if not isinstance(getattr(kind, str(name), None), cached_property)
         } or None
     return [arguments, state, [*(items or ())], [*(pairs or ())]]
+
+
+def _source_text(code: CodeType) -> Any:
+    """The source printed anew. Bytecode, which differs between Pythons, stands in if there is no
+    source, or if the file was edited since the import and so is not what would run."""
+    linecache.checkcache(code.co_filename)
+    tree, compiled = _read("".join(linecache.getlines(code.co_filename)))
+    nodes = [node for node in ast.walk(tree) if _defines(node, code)] if code in compiled else []
+    if not nodes:
+        constants = [_source_text(c) if isinstance(c, CodeType) else c for c in code.co_consts]
+        return [code.co_code, code.co_names, code.co_varnames, constants]
+    innermost = copy.deepcopy(nodes[-1])
+    for node in ast.walk(innermost):
+        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:] or [ast.Pass()]
+    return ast.unparse(innermost)
+
+
+def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner_code(constant)
+
+
+@lru_cache(maxsize=16)
+def _read(text: str) -> tuple[ast.Module, list[CodeType]]:
+    """A notebook compiles each statement alone, which gives other bytecode than a file does."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+            units = [tree, *(ast.Module([statement], []) for statement in tree.body)]
+            compiled = [compile(unit, "", "exec", dont_inherit=True) for unit in units]
+    except (SyntaxError, ValueError):
+        return ast.Module([], []), []
+    return tree, [code for unit in compiled for code in _with_inner_code(unit)]
+
+
+def _defines(node: ast.AST, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first_line = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+        return (node.name, first_line) == (code.co_name, code.co_firstlineno)
+    if not isinstance(node, ast.Lambda) or code.co_name != "<lambda>":
+        return False
+    # Lambdas can share a line, so one is known by the columns of its instructions.
+    spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if d]
+    body: Any = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    inside = [start <= first and last <= end for first, last in spans]
+    return node.lineno == code.co_firstlineno and bool(inside) and all(inside)

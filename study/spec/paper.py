@@ -1,7 +1,10 @@
-"""`published`: the figures that a paper printed, each with its place in the results."""
+"""The keys that serve the write-up: titles, the main metric, and the figures that a paper printed.
+
+They are no part of any canonical form, and so change no hash.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,11 +14,81 @@ from .metric_formulas import variables_of
 from .metrics import metric_name
 from .model import Group, Scenario
 from .problems import Place, as_list, normal_label
-from .titles import SENTENCES, read_line
 
+TITLE_LENGTH = 200
+SENTENCES = 2000  # characters
 MOST_FIGURES = 10_000
 LABELS = ("distribution", "method", "rule")
 KEYS = ("source", "erratum", "metric", "value", "se", "scale", "decimals", "replicates", *LABELS)
+
+
+def read_titles(
+    table: Mapping[str, Any], groups: Sequence[Group], place: Place
+) -> dict[str, dict[str, str]]:
+    """For a scenario with no other mistake. A label that has no title gets an empty one."""
+    titles: dict[str, dict[str, str]] = {"distributions": {}, "methods": {}, "rules": {}}
+    own_titles = {
+        group.path.partition("/")[0]
+        for group in groups
+        if "title" in group.distribution.family.parameters and group.distribution.family.code
+    }
+    for given, entry in table["distributions"].items():
+        label, at = normal_label(str(given)), place / "distributions" / given
+        titles["distributions"][label] = "" if label in own_titles else _title_in(entry, at)
+    for given, entry in table["methods"].items():
+        label, at = normal_label(str(given)), place / "methods" / given
+        titles["methods"][label] = _title_in(entry, at)
+        for name, rule in entry.get("rules", {}).items():
+            path = f"{label}/{normal_label(str(name))}"
+            titles["rules"][path] = _title_in(rule, at / "rules" / name)
+    return titles | {"names": _read_names(table.get("titles", {}), groups, place / "titles")}
+
+
+def _title_in(entry: Any, place: Place) -> str:
+    return read_line(entry, "title", place) if isinstance(entry, Mapping) else ""
+
+
+def read_line(table: Mapping[str, Any], key: str, place: Place, most: int = TITLE_LENGTH) -> str:
+    """Text for a table, with each run of white space as one space."""
+    text = " ".join(place.read(table, key, str, "").split())
+    with (place / key).checking():
+        require(text.isprintable(), "it cannot hold control characters")
+        require(len(text) <= most, f"it may have {most:,} characters, not {len(text):,}")
+    return text
+
+
+def _metrics_in(group: Group) -> list[str]:
+    return [*group.fields, *group.vectors, *group.axes, "n", "lam", "bayes_risk"]
+
+
+def _names_in(group: Group) -> list[str]:
+    """With the dimensions within a field, such as `feature`."""
+    return [*_metrics_in(group), *(name for axes in group.vectors.values() for name in axes)]
+
+
+def _known_name(given: str, known: list[str]) -> str:
+    name = given if given in known else metric_name(given, known)
+    for part in [name] if name.isidentifier() else variables_of(name, known):
+        require(part in known, unknown("field or dimension", part, known))
+    return name
+
+
+def read_main_metric(table: Mapping[str, Any], groups: Sequence[Group], place: Place) -> str:
+    if given := place.read(table, "main_metric", str, ""):
+        with (place / "main_metric").checking():
+            return _known_name(given, [name for group in groups for name in _names_in(group)])
+    return ""
+
+
+def _read_names(given: Any, groups: Sequence[Group], place: Place) -> dict[str, str]:
+    """The titles of fields, formulas and dimensions."""
+    known = [name for group in groups for name in _names_in(group)]
+    known = [*dict.fromkeys([*known, "distribution", "method", "rule", "metric"])]
+    table, titles = place.table(given), {}
+    for key in table:
+        with (place / key).checking():
+            titles[_known_name(key, known)] = read_line(table, key, place)
+    return titles
 
 
 def read_published(given: Any, study: Scenario, place: Place) -> tuple[dict[str, Any], ...]:
@@ -51,9 +124,8 @@ def _read_figure(table: dict[str, Any], study: Scenario, place: Place) -> dict[s
     group = _group_of(table, study)
     metric = metric_name(coerce(table["metric"], str), group.method.own_metrics)
     names = [metric] if metric.isidentifier() else variables_of(metric, group.method.own_metrics)
-    stored = [*group.fields, *group.vectors, *group.axes, "n", "lam", "bayes_risk"]
     for name in names:
-        require(name in stored, f'{group.path} stores no {name}. List it in "metrics"')
+        require(name in _metrics_in(group), f'{group.path} stores no {name}. List it in "metrics"')
     se, scale = place.read(table, "se", float, None), place.read(table, "scale", float, 1.0)
     require(se is None or se >= 0, f"se cannot be negative, got {se}")
     require(scale > 0, f"scale must be positive, got {scale}")
