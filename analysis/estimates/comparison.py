@@ -1,6 +1,7 @@
-"""Two methods on the same samples."""
+"""The difference and the ratio of two methods' means."""
 
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -8,13 +9,39 @@ import xarray as xr
 from svmstudy.errors import require
 
 from .datasets import Data, as_dataset, values_of
-from .meanings import scoring_attributes
-from .means import computed, moments, t_quantile, trouble_in, with_interval
+from .meanings import are_paired, scoring_attributes, seed_of
+from .means import (
+    SHARED_NOTE,
+    computed,
+    is_share,
+    mean_and_error,
+    moments,
+    shared_error,
+    t_quantile,
+    trouble_in,
+    unless_cancelled,
+    widened,
+    wilson,
+)
+
+NEWCOMBE_NOTE = "Shares are compared by Newcombe's method, from their Wilson intervals."
 
 
-@np.errstate(invalid="ignore")  # infinite scores
+class Side(NamedTuple):
+    """One method's mean. `se` is from its replicates, and `shared` from the Bayes risk."""
+
+    mean: Any
+    se: Any
+    count: Any
+    shared: Any
+    is_share: bool
+
+
 def compare(first: Data, second: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
     """The mean of first - second, paired by n and replicate, over the pairs that have both.
+
+    Results of different seeds have no pairs. They are compared as independent samples, by Welch's
+    method and with a warning. Shares get Newcombe's intervals, which are built from Wilson's.
 
     Parameters
     ----------
@@ -36,36 +63,120 @@ def compare(first: Data, second: Data, metric: str, *, level: float = 0.95) -> x
     >>> spline, gaussian = (analysis.select(node) for node in tree["tent"].leaves)
     >>> print(analysis.table(analysis.compare(gaussian, spline, "excess_risk")))
     """
-    ours, theirs = xr.align(as_dataset(first), as_dataset(second), join="inner", copy=False)
-    a, b = values_of(ours, metric), values_of(theirs, metric)
-    require(a.size and b.size, "the two methods share no n, replicate or grid value")
-    paired = a.notnull() & b.notnull()  # inf - inf is NaN, and such a pair must not drop out
-    a, b = a.where(paired), b.where(paired)
-    lazy = moments(a - b, paired)
-    for name, values in (("a", a), ("b", b)):
-        lazy |= {f"mean_{name}": values.mean("replicate"), f"var_{name}": values.var("replicate")}
-    counts, other_counts = trouble_in(ours), trouble_in(theirs)
-    lazy |= {name: counts[name] + other_counts[name] for name in counts if name in other_counts}
-    found = computed(lazy)
+    result = comparison(as_dataset(first), as_dataset(second), metric, level)
+    if "unpaired" in result.attrs:
+        warnings.warn(result.attrs["unpaired"], stacklevel=2)
+    return result
 
-    mean_a, mean_b = (found[name].where(found[name] > 0) for name in ("mean_a", "mean_b"))
-    twice_covariance = found["var_a"] + found["var_b"] - found["variance"]
-    spread = (
-        found["var_a"] / mean_a**2
-        + found["var_b"] / mean_b**2
-        - twice_covariance / (mean_a * mean_b)
+
+@np.errstate(invalid="ignore", divide="ignore")  # infinite scores, and means of zero
+def comparison(ours: xr.Dataset, theirs: xr.Dataset, metric: str, level: float) -> xr.Dataset:
+    """`compare`, with any warning left in the attributes for a table to show."""
+    paired = are_paired(ours, theirs)
+    apart = () if paired else ("replicate",)
+    ours, theirs = xr.align(ours, theirs, join="inner", copy=False, exclude=apart)
+    x, y = values_of(ours, metric), values_of(theirs, metric)
+    require(x.size and y.size, "the two methods share no n, replicate or grid value")
+    # inf - inf is NaN, and such a pair must not drop out.
+    counted = [x.notnull() & y.notnull()] * 2 if paired else [x.notnull(), y.notnull()]
+    lazy = [moments(x.where(counted[0]), counted[0]), moments(y.where(counted[1]), counted[1])]
+    lazy.append(moments(x - y, counted[0]) if paired else {})
+    counts, other_counts = trouble_in(ours), trouble_in(theirs)
+    lazy.append({k: counts[k] + other_counts[k] for k in counts if k in other_counts})
+    *sides, differences, trouble = _computed_together(lazy)
+    a, b = (
+        _side(found, dataset, str(x.name), used)
+        for found, dataset, used in zip(sides, (ours, theirs), counted, strict=True)
     )
-    degrees = found["replicates"] - 1
-    log_se: Any = np.sqrt(spread.clip(min=0) / degrees.where(degrees > 0))
+    if paired:
+        (estimate, own), degrees = mean_and_error(differences), a.count - 1
+    else:
+        estimate, own = a.mean - b.mean, np.hypot(a.se, b.se)
+        degrees = welch_degrees(a.se, a.count, b.se, b.count)
+    covariance = (a.se**2 + b.se**2 - own**2) / 2 if paired else 0 * own
+    mean_a, mean_b = (side.mean.where(side.mean > 0) for side in (a, b))
     ratio = mean_a / mean_b
-    reach = np.exp(t_quantile(level, degrees) * log_se)
-    result = with_interval(found.drop_vars(["mean_a", "mean_b", "var_a", "var_b"]), level)
-    result = result.assign(
-        ratio=ratio, ratio_se=ratio * log_se, ratio_low=ratio / reach, ratio_high=ratio * reach
+    # The variance of the ratio's logarithm, in a form that is exactly 0 for equal scores.
+    spread = (own**2 - (mean_a - mean_b) * (a.se**2 / mean_a - b.se**2 / mean_b)) / mean_a / mean_b
+
+    shared = _shared_by_both(a.shared, b.shared, ours, theirs)
+    log_shared = _shared_by_both(a.shared / mean_a, b.shared / mean_b, ours, theirs)
+    se, log_se = np.hypot(own, shared), np.hypot(np.sqrt(spread.clip(min=0)), log_shared)
+    notes = [SHARED_NOTE] * bool(shared.any() or log_shared.any())
+    if a.is_share and b.is_share:
+        ends = widened(estimate, _newcombe(a, b, covariance, level, np.positive), shared, level)
+        logs = widened(np.log(ratio), _newcombe(a, b, covariance, level, np.log), log_shared, level)
+        ratio_ends = [np.exp(end).where(ratio.notnull()) for end in logs]
+        notes.append(NEWCOMBE_NOTE)
+    else:
+        t = t_quantile(level, degrees)
+        ends = estimate - t * se, estimate + t * se
+        ratio_ends = [ratio / np.exp(t * log_se), ratio * np.exp(t * log_se)]
+    result = xr.Dataset(
+        {"estimate": estimate, "se": se, "low": ends[0], "high": ends[1]}
+        | {"replicates": np.minimum(a.count, b.count), **trouble.data_vars}
+        | {"ratio": ratio, "ratio_se": ratio * log_se}
+        | {"ratio_low": ratio_ends[0], "ratio_high": ratio_ends[1]}
     )
+    return result.assign_attrs(_attributes(ours, theirs), metric=metric, level=level, notes=notes)
+
+
+def _computed_together(lazy: list[dict[str, xr.DataArray]]) -> list[xr.Dataset]:
+    found = computed({f"{i} {k}": v for i, each in enumerate(lazy) for k, v in each.items()})
+    return [xr.Dataset({k: found[f"{i} {k}"] for k in each}) for i, each in enumerate(lazy)]
+
+
+def _side(found: xr.Dataset, dataset: xr.Dataset, metric: str, counted: xr.DataArray) -> Side:
+    shared = shared_error(dataset, metric, counted)
+    share = is_share(found, dataset, metric)
+    return Side(*mean_and_error(found), found["replicates"], shared, share)
+
+
+def welch_degrees(se: Any, count: Any, other_se: Any, other_count: Any) -> Any:
+    parts = se**4 / (count - 1) + other_se**4 / (other_count - 1)
+    return xr.where(parts > 0, (se**2 + other_se**2) ** 2 / parts, count + other_count - 2)
+
+
+def _shared_by_both(a: Any, b: Any, ours: xr.Dataset, theirs: xr.Dataset) -> Any:
+    """What the Bayes risk's error leaves in a difference. On one population it is one error."""
+    risks = (
+        each["bayes_risk"].reset_coords(drop=True) if "bayes_risk" in each else 0
+        for each in (ours, theirs)
+    )
+    left = xr.where(np.equal(*risks), abs(a - b), np.hypot(a, b))
+    return unless_cancelled(left, ours if "bayes_risk_se" in ours else theirs)
+
+
+def _newcombe(a: Side, b: Side, covariance: Any, level: float, scale: Any) -> tuple[Any, Any]:
+    """The interval of scale(a) - scale(b), by Newcombe's square-and-add method.
+
+    A positive correlation is lowered by a continuity correction, so that two methods that agree
+    on every sample still get an interval.
+    """
+    correction = 1 / (2 * a.count * (a.count - 1))
+    corrected = covariance - covariance.clip(0, correction)
+    correlation = (corrected / (a.se * b.se)).where(a.se * b.se > 0, 0)
+    (a_low, a_high), (b_low, b_high) = (
+        [abs(scale(end) - scale(side.mean)) for end in wilson(side.mean, side.count, level)]
+        for side in (a, b)
+    )
+
+    def reach(u: Any, v: Any) -> Any:
+        return np.sqrt(u**2 + v**2 - 2 * correlation * u * v)
+
+    difference = scale(a.mean) - scale(b.mean)
+    return difference - reach(a_low, b_high), difference + reach(a_high, b_low)
+
+
+def _attributes(ours: xr.Dataset, theirs: xr.Dataset) -> dict[str, Any]:
     rules = dict.fromkeys(side.attrs.get("tuning", "not tuned") for side in (ours, theirs))
     doubts = dict.fromkeys(side.attrs.get("tuning_warning", "") for side in (ours, theirs))
+    said = scoring_attributes(ours) | {"tuning": " against ".join(rules)}
     if any(doubts):
-        result.attrs["tuning_warning"] = " ".join(filter(None, doubts))
-    result.attrs |= scoring_attributes(ours)
-    return result.assign_attrs(metric=metric, level=level, tuning=" against ".join(rules))
+        said["tuning_warning"] = " ".join(filter(None, doubts))
+    if not are_paired(ours, theirs):
+        said["unpaired"] = (
+            f"the seeds are {seed_of(ours)} and {seed_of(theirs)}, so the methods saw different "
+            "samples and are compared without pairing. One seed would give a smaller error."
+        )
+    return said

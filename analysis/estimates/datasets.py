@@ -121,6 +121,17 @@ def values_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
     return values.drop_attrs(deep=False)
 
 
+def moved_by_bayes_error(dataset: xr.Dataset, metric: str) -> list[xr.DataArray]:
+    """The values if the Bayes risk were one standard error lower, and higher. Empty if it is exact
+    or the metric does not use it. `risk` is stored as the Bayes risk plus the excess risk."""
+    names = {"risk", "bayes_risk"} & {*variables_in(dataset, str(field_of(dataset, metric).name))}
+    if not names or "bayes_risk_se" not in dataset.coords:
+        return []
+    error = dataset["bayes_risk_se"].variable
+    moved = ({name: dataset[name].variable + sign * error for name in names} for sign in (-1, 1))
+    return [values_of(dataset.assign(each), metric) for each in moved]
+
+
 def is_wanted(dataset: xr.Dataset) -> xr.DataArray:
     """After `until`, sizes and cells differ in their replicates, and NaN pads the shorter."""
     if WANTED not in dataset.coords or "replicate" not in dataset.coords:

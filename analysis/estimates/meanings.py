@@ -4,12 +4,15 @@ Release 1's stores and datasets made by hand state no meanings. There they are g
 """
 
 import json
+import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import xarray as xr
 
 PENALTY_TITLES = {"lam": "λ", "n_lambda": "nλ"}
+SHARES = ("right_model",)  # the built-in fields that can only be 0 or 1
+CONDITION = re.compile(r"[<>=]|\b(and|or|not)\b")
 # For what states no meanings. These four are frozen: a new field or part states its own.
 PARTS_BY_PREFIX = {
     "dist": "distribution",
@@ -111,6 +114,24 @@ def _meaning_of_formula(dataset: xr.Dataset, formula: str) -> FieldMeaning:
     oracle = True if True in oracles else None if None in oracles else False
     doubt = any(p.better == "higher" or (p.better is None and p.oracle is None) for p in parts)
     return FieldMeaning(formula, oracle, None if doubt else "lower", any(p.noisy for p in parts))
+
+
+def may_be_share(dataset: xr.Dataset, metric: str) -> bool:
+    """False for what is known to be a count or a quantity, even if it is always 0 or always 1."""
+    return bool(CONDITION.search(metric)) or all(
+        name in SHARES or (name in dataset.data_vars and meaning_of(dataset, name).oracle is None)
+        for name in variables_in(dataset, metric)
+    )
+
+
+def seed_of(dataset: xr.Dataset) -> int | None:
+    seed: int | None = (stored(dataset, "spec") or {}).get("seed")
+    return seed
+
+
+def are_paired(first: xr.Dataset, second: xr.Dataset) -> bool:
+    """A dataset made by hand has no seed, and is taken at its word."""
+    return len({seed_of(first), seed_of(second)} - {None}) < 2
 
 
 def better_of(dataset: xr.Dataset, field: str) -> str | None:

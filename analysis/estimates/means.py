@@ -11,10 +11,14 @@ from scipy.special import ndtri, stdtrit
 from svmstudy import Status
 from svmstudy.errors import require
 
-from .datasets import Data, as_dataset, is_wanted, values_of
+from .datasets import Data, as_dataset, is_wanted, moved_by_bayes_error, values_of
+from .meanings import may_be_share
 
 # Inexact fits are in every estimate, and the other three are not.
 TROUBLE = ("inexact", "failed", "not_separable", "missing")
+CANCELLED = 1e-6  # the share of the Bayes risk's error that rounding leaves in risk - bayes_risk
+SHARED_NOTE = "Standard errors include that of the Bayes risk, which more replicates do not reduce."
+WILSON_NOTE = "A share has Wilson's interval."
 
 
 def status_counts(
@@ -71,6 +75,29 @@ def t_quantile(level: float, degrees: xr.DataArray) -> Any:
     return stdtrit(degrees.where(degrees > 0), (1 + level) / 2)
 
 
+def normal_quantile(level: float) -> float:
+    require_level(level)
+    return float(ndtri((1 + level) / 2))
+
+
+def wilson(share: xr.DataArray, count: xr.DataArray, level: float) -> tuple[Any, Any]:
+    """The ends of Wilson's interval."""
+    pull = normal_quantile(level) ** 2 / count.where(count > 0)
+
+    def low(share: xr.DataArray) -> Any:  # in this form it is exactly 0 for a share of 0
+        return share**2 / (share + pull / 2 + np.sqrt(pull * share * (1 - share) + pull**2 / 4))
+
+    return low(share), 1 - low(1 - share)
+
+
+def widened(estimate: Any, ends: tuple[Any, Any], shared: Any, level: float) -> tuple[Any, Any]:
+    """An interval that need not be symmetric, with a further independent error on each side."""
+    if not shared.any():
+        return ends
+    below, above = (np.hypot(end - estimate, normal_quantile(level) * shared) for end in ends)
+    return estimate - below, estimate + above
+
+
 @np.errstate(invalid="ignore")  # infinite scores
 def moments(values: xr.DataArray, counted: xr.DataArray) -> dict[str, xr.DataArray]:
     """Lazy, and in one pass. The variance is of the values, with the divisor `replicates`."""
@@ -78,19 +105,43 @@ def moments(values: xr.DataArray, counted: xr.DataArray) -> dict[str, xr.DataArr
         "replicates": counted.sum("replicate"),
         "total": values.where(counted, 0).sum("replicate", skipna=False),
         "variance": values.var("replicate"),
+        "zeros": (values == 0).sum("replicate"),
+        "scores of one": (values == 1).sum("replicate"),
     }
 
 
-def with_interval(found: xr.Dataset, level: float) -> xr.Dataset:
-    """From computed `moments` to the mean, its standard error and Student's interval."""
+def mean_and_error(found: xr.Dataset) -> tuple[xr.DataArray, Any]:
+    """From computed `moments`. The error is that of the replicates alone."""
     count = found["replicates"]
-    estimate = found["total"] / count.where(count > 0)
-    se = np.sqrt(found["variance"].where(np.isfinite(estimate)) / (count - 1).where(count > 1))
-    half = t_quantile(level, count - 1) * se
-    result = xr.Dataset(
-        {"estimate": estimate, "se": se, "low": estimate - half, "high": estimate + half}
-    )
-    return result.assign(found.drop_vars(["total", "variance"]).data_vars)
+    mean = found["total"] / count.where(count > 0)
+    return mean, np.sqrt(found["variance"].where(np.isfinite(mean)) / (count - 1).where(count > 1))
+
+
+def is_share(found: xr.Dataset, dataset: xr.Dataset, metric: str) -> bool:
+    """From computed `moments`: every score in every cell is 0 or 1. If only one of the two occurs,
+    as in a training error that is always 0, the metric's meaning decides."""
+    zeros, ones, count = (int(found[k].sum()) for k in ("zeros", "scores of one", "replicates"))
+    return 0 < count == zeros + ones and bool((zeros and ones) or may_be_share(dataset, metric))
+
+
+@np.errstate(invalid="ignore")
+def shared_error(dataset: xr.Dataset, metric: str, counted: Any = True) -> xr.DataArray:
+    """How far the mean moves, with its sign, if the Bayes risk moves by its standard error."""
+    if not (moved := moved_by_bayes_error(dataset, metric)):
+        return xr.DataArray(0.0)
+    lower, higher = moved
+    shift = computed({"shift": (higher - lower).where(counted).mean("replicate") / 2})["shift"]
+    return unless_cancelled(shift, dataset)
+
+
+def unless_cancelled(shift: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    least = CANCELLED * float(np.max(dataset.get("bayes_risk_se", 0)))
+    return shift.where(np.isfinite(shift) & (abs(shift) > least), 0)
+
+
+def error_of_replicates(se: Any, shared: Any) -> Any:
+    """The part of a standard error that shrinks as replicates are added."""
+    return np.sqrt(np.maximum(se**2 - shared**2, 0))
 
 
 def computed(variables: dict[str, Any]) -> xr.Dataset:
@@ -100,7 +151,10 @@ def computed(variables: dict[str, Any]) -> xr.Dataset:
 
 
 def summarize(data: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
-    """The mean over replicates, with its standard error and Student's interval.
+    """The mean over replicates, with its standard error and an interval.
+
+    The interval is Student's, or Wilson's for scores that are all 0 or 1. Where the Bayes risk was
+    itself estimated, its error is included in any metric that it moves, such as `risk`.
 
     Parameters
     ----------
@@ -123,10 +177,21 @@ def summarize(data: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
     ('n',)
     """
     dataset = as_dataset(data)
-    values = values_of(dataset, metric)
-    zeros = {"zeros": (values == 0).sum("replicate")}
-    found = computed(moments(values, values.notnull()) | zeros | trouble_in(dataset))
-    return with_interval(found, level).assign_attrs(dataset.attrs, metric=metric, level=level)
+    values, shared = values_of(dataset, metric), shared_error(dataset, metric)
+    trouble = trouble_in(dataset)
+    found = computed(moments(values, values.notnull()) | trouble)
+    count, (estimate, own) = found["replicates"], mean_and_error(found)
+    se, notes = np.hypot(own, shared), [SHARED_NOTE] * bool(shared.any())
+    if is_share(found, dataset, str(values.name)):
+        ends = widened(estimate, wilson(estimate, count, level), shared, level)
+        low, high = (end.clip(0, 1) for end in ends)
+        notes.append(WILSON_NOTE)
+    else:
+        half = t_quantile(level, count - 1) * se
+        low, high = estimate - half, estimate + half
+    result = xr.Dataset({"estimate": estimate, "se": se, "low": low, "high": high})
+    result = result.assign({name: found[name] for name in ("replicates", "zeros", *trouble)})
+    return result.assign_attrs(dataset.attrs, metric=metric, level=level, notes=notes)
 
 
 @np.errstate(invalid="ignore")
@@ -146,7 +211,8 @@ def replicates_needed(
     -------
     Dataset
         `estimate`, and the `replicates` behind it. Its `se` comes from the fourth moment, since
-        skewed scores make a variance unsure.
+        skewed scores make a variance unsure. It is infinite if the error of the Bayes risk, which
+        all replicates share, is alone above the target.
 
     Examples
     --------
@@ -158,19 +224,22 @@ def replicates_needed(
     mean = summarize(dataset, metric)
     count = mean["replicates"]
     centre = mean["estimate"]
-    variance = mean["se"] ** 2 * count
+    shared = shared_error(dataset, metric)
+    variance = error_of_replicates(mean["se"], shared) ** 2 * count
     deviation = values_of(dataset, metric) - centre
     influence = deviation**2 / variance - (2 * deviation / centre if relative else 0)
-    needed = variance / (relative * centre if relative else se or 0) ** 2
+    room = (relative * centre if relative else se or 0) ** 2 - shared**2
+    needed = (variance / room).where(~(room < 0), np.inf)
     spread = computed({"variance": influence.var("replicate")})["variance"]
     found = {
         "estimate": np.ceil(needed),
         "se": needed * np.sqrt(spread / count),
         "replicates": count,
     }
-    return xr.Dataset(found, attrs=mean.attrs)
+    return xr.Dataset(found, attrs=mean.attrs | {"notes": [SHARED_NOTE] * bool(shared.any())})
 
 
+@np.errstate(invalid="ignore")
 def quantiles(
     data: Data, metric: str, q: Sequence[float] = (0.1, 0.5, 0.9), *, level: float = 0.95
 ) -> xr.Dataset:
@@ -201,6 +270,18 @@ def quantiles(
     require(((shares > 0) & (shares < 1)).all(), "each q must lie between 0 and 1")
     require_level(level)
     values = values_of(dataset, metric)
+    lazy = _quantiles_of(values, shares, level) | {"replicates": values.count("replicate")}
+    found, shared = computed(lazy | trouble_in(dataset)), xr.DataArray(0.0)
+    if moved := moved_by_bayes_error(dataset, metric):
+        lower, higher = (_quantiles_of(each, shares, level)["estimate"] for each in moved)
+        shared = unless_cancelled(computed({"shift": (higher - lower) / 2})["shift"], dataset)
+    low, high = widened(found["estimate"], (found["low"], found["high"]), shared, level)
+    found = found.assign(low=low, high=high, se=(high - low) / (2 * normal_quantile(level)))
+    said = {"metric": metric, "level": level, "notes": [SHARED_NOTE] * bool(shared.any())}
+    return found.assign_coords(q=shares).assign_attrs(dataset.attrs | said)
+
+
+def _quantiles_of(values: xr.DataArray, shares: Any, level: float) -> dict[str, xr.DataArray]:
     if values.chunks:
         values = values.chunk({name: -1 if name == "replicate" else "auto" for name in values.dims})
     ends = xr.apply_ufunc(
@@ -213,10 +294,7 @@ def quantiles(
         output_dtypes=[float] * 3,
         dask_gufunc_kwargs={"output_sizes": {"q": len(shares)}},
     )
-    lazy = dict(zip(("estimate", "low", "high"), ends, strict=True))
-    found = computed(lazy | {"replicates": values.count("replicate")} | trouble_in(dataset))
-    found["se"] = (found["high"] - found["low"]) / (2 * ndtri((1 + level) / 2))
-    return found.assign_coords(q=shares).assign_attrs(dataset.attrs, metric=metric, level=level)
+    return dict(zip(("estimate", "low", "high"), ends, strict=True))
 
 
 def _order_statistics(values: Any, shares: Any, level: float) -> tuple[Any, Any, Any]:

@@ -10,7 +10,7 @@ from svmstudy.errors import InputError, require
 
 from .datasets import Data, as_dataset, cells, describe_cell, kept_dimensions
 from .meanings import is_standard_binary, loss_at, stored, value_at
-from .means import TROUBLE, summarize, t_quantile
+from .means import SHARED_NOTE, TROUBLE, error_of_replicates, shared_error, summarize, t_quantile
 
 LEAST_SIZES = 3
 MOST_REASONS = 10
@@ -59,7 +59,8 @@ def rate(
     """
     dataset = as_dataset(data)
     require("n" in dataset.dims, 'a rate needs the dimension "n"')
-    means = summarize(dataset.sortby("n").sel(n=slice(n_min, n_max)), metric)
+    dataset = dataset.sortby("n").sel(n=slice(n_min, n_max))
+    means, shared = summarize(dataset, metric), shared_error(dataset, metric)
     used = means["replicates"] >= 2
     unfit, refusals = _unfit_cells(means, used, metric)
     if unfit.all():
@@ -70,13 +71,14 @@ def rate(
 
     log_n: Any = np.log(means["n"].astype(float))
     y: Any = np.log(means["estimate"].where(used)) - log_power * np.log(log_n)
-    variance = (means["se"] / means["estimate"]) ** 2
+    variance = (error_of_replicates(means["se"], shared) / means["estimate"]) ** 2
+    shift = shared / means["estimate"]  # the Bayes risk's error moves all sizes together
     centre = log_n.where(used).mean("n")
     weight = (log_n - centre).where(used)
     weight = weight / (weight**2).sum("n")
     slope = (weight * y).sum("n", min_count=1)
     shares = weight**2 * variance
-    se = np.sqrt(shares.sum("n", min_count=1))
+    se = np.hypot(np.sqrt(shares.sum("n", min_count=1)), (weight * shift).sum("n"))
     # Welch and Satterthwaite's degrees of freedom, since each variance is itself estimated.
     degrees = (shares.sum("n") ** 2 / (shares**2 / (means["replicates"] - 1)).sum("n")).fillna(
         np.inf
@@ -86,6 +88,7 @@ def rate(
     def between_sizes(values: Any) -> Any:
         return values.isel(n=slice(1, None)).rename(n="n_to")
 
+    local_variance = variance + variance.shift(n=1) + (shift - shift.shift(n=1)) ** 2
     found = {
         "estimate": slope,
         "se": se,
@@ -97,13 +100,12 @@ def rate(
         "log_power": xr.zeros_like(slope) + log_power,
         "lack_of_fit": _lack_of_fit(log_n, y, variance.where(used)),
         "local_slope": between_sizes((y - y.shift(n=1)) / (log_n - log_n.shift(n=1))),
-        "local_se": between_sizes(
-            np.sqrt(variance + variance.shift(n=1)) / (log_n - log_n.shift(n=1))
-        ),
+        "local_se": between_sizes(np.sqrt(local_variance) / (log_n - log_n.shift(n=1))),
         **{name: means[name].sum("n") for name in TROUBLE if name in means},
     }
     span = {"n_min": int(means["n"][0]), "n_max": int(means["n"][-1])}
-    return xr.Dataset(found, attrs=means.attrs | span | {"level": level, "refusals": refusals})
+    said = {"level": level, "refusals": refusals, "notes": [SHARED_NOTE] * bool(shared.any())}
+    return xr.Dataset(found, attrs=means.attrs | span | said)
 
 
 def _unfit_cells(

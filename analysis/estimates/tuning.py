@@ -137,6 +137,8 @@ def select(
 ) -> xr.Dataset:
     """Keep the cell of the grid with the best `metric`, skipping NaN. Ties go to the largest λ.
 
+    A replicate counts once all its candidates have run.
+
     Parameters
     ----------
     data : Dataset or node of the tree
@@ -203,9 +205,10 @@ def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) ->
         not {*field.dims} & {*dimensions_within(dataset)},
         f"{rule.metric} has several values for each fit, and tuning needs one",
     )
-    score = field.variable
+    ran = _has_run(dataset, tuned)
+    score = field.variable.where(ran)
     if rule.over == "mean":
-        score = _comparable_mean(values_of(dataset, rule.metric), tuned)
+        score = _comparable_mean(values_of(dataset, rule.metric).variable.where(ran), tuned)
     if rule.better == "higher":
         score = -score.astype(float)
     penalty = coordinate_of(dataset, "penalty", "lam")
@@ -247,6 +250,8 @@ def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) ->
         picked = over_grid(_take, on_grid(variable), best, dtype=variable.dtype, cores=1)
         if name == "status":  # where nothing could be chosen, keep the reason
             picked = picked.fillna(variable.max(tuned, skipna=False))
+        if rule.over == "mean" and name in dataset.data_vars and {*ran.dims} <= {*picked.dims}:
+            picked = picked.where(ran)
         picked = picked.transpose(*[d for d in order if d in picked.dims], ...)
         return xr.Variable(picked.dims, picked.data, attributes)
 
@@ -257,14 +262,22 @@ def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) ->
     )
 
 
+def _has_run(dataset: xr.Dataset, tuned: list[str]) -> xr.Variable:
+    """Where all the candidates have. While a grid grows, the other replicates would be tuned over
+    another grid."""
+    if "status" not in dataset:
+        return xr.Variable((), True)
+    status = dataset["status"].variable
+    return status.notnull().all([name for name in tuned if name in status.dims])
+
+
 def _widened(variable: xr.Variable) -> type:
     """A type that can also say that nothing was chosen: by NaN, or by empty text."""
     return float if variable.dtype.kind in "iub" else str
 
 
-def _comparable_mean(values: xr.DataArray, tuned: list[str]) -> xr.Variable:
+def _comparable_mean(scores: xr.Variable, tuned: list[str]) -> xr.Variable:
     """A cell that lacks many replicates does not compete, since it may have only the easy ones."""
-    scores = values.variable
     sums = {"sum of scores": scores.sum("replicate"), "their count": scores.count("replicate")}
     total, count = computed(sums).data_vars.values()
     return (

@@ -10,6 +10,7 @@ import xarray as xr
 from svmstudy.analysis.estimates.choices import edges, only_choices, with_changes
 from svmstudy.analysis.estimates.datasets import WANTED, describe_cell, has_metric, values_of
 from svmstudy.analysis.estimates.meanings import parameter_of
+from svmstudy.analysis.estimates.means import shared_error
 from svmstudy.analysis.estimates.tuning import Overrides, competitors, tune
 from svmstudy.analysis.tables.views import set_apart
 
@@ -21,13 +22,15 @@ from ..store.wanted import Counts
 from .stopping import Decision, Verdict, decide
 from .widening import widen
 
-SCORES = "the scores to judge"  # no field can have this name
+SCORES, SHARED = "the scores to judge", "their shared error"  # no field can have these names
 MOST_ROWS_NAMED = 10
 SHORTFALLS = {
     Verdict.AT_MOST: "stopped at most = {most:,} replicates, short of the target",
     Verdict.ZERO_MEAN: "stopped, since the mean cannot be told from zero. Use an absolute error",
     Verdict.NO_SCORES: "stopped, since most fits failed or gave no score",
     Verdict.INFINITE: "stopped, since a score is infinite",
+    Verdict.SHARED_ERROR: "stopped, since the error of the Bayes risk is alone above the target, "
+    "and more replicates do not reduce it. Use excess_risk, which is free of it",
 }
 
 
@@ -70,7 +73,7 @@ def review(tree: xr.DataTree, catalogue: Catalogue, study: Scenario) -> Review:
         for group in groups:
             for path, each in tuned[group].items():
                 if SCORES in each:
-                    wanted, more = _judged(path, values_of(each, SCORES), counts[group], *rule)
+                    wanted, more = _judged(path, each, counts[group], *rule)
                     asked.append(wanted)
                     rows += more
         _ask_for(found, distribution, counts, asked)
@@ -89,7 +92,10 @@ def _tuned(study: Scenario, group: Group, dataset: xr.Dataset) -> Iterator[tuple
             tuned = tune(
                 with_changes(each, Overrides()) if group.method.widen else each, Overrides()
             )
-            scores = {SCORES: values_of(tuned, metric).variable} if metric and scored else {}
+            scores = {}
+            if metric and scored:
+                scores[SCORES] = values_of(tuned, metric).variable
+                scores[SHARED] = abs(shared_error(tuned, metric)).variable
             yield path, only_choices(tuned.assign(scores), scores)
 
 
@@ -152,16 +158,18 @@ class Judged(NamedTuple):
 
 
 def _judged(
-    path: str, scores: xr.DataArray, counts: xr.DataArray, until: Until, least: int, block: int
+    path: str, tuned: xr.Dataset, counts: xr.DataArray, until: Until, least: int, block: int
 ) -> tuple[xr.DataArray, list[Judged]]:
     """The `counts` that one competitor's tuned scores ask for, and the decision on each row."""
+    scores = values_of(tuned, SCORES)
     kept = [name for name in scores.dims if name not in (*counts.dims, "replicate")]
     scores = scores.transpose(*counts.dims, *kept, "replicate")
     labels = {str(name): scores[name].values.tolist() for name in scores.dims[:-1]}
+    shared = tuned[SHARED].variable.set_dims({k: len(v) for k, v in labels.items()}).values
     values, wanted, rows = scores.values, counts.values.copy(), []
     for index in np.ndindex(values.shape[:-1]):
         place = index[: counts.ndim]
-        decision = decide(values[index][: counts.values[place]], until, least, block)
+        decision = decide(values[index][: counts.values[place]], until, least, block, shared[index])
         wanted[place] = max(wanted[place], decision.replicates)
         cell = {name: each[i] for (name, each), i in zip(labels.items(), index, strict=True)}
         rows.append(Judged(f"{path} at {describe_cell(cell)}", decision))
@@ -200,7 +208,8 @@ def _shortfalls(rows: Sequence[Judged], until: Until) -> Iterator[str]:
 def _listed(rows: Sequence[Judged], words: str) -> str:
     lines = [f"{len(rows):,} {'mean' if len(rows) == 1 else 'means'} {words}:"]
     for name, (verdict, count, error) in rows[:MOST_ROWS_NAMED]:
-        said = f"error {error:.3g}" if verdict is Verdict.AT_MOST else f"{count:,} replicates"
+        has_error = verdict in (Verdict.AT_MOST, Verdict.SHARED_ERROR)
+        said = f"error {error:.3g}" if has_error else f"{count:,} replicates"
         lines.append(f"  {name} ({said})")
     if len(rows) > MOST_ROWS_NAMED:
         lines.append(f"  and {len(rows) - MOST_ROWS_NAMED:,} more")

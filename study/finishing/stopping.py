@@ -29,6 +29,7 @@ class Verdict(Enum):
     ZERO_MEAN = auto()
     NO_SCORES = auto()
     INFINITE = auto()
+    SHARED_ERROR = auto()
 
 
 class Decision(NamedTuple):
@@ -53,8 +54,11 @@ def checkpoints(least: int, most: int, block: int) -> Iterator[int]:
         yield count
 
 
-def decide(scores: FloatArray, until: Until, least: int, block: int) -> Decision:
-    """`scores` has one for each replicate so far, with NaN where a fit gave none."""
+def decide(
+    scores: FloatArray, until: Until, least: int, block: int, shared: float = 0.0
+) -> Decision:
+    """`scores` has one for each replicate so far, with NaN where a fit gave none. `shared` is an
+    error that they all have in common, and which therefore does not shrink."""
     count, values = len(scores), scores[~np.isnan(scores)]
     ahead = [each for each in checkpoints(least, until.most, block) if each > count]
     if np.isinf(values).any():
@@ -62,19 +66,24 @@ def decide(scores: FloatArray, until: Until, least: int, block: int) -> Decision
     if not len(values) or (2 * len(values) < count and count >= FEWEST_TO_JUDGE):
         return Decision(Verdict.NO_SCORES, count)
     mean, deviation = abs(float(values.mean())), float(values.std())
-    if deviation <= ROUNDING * mean:
+    if deviation <= ROUNDING * mean and not (shared and count >= FEWEST_TO_JUDGE):
         if count >= FEWEST_TO_JUDGE or not ahead:
             return Decision(Verdict.CONSTANT if len(values) > 1 else Verdict.AT_MOST, count)
         return Decision(Verdict.MORE, next((c for c in ahead if c >= FEWEST_TO_JUDGE), ahead[-1]))
 
-    error = se = deviation / math.sqrt(len(values) - 1)
+    se = deviation / math.sqrt(len(values) - 1)
     target = until.relative_error or until.absolute_error or 0.0
-    if until.relative_error:
-        error = se / mean if mean else math.inf
+
+    def like_target(error: float) -> float:
+        return (error / mean if mean else math.inf) if until.relative_error else error
 
     def is_enough(total: int) -> bool:
-        return error * math.sqrt(count / total) * margin(len(values) * total / count) <= target
+        own = se * math.sqrt(count / total) * margin(len(values) * total / count)
+        return like_target(math.hypot(own, shared)) <= target
 
+    error = like_target(math.hypot(se, shared))
+    if shared > target * (mean + 3 * se if until.relative_error else 1):
+        return Decision(Verdict.SHARED_ERROR, count, error)
     if is_enough(count) or (error <= target and not ahead):
         return Decision(Verdict.REACHED, count, error)
     may_be_zero = values.min() < 0 < values.max() and mean < 3 * se

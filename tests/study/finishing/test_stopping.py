@@ -57,3 +57,12 @@ def test_no_scores_make_it_run_on(draw, verdict, most):
 )
 def test_a_grid_goes_on_by_its_own_step(grid, end, expected):
     assert [value for value, _ in zip(beyond(grid, end), range(3), strict=False)] == expected
+
+
+def test_an_error_that_all_scores_share_does_not_shrink():
+    scores, until = np.resize([0.9, 1.1], 400), Until(absolute_error=0.01)
+    assert decide(scores, until, 50, 10).verdict is Verdict.REACHED
+    assert decide(scores, until, 50, 10, shared=0.011)[:2] == (Verdict.SHARED_ERROR, 400)
+    verdict, count, error = decide(scores, until, 50, 10, shared=0.0095)
+    assert (verdict, error) == (Verdict.MORE, pytest.approx(np.hypot(stats.sem(scores), 0.0095)))
+    assert np.hypot(0.1 / count**0.5, 0.0095) <= 0.01
