@@ -185,11 +185,11 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_names_every_component_and_field():
     text = (ROOT / "docs" / "scenarios.md").read_text()
-    names = [
-        *LOSSES.factories,
-        *KERNELS.factories,
-        *DISTRIBUTIONS.factories,
-        *MEASURES,
-        *shipped_scenarios(),
-    ]
+    names = [*LOSSES.factories, *KERNELS.factories, *DISTRIBUTIONS.factories, *MEASURES]
     assert [name for name in names if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", ["gallery", "results"])
+def test_every_shipped_scenario_is_shown(page):
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    assert [name for name in shipped_scenarios() if f"`{name}`" not in text] == []
