@@ -9,12 +9,12 @@ from .fit_status import Status
 if TYPE_CHECKING:
     from .estimators import KernelClassifier
     from .finishing.run import run
+    from .finishing.verify import verify
     from .learners.path import Fits, fit_path
     from .operations.check import check
     from .operations.replay import replay
     from .operations.sample import sample
     from .operations.status import status
-    from .operations.verify import verify
     from .spec.load import load_scenario
     from .spec.model import Scenario
     from .store.read import open_results
@@ -32,7 +32,7 @@ _HOMES = {
     "run": ".finishing.run",
     "sample": ".operations.sample",
     "status": ".operations.status",
-    "verify": ".operations.verify",
+    "verify": ".finishing.verify",
 }
 
 __all__ = [

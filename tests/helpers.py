@@ -133,3 +133,7 @@ def assert_same_results(first, second):
     for leaf in ours.leaves:
         assert leaf["status"].notnull().all()
         xr.testing.assert_equal(leaf.to_dataset(), theirs[leaf.path].to_dataset())
+
+
+def overwrite(array, address, values, failures=()):
+    array.commit(address, array.encode(address, values, [*failures]))

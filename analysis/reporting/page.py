@@ -23,8 +23,7 @@ from svmstudy.errors import InputError
 from svmstudy.operations.replay import replayer
 from svmstudy.operations.stored import load_beside
 from svmstudy.paths import user_path
-from svmstudy.store.catalogue import Catalogue
-from svmstudy.store.wanted import Ending
+from svmstudy.store.catalogue import Catalogue, Ending
 
 from ..estimates.datasets import describe_cell
 from ..estimates.meanings import stored, uses_labels

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from svmstudy.cluster.profile import Profile
 
     from ..operations.run import Workers
-    from ..store.wanted import Ending
+    from ..store.catalogue import Ending
 
 Replace = Annotated[
     list[str] | None,
@@ -89,7 +89,7 @@ def run(
         from ..finishing.goals import Goals
         from ..finishing.rounds import run_rounds
         from ..operations.run import block_limit, has_failures, load_for_running
-        from ..store.dropped import dropped
+        from ..store.changes import dropped
         from ..store.prepare import prepare_store, store_path
 
         block_seconds = block_limit(block_time, "--block-time")

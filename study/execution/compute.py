@@ -1,30 +1,47 @@
-"""The task that a worker runs: compute chunks, and commit them."""
+"""The task that a worker runs: chunks become bytes, and then someone stores them."""
 
 import time
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from itertools import groupby
 
 from ..experiment.block import compute_block
-from ..store.chunks import Address
+from ..store.chunks import Address, Files
 from .job import Chunk, unpack
 from .threads import one_thread
 from .time_limit import compute_within_limit
 
 
-def run_chunks(payload: bytes, positions: list[tuple[int, ...]]) -> list[float]:
-    """It returns only the seconds that each chunk took. Those computed together split theirs."""
+def compute_chunks(
+    payload: bytes, chunks: Sequence[Chunk]
+) -> Generator[dict[Chunk, Files], None, None]:
+    """It writes nothing. Chunks that share their samples are computed, and come, together."""
     job = unpack(payload)
-    chunks = [Chunk(group, Address(*address)) for group, *address in positions]
     pairs = ((chunk, job.outcome(chunk)) for chunk in chunks)
-    seconds: list[float] = []
     with one_thread():
         for _, same_inputs in groupby(pairs, lambda pair: pair[1].inputs):
-            started = time.perf_counter()
             together = dict(same_inputs)
             if job.block_seconds is None:
                 compute_block([*together.values()])
-            for chunk, outcome in together.items():
-                if job.block_seconds is not None:
+                yield {chunk: job.files(chunk, outcome) for chunk, outcome in together.items()}
+            else:
+                for chunk, outcome in together.items():
                     compute_within_limit(payload, chunk, outcome)
-                job.commit(chunk, outcome)
-            seconds += [(time.perf_counter() - started) / len(together)] * len(together)
+                    yield {chunk: job.files(chunk, outcome)}
+
+
+def run_chunks(payload: bytes, positions: list[tuple[int, ...]]) -> list[float]:
+    """For a worker that sees the store, and commits as it goes. It returns only the seconds that
+    each chunk took. Those computed together split theirs."""
+    job = unpack(payload)
+    chunks = [Chunk(group, Address(*address)) for group, *address in positions]
+    seconds: list[float] = []
+    started = time.perf_counter()
+    with closing(compute_chunks(payload, chunks)) as batches:
+        for batch in batches:
+            for chunk, files in batch.items():
+                job.commit(chunk, files)
+            took = time.perf_counter() - started
+            seconds += [took / len(batch)] * len(batch)
+            started += took
     return seconds

@@ -141,5 +141,5 @@ class Dispatcher:
         outcome = self.job.outcome(chunk)
         which = f"any of {len(outcome.numbers)} replicates from this one"
         outcome.note_failure(outcome.numbers.start, {}, f"{CRASH} ({which})")
-        self.job.commit(chunk, outcome)
+        self.job.commit(chunk, self.job.files(chunk, outcome))
         self.plan.record(chunk, None)

@@ -13,9 +13,9 @@ from ..errors import require
 from ..experiment.block import Outcome
 from ..spec.model import Group
 from ..spec.own_code import pack
-from ..store.chunks import Address, ResultArray
+from ..store.chunks import Address, Files, ResultArray
 from ..store.describe import versions
-from ..store.tables import read_table, table_file
+from ..store.tables import read_table
 
 
 class Chunk(NamedTuple):
@@ -38,19 +38,22 @@ class Job:
         group, n = self.groups[chunk.group], array.sizes[size]
         return Outcome(group, array.fields, cell, n, numbers, array.vectors)
 
-    def commit(self, chunk: Chunk, outcome: Outcome) -> None:
+    def files(self, chunk: Chunk, outcome: Outcome) -> Files:
         array = self.arrays[chunk.group]
         values = outcome.values.reshape(array.chunk_shape)
-        array.commit(chunk.address, values, outcome.failures, outcome.vectors)
+        return array.encode(chunk.address, values, outcome.failures, outcome.vectors)
+
+    def commit(self, chunk: Chunk, files: Files) -> None:
+        self.arrays[chunk.group].commit(chunk.address, files)
 
 
 def payload_of(job: Job) -> bytes:
-    """It goes with every task, so in place of a table it holds the path of the store's copy."""
+    """It goes with every task, so in place of a table it says where the store's copy is."""
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, Rows):
-                return read_table, (table_file(job.arrays[0].root, value.digest),)
+                return read_table, (job.arrays[0].storage, value.digest)
             return super().reducer_override(value)
 
     return pack(job, Pickler)

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import InputError, require
 from ..numerics import BoolArray, IntArray
 from ..spec.model import Scenario
-from ..store.chunks import FAILURE, Address, ResultArray
+from ..store.chunks import Address, ResultArray
 from .job import Chunk
 
 TASK_SECONDS = 1.0  # a few hundred times what a task costs the scheduler
@@ -93,8 +93,8 @@ class Plan:
 
     def _samples_of(self, chunk: Chunk) -> tuple[int, str, int, int]:
         array = self.arrays[chunk.group]
-        home = array.group.partition("/")[0]
-        return -array.sizes[chunk.address.size], home, chunk.address.cell, array.block
+        distribution = array.path.partition("/")[0]
+        return -array.sizes[chunk.address.size], distribution, chunk.address.cell, array.block
 
     def _with_same_samples(self) -> Iterator[list[Chunk]]:
         """Block by block, so that a store that is still filling has every n. Large n go first."""
@@ -131,7 +131,7 @@ class Plan:
 
 
 def _done(array: ResultArray, retry_failed: bool) -> BoolArray:
-    return array.present() & ~array.present(FAILURE) if retry_failed else array.present()
+    return array.present() & ~array.with_failed_fits() if retry_failed else array.present()
 
 
 def missing_chunks(

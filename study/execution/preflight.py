@@ -1,7 +1,6 @@
 """What one worker does before any fits: check the store, and fill the compiler's cache."""
 
 import socket
-import tempfile
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,6 @@ from ..sources import Sample, Sampling
 from ..sources.truth import Truth
 from ..spec.model import Group
 from ..spec.parts import points_of
-from ..store.files import PARTIAL
 from .job import unpack
 
 
@@ -23,13 +21,12 @@ def preflight(payload: bytes) -> None:
     job = unpack(payload)
     for array in job.arrays:
         try:
-            array.require_current(0)
-            with tempfile.NamedTemporaryFile(dir=array.folder, prefix=".", suffix=PARTIAL):
-                pass
+            array.require_writable()
         except OSError as error:
-            cause = f" ({error.strerror})" if error.strerror else ""
+            reason = getattr(error.__cause__ or error, "strerror", None)
+            cause, root = f" ({reason})" if reason else "", array.storage.locate()
             raise InputError(
-                f"the worker on {socket.gethostname()} cannot see or write the store {array.root}"
+                f"the worker on {socket.gethostname()} cannot see or write the store {root}"
                 f"{cause}. It must lie on a file system that all workers share, at the same path"
             ) from None
     warm_up(job.groups, max(max(array.sizes) for array in job.arrays))

@@ -17,8 +17,8 @@ from svmstudy.analysis.tables.views import set_apart
 from ..spec.model import Group, Scenario
 from ..spec.until import Until
 from ..store.catalogue import Catalogue
-from ..store.growth import widened
-from ..store.wanted import Counts
+from ..store.group import Counts
+from ..store.growth import overlap
 from .stopping import Decision, Verdict, decide
 from .widening import widen
 
@@ -63,7 +63,7 @@ def review(tree: xr.DataTree, catalogue: Catalogue, study: Scenario) -> Review:
             continue
         tuned = {group: dict(_tuned(study, group, dataset)) for group, dataset in groups.items()}
         gained = [
-            _widen(found, group, widened(catalogue, group)[0], tuned[group])
+            _widen(found, group, overlap(catalogue[group.path], group).widened[0], tuned[group])
             for group in groups
             if group.method.widen
         ]

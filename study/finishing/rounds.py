@@ -9,10 +9,9 @@ from pathlib import Path
 from ..execution.plan import Plan, Shard, missing_chunks
 from ..operations.run import Workers, execute
 from ..spec.model import Scenario
-from ..store.catalogue import Catalogue
+from ..store.catalogue import Catalogue, Ending
 from ..store.prepare import Prepared, prepare_store, record_ending
 from ..store.read import open_results
-from ..store.wanted import Ending
 
 
 def next_round(root: Path, study: Scenario) -> Prepared | Ending:
@@ -23,7 +22,7 @@ def next_round(root: Path, study: Scenario) -> Prepared | Ending:
     tree, prepared = open_results(root), prepare_store(root, study)
     if any(flags.any() for flags in missing_chunks(*prepared, Shard())):
         return prepared
-    found = review(tree, Catalogue.read(root), study)
+    found = review(tree, Catalogue.at(root), study)
     if not found.steps:
         record_ending(root, ending := Ending(found.achieved, found.shortfalls))
         return ending
@@ -47,7 +46,7 @@ def run_rounds(
     with _kept(workers) if decides else nullcontext(workers) as where:
         while True:
             plan = Plan(prepared.arrays, missing_chunks(*prepared, shard or Shard(), retry_failed))
-            execute(prepared.pieces.groups, plan, where, deadline, block_seconds)
+            execute(prepared.scenario.groups, plan, where, deadline, block_seconds)
             following = next_round(root, study) if decides else Ending([], [])
             if isinstance(following, Ending):
                 return prepared, following

@@ -10,9 +10,9 @@ from svmstudy.cluster.submission import SlurmStudy, Submission
 from ..errors import StoreError
 from ..execution.plan import Plan, Shard, missing_chunks, unfinished_shards
 from ..spec.model import Scenario
+from ..store.catalogue import Ending
 from ..store.prepare import Prepared
 from ..store.repeats import costs_of_repeats
-from ..store.wanted import Ending
 from .rounds import next_round
 
 

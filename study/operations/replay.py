@@ -23,8 +23,8 @@ from ..spec.model import Group
 from ..store.catalogue import Catalogue
 from ..store.chunks import ResultArray
 from ..store.corrections import REVISION
-from ..store.growth import stored_pieces
-from ..store.pieces import assembled, boxes_of
+from ..store.group import assembled
+from ..store.growth import split
 from ..store.read import open_results
 from .sample import cell_index
 from .stored import find_group, stored_group
@@ -159,8 +159,9 @@ def _refit_pieces(
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """Each piece that holds the cell is fitted along its own paths, as when it was stored."""
     refits = []
-    boxes = boxes_of(catalogue, whole.path)
-    for (group, array, _), box in zip(stored_pieces(catalogue, whole), boxes, strict=True):
+    placed, groups = split(catalogue[whole.path], whole)
+    for piece, group in zip(placed.pieces, groups, strict=True):
+        array, box = piece.array, piece.positions
         if all(place in box[name] for name, place in where.items()):
             cell = 0
             for name, place in where.items():

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..store.catalogue import Catalogue
-from ..store.census import census
+from ..store.catalogue import Catalogue, Ending
 from ..store.damage import require_sound
-from ..store.pieces import Layout
-from ..store.wanted import Ending
+from ..store.group import StoredGroup
 
 MOST_FAILURES_OF_A_GROUP = 10
 COLUMNS = ["distribution", "method", "n", "fits", "done", "failed"]
@@ -91,39 +89,28 @@ def status(path: str | os.PathLike[str]) -> StoreStatus:
     """
     catalogue = Catalogue.at(path)
     require_sound(catalogue)
+    groups = [*catalogue]
+    failures = [failure for group in groups for failure in _failures(group, path)]
     rows = [
-        [*group.split("/"), *counts.values()]
-        for group in catalogue.groups
-        for counts in census(catalogue.arrays(group))
-    ]
-    failures = [
-        failure for group in catalogue.groups for failure in _failures(catalogue, group, path)
+        [*group.path.split("/"), n, *counts.tolist()]
+        for group in groups
+        for n, counts in group.census().items()
     ]
     return StoreStatus(
         pd.DataFrame(rows, columns=COLUMNS), failures, Ending.of(catalogue.attributes)
     )
 
 
-def _failures(catalogue: Catalogue, group: str, path: str | os.PathLike[str]) -> Iterator[Failure]:
+def _failures(group: StoredGroup, path: str | os.PathLike[str]) -> Iterator[Failure]:
     by_message: dict[str, dict[str, Any]] = {}
-    for failure in _failures_by_cell(catalogue, group):
+    for failure in group.failures():
         if len(by_message) < MOST_FAILURES_OF_A_GROUP:
             by_message.setdefault(failure["message"], failure)
     for message, failure in by_message.items():
-        words = ["svmstudy", "replay", os.fspath(path), group]
+        words = ["svmstudy", "replay", os.fspath(path), group.path]
         words += ["--n", str(failure["n"]), "--replicate", str(failure["replicate"])]
         for name, value in failure["cell"].items():
             words += ["--at", f"{name}={value}"]
-        if catalogue.names_code(group):
+        if group.names_code:
             words += ["--scenario", "SCENARIO"]
-        yield Failure(group, message, shlex.join(words))
-
-
-def _failures_by_cell(catalogue: Catalogue, group: str) -> Iterator[dict[str, Any]]:
-    """A piece did not record what was a scalar when it was made."""
-    arrays, layout = catalogue.arrays(group), Layout.of(catalogue, group)
-    sweeps = max(len(array.sweep_shape) for array in arrays)
-    for number, array in enumerate(arrays):
-        held = [*layout.values_in(layout.boxes[number]).items()] if layout else []
-        scalars = {name: values[0] for name, values in held[:sweeps]}
-        yield from (failure | {"cell": scalars | failure["cell"]} for failure in array.failures())
+        yield Failure(group.path, message, shlex.join(words))

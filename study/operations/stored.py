@@ -2,10 +2,8 @@
 
 import json
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from ..distributions.rows import Rows
 from ..errors import InputError, require, unknown
 from ..sources.base import SAMPLER_VERSION
 from ..spec.data import with_stored_data
@@ -15,8 +13,8 @@ from ..spec.own_code import CodeFinder
 from ..spec.problems import Place, normal_label
 from ..store.catalogue import Catalogue
 from ..store.changes import differences
-from ..store.growth import as_stored
-from ..store.tables import read_table, table_file
+from ..store.growth import overlap
+from ..store.tables import read_table
 
 
 def find_group(catalogue: Catalogue, given: str) -> str:
@@ -38,42 +36,41 @@ def load_beside(
 def _with_stored_tables(catalogue: Catalogue, label: str, given: Any) -> Any:
     for path in catalogue.groups:
         if path.partition("/")[0] == normal_label(label):
-            stored = catalogue.spec(path)["distribution"]
-            return with_stored_data(given, stored, partial(_stored_table, catalogue.root))
+            stored = catalogue[path].spec["distribution"]
+            return with_stored_data(given, stored, partial(read_table, catalogue.storage))
     return given
-
-
-def _stored_table(root: Path, digest: str) -> Rows:
-    return read_table(table_file(root, digest))
 
 
 def stored_group(catalogue: Catalogue, path: str, scenario: ScenarioLike | None = None) -> Group:
     """Code that a store names is never imported. It must come from a scenario that matches."""
-    spec, attributes = catalogue.spec(path), catalogue.group_attributes(path)
+    stored = catalogue[path]
+    spec, attributes = dict(stored.spec), stored.attributes
     version = attributes["sampler_version"]
     require(version == SAMPLER_VERSION, f"{path} was drawn by sampler version {version}")
     if scenario is not None:
         for group in load_beside(catalogue, scenario).groups:
             if group.path == path:
-                stored = as_stored(catalogue, path, group)
-                changes = "; ".join(differences(spec, stored.canonical(), ""))
+                as_stored = overlap(stored, group).as_stored
+                changes = "; ".join(differences(spec, as_stored.canonical(), ""))
                 require(not changes, f"the scenario differs from the stored {path}: {changes}")
-                return stored
+                return as_stored
     distribution, method = spec.pop("distribution"), spec.pop("method")
-    if catalogue.names_code(path):
+    if stored.names_code:
         raise InputError(
             f"{path} names outside code, which is never imported from a store. "
             "Give the scenario that it came from (--scenario)"
         )
-    home, label = path.split("/")
+    distribution_label, method_label = path.split("/")
+    distribution = _with_stored_tables(catalogue, distribution_label, distribution)
     keys = ("select", "expected", "rules")
     rules = {key: rule for key in keys if (rule := json.loads(attributes.get(key, "null")))}
     table = {
         **spec,
         "replicates": 1,
         "block": 1,
-        "n": list(catalogue.array(path).sizes),
-        "distributions": {home: _with_stored_tables(catalogue, home, distribution)},
-        "methods": {label: method | rules},
+        "n": list(stored.arrays[0].sizes),
+        "distributions": {distribution_label: distribution},
+        "methods": {method_label: method | rules},
     }
-    return read_scenario(table, Place(str(catalogue.root)), CodeFinder(None), None).groups[0]
+    place = Place(str(catalogue.storage.locate()))
+    return read_scenario(table, place, CodeFinder(None), None).groups[0]

@@ -96,17 +96,24 @@ class DistributionSpec(Caching):
         )
         return source_for(self.family.build(point), sampling)
 
-    def canonical(self) -> dict[str, Any]:
+    def spelled(self) -> dict[str, Any]:
+        """As a scenario would give it, with defaults left out. It builds nothing."""
         table = self._sampling(None) | self.options.listed()
         if self.family.code:
             table |= self.family.canonical()
-            # Release 1 ignored that method, so its stores must not match.
-            sampler = isinstance(self.source(0).core, Sampler)
-            table |= {"drawn by": "its own method sample"} if sampler else {}
         if self.cost and self.cost.parameters:
             table["cost"] = self.cost.listed().get("matrix", self.cost.listed())
         if self.outliers:
-            table["outliers"] = self.outliers.share.listed() | self.outliers.law.canonical()
+            table["outliers"] = self.outliers.share.listed() | self.outliers.law.spelled()
+        return table
+
+    def canonical(self) -> dict[str, Any]:
+        table = self.spelled()
+        # Release 1 ignored that method, so its stores must not match.
+        if self.family.code and isinstance(self.source(0).core, Sampler):
+            table["drawn by"] = "its own method sample"
+        if self.outliers:
+            table["outliers"] |= self.outliers.law.canonical()
         return table
 
     @cached_property

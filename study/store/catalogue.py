@@ -1,13 +1,12 @@
 """The root's `zarr.json`, whose consolidated metadata is the one record of what a store holds."""
 
 import json
-import os
 import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, takewhile
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
@@ -15,43 +14,56 @@ from zarr.buffer import cpu
 from zarr.storage import MemoryStore
 
 from ..errors import DamagedStoreError, InputError, require
-from ..paths import user_path
-from .chunks import ADVICE, ResultArray
-from .files import write_whole
+from ..spec.model import Scenario
+from .chunks import ADVICE, Files, ResultArray
+from .group import LAYOUT_KEY, Piece, StoredGroup, piece_path
+from .storage import Storage, StoreLike, storage_at
 
 FORMAT = 2
 FORMAT_KEY = "svmstudy_format"
-LAYOUT_KEY = "layout"  # the attribute that only a group's later pieces have
+ENDING_KEY = "ending"
+ROOT = "zarr.json"
 
 
-def piece_name(group: str, number: int) -> str:
-    return group if number == 1 else f"{group}+{number}"
+class Ending(NamedTuple):
+    """How a study in rounds has ended, in sentences."""
+
+    achieved: list[str]
+    shortfalls: list[str]
+
+    @classmethod
+    def of(cls, root_attributes: Mapping[Any, Any]) -> "Ending | None":
+        """None until the last round, and empty for a study that has no rounds."""
+        if ENDING_KEY not in root_attributes:
+            return cls([], [])
+        stored = json.loads(root_attributes[ENDING_KEY])
+        return cls(**stored) if stored else None
 
 
 def group_document(attributes: dict[str, Any]) -> dict[str, Any]:
     return {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
 
 
-def root_of(path: str | os.PathLike[str]) -> Path:
-    """For a path as a user gives it."""
-    wrong = f"expected the path of a store, got a {type(path).__name__}"
-    require(isinstance(path, str | os.PathLike), wrong)
-    return user_path(path).resolve()
+def in_memory(files: Files) -> tuple[MemoryStore, dict[str, Any]]:
+    """For Zarr to work on, with the buffers that it reads and writes."""
+    buffers: dict[str, Any] = {key: cpu.Buffer.from_bytes(data) for key, data in files.items()}
+    return MemoryStore(buffers), buffers
 
 
-def read_node(file: Path) -> dict[str, Any]:
-    """A `zarr.json` without its copies of other nodes. Empty if it is lost or unreadable."""
-    return _own_metadata(_read_json(file))
+def read_node(storage: Storage, node: str) -> dict[str, Any]:
+    """A node's own `zarr.json`. Empty if it is lost or unreadable."""
+    return _own_metadata(_parsed(storage.get(f"{node}/zarr.json")))
 
 
-def _read_json(file: Path) -> Any:
+def _parsed(text: bytes | None) -> Any:
     try:
-        return json.loads(file.read_bytes())
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
+        return json.loads(text or b"")
+    except ValueError:
         return None
 
 
 def _own_metadata(document: Any) -> dict[str, Any]:
+    """Without its copies of other nodes."""
     if not (isinstance(document, dict) and {"node_type", "attributes"} <= document.keys()):
         return {}
     return {key: value for key, value in document.items() if key != "consolidated_metadata"}
@@ -61,37 +73,45 @@ def _is_result(node: dict[str, Any]) -> bool:
     return {"identity", "fields"} <= {*node.get("attributes", ())}
 
 
-def nodes_on_disk(root: Path, group: str) -> dict[str, Any]:
+def found_nodes(storage: Storage, path: str) -> dict[str, Any]:
     """A piece's entries as its own files give them, whatever the root says."""
-    nodes = [group, *(f"{group}/{folder.name}" for folder in (root / group).glob("*/"))]
-    found = {node: read_node(root / node / "zarr.json") for node in nodes}
-    readable = {node: document for node, document in found.items() if document}
-    return {group.partition("/")[0]: group_document({}), **readable}
+    nodes = [path, *(f"{path}/{name}" for name in storage.list(path))]
+    found = {node: document for node in nodes if (document := read_node(storage, node))}
+    return {path.partition("/")[0]: group_document({}), **found}
+
+
+def found_pieces(storage: Storage) -> Iterator[str]:
+    """The paths that have a `result`, whatever the root says."""
+    for label in sorted(storage.list("")):
+        with suppress(PermissionError):  # the folder may be anybody's
+            paths = (f"{label}/{name}" for name in sorted(storage.list(label)))
+            yield from (path for path in paths if any(storage.list(f"{path}/result")))
+
+
+def holds_results(storage: Storage, path: str) -> bool:
+    return any(name.startswith("c.") for name in storage.list(f"{path}/result"))
 
 
 @dataclass
 class Catalogue:
-    """`entries` holds the metadata of each node by its path.
+    """`entries` holds the metadata of each node by its path, and `catalogue[path]` is a group."""
 
-    A group is stored as one or more pieces, of which the first has the group's own path.
-    """
-
-    root: Path
+    storage: Storage
     attributes: dict[str, Any]
     entries: dict[str, Any]
 
     @classmethod
-    def empty(cls, root: Path) -> "Catalogue":
-        return cls(root, {FORMAT_KEY: FORMAT, "groups": "[]"}, {})
+    def empty(cls, storage: Storage) -> "Catalogue":
+        return cls(storage, {FORMAT_KEY: FORMAT, "groups": "[]"}, {})
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> "Catalogue":
-        return cls.read(root_of(path))
+    def at(cls, store: StoreLike) -> "Catalogue":
+        storage = storage_at(store)
+        return cls.parse(storage, storage.get(ROOT))
 
     @classmethod
-    def read(cls, root: Path) -> "Catalogue":
-        require(root.exists(), f"{root}: no such store")
-        document = _read_json(root / "zarr.json")
+    def parse(cls, storage: Storage, text: bytes | None) -> "Catalogue":
+        root, document = storage.locate(), _parsed(text)
         attributes = _own_metadata(document).get("attributes", {})
         if attributes.get(FORMAT_KEY, FORMAT) > FORMAT:
             raise InputError(
@@ -102,165 +122,165 @@ class Catalogue:
             with suppress(KeyError):
                 copies = document["consolidated_metadata"]["metadata"]
                 entries = {node: _own_metadata(copy) for node, copy in copies.items()}
-                if (catalogue := cls(root, attributes, entries))._is_whole():
+                if (catalogue := cls(storage, attributes, entries))._is_whole():
                     return catalogue
-        elif not any(_is_result(read_node(file)) for file in root.glob("*/*/result/zarr.json")):
-            inside = ", ".join(sorted(path.name for path in root.glob("*.zarr"))[-10:])
+        elif not any(_is_result(read_node(storage, f"{p}/result")) for p in found_pieces(storage)):
+            require(names := sorted(storage.list("")), f"{root}: no such store")
+            inside = ", ".join([name for name in names if name.endswith(".zarr")][-10:])
             hint = f". It holds the stores {inside}" if inside else ""
             raise InputError(f"{root}: this is not an svmstudy store{hint}")
-        raise DamagedStoreError(f"{root / 'zarr.json'} is lost or damaged. {ADVICE}")
-
-    @classmethod
-    def rebuilt(cls, root: Path) -> "Catalogue":
-        """From the groups' own files. The name, the description and the order have no copy."""
-        catalogue = cls.empty(root)
-        folders = sorted(root.glob("*/*/result"))
-        pieces = {folder.parent.relative_to(root).as_posix(): folder for folder in folders}
-        for piece in pieces:
-            alone = cls(root, {}, nodes_on_disk(root, piece))
-            if alone._has_all_of(piece):
-                catalogue.entries |= alone.entries
-        firsts = [p for p in pieces if p in catalogue.entries and not catalogue.is_later_piece(p)]
-        catalogue.describe(root.stem, "", firsts)
-        for piece in sorted(pieces.keys() - {*catalogue.all_pieces}):
-            if any(pieces[piece].glob("c.*")):  # without results, it is what a crash left half made
-                raise DamagedStoreError(
-                    f"{root}: the root's zarr.json is lost or damaged, and so is metadata of "
-                    f"{piece} or of a piece before it. Restore either from a copy, or move that "
-                    "group's folders away"
-                )
-            if piece in catalogue.entries:
-                catalogue.remove(piece)
-        return catalogue
+        raise DamagedStoreError(f"{storage.locate(ROOT)} is lost or damaged. {ADVICE}")
 
     def _is_whole(self) -> bool:
         """Whether all results belong to a listed group, and each piece has all its entries."""
         try:
-            pieces = self.all_pieces
+            paths = self.piece_paths
         except (KeyError, TypeError, ValueError):
             return False
         arrays = [node for node, entry in self.entries.items() if _is_result(entry)]
-        return len(arrays) == len(pieces) and all(map(self._has_all_of, pieces))
+        return len(arrays) == len(paths) and all(map(self.has_all_of, paths))
 
-    def _has_all_of(self, piece: str) -> bool:
+    def has_all_of(self, path: str) -> bool:
         try:  # each of these look-ups raises if its entry is broken
-            self.array(piece).fields.index("status")
-            self.spec(piece)
-            json.loads(self.group_attributes(piece).get(LAYOUT_KEY, "{}"))
-            self.coordinate_chunks(piece)
-            return all(self.entries[node] for node in self.nodes_of(piece))
+            piece = self._piece(path)
+            piece.array.fields.index("status")
+            dict(json.loads(piece.attributes["spec"]))
+            json.loads(piece.attributes.get(LAYOUT_KEY, "{}"))
+            self.coordinate_keys(path)
+            return all(self.entries[node] for node in self.nodes_of(path))
         except (ArithmeticError, KeyError, TypeError, ValueError):
             return False
+
+    @property
+    def groups(self) -> list[str]:
+        """Their paths, in the order in which scenarios listed them."""
+        return [path for path in json.loads(self.attributes["groups"]) if path in self.entries]
+
+    def __getitem__(self, group: str) -> StoredGroup:
+        return StoredGroup.of(group, [*map(self._piece, self.paths_of(group))])
+
+    def __iter__(self) -> Iterator[StoredGroup]:
+        return (self[path] for path in self.groups)
+
+    def get(self, group: str) -> StoredGroup | None:
+        return self[group] if group in self.entries else None
+
+    def is_later_piece(self, path: str) -> bool:
+        return LAYOUT_KEY in self.entries.get(path, {}).get("attributes", ())
+
+    def paths_of(self, group: str) -> list[str]:
+        """Those of its pieces, in the order in which they were made."""
+        return [group, *takewhile(self.is_later_piece, (piece_path(group, i) for i in count(2)))]
+
+    @property
+    def piece_paths(self) -> list[str]:
+        return [path for group in self.groups for path in self.paths_of(group)]
+
+    def _piece(self, path: str) -> Piece:
+        dimensions = self.entries[f"{path}/result"]["dimension_names"][2:-1]
+        return Piece.alone(self.array(path), dimensions, dict(self.entries[path]["attributes"]))
+
+    def array(self, path: str) -> ResultArray:
+        metadata, of_piece = self.entries[f"{path}/result"], self.entries[path]["attributes"]
+        attributes, shape = metadata["attributes"], metadata["shape"]
+        split, repeats = 2 + attributes["sweeps"], attributes.get("repeats")
+        return ResultArray(
+            self.storage,
+            path,
+            attributes["identity"],
+            tuple(attributes["sizes"]),
+            tuple(attributes["fields"]),
+            of_piece["replicates"],
+            metadata["chunk_grid"]["configuration"]["chunk_shape"][1],
+            tuple(shape[2:split]),
+            tuple(shape[split:-1]),
+            {
+                name: tuple(self.entries[f"{path}/{name}"]["shape"][len(shape) - 1 :])
+                for name in attributes.get("vectors", ())
+            },
+            f"{path.partition('/')[0]}/{repeats}" if repeats else "",
+            dict(json.loads(of_piece.get("wanted", "[]"))),
+        )
+
+    def _results(self, path: str) -> list[str]:
+        return ["result", *self.entries[f"{path}/result"]["attributes"].get("vectors", ())]
+
+    def _coordinates(self, path: str) -> list[str]:
+        names = []
+        for array in (self.entries[f"{path}/{name}"] for name in self._results(path)):
+            names += [*array["dimension_names"], *array["attributes"]["coordinates"].split()]
+        return [*dict.fromkeys(names)]
+
+    def nodes_of(self, path: str) -> list[str]:
+        """A piece's distribution, itself and its arrays."""
+        arrays = (f"{path}/{name}" for name in (*self._coordinates(path), *self._results(path)))
+        return [path.partition("/")[0], path, *arrays]
+
+    def coordinate_keys(self, path: str) -> dict[str, str]:
+        """The chunks of a piece's coordinates, each with the coordinate's name."""
+        keys = {}
+        for name in self._coordinates(path):
+            entry = self.entries[f"{path}/{name}"]
+            lengths = zip(
+                entry["shape"], entry["chunk_grid"]["configuration"]["chunk_shape"], strict=True
+            )
+            for index in np.ndindex(*(-(-size // length) for size, length in lengths)):
+                keys["/".join([path, name, "c", *map(str, index)])] = name
+        return keys
 
     def describe(self, name: str, description: str, first: list[str]) -> None:
         """Name the study, and put the groups `first` before the others."""
         order = json.dumps([*dict.fromkeys([*first, *self.groups])], ensure_ascii=False)
         self.attributes |= {"name": name, "description": description, "groups": order}
 
-    @property
-    def groups(self) -> list[str]:
-        """In the order in which scenarios listed them."""
-        return [path for path in json.loads(self.attributes["groups"]) if path in self.entries]
+    def present(self, scenario: Scenario) -> None:
+        """Take over what is for people alone. A label that the scenario dropped keeps its title."""
+        stored, titles = json.loads(self.attributes.get("titles", "{}")), {}
+        for kind, given in scenario.titles.items():
+            merged = given if kind == "names" else stored.get(kind, {}) | given
+            if kept := {name: title for name, title in merged.items() if title}:
+                titles[kind] = kept
+        said = {
+            "titles": titles,
+            "published": scenario.published,
+            "question": scenario.question,
+            "main_metric": scenario.main_metric,
+        }
+        others = {key: value for key, value in self.attributes.items() if key not in said}
+        self.attributes = others | {key: json.dumps(value) for key, value in said.items() if value}
 
-    def is_later_piece(self, path: str) -> bool:
-        return LAYOUT_KEY in self.entries.get(path, {}).get("attributes", ())
+    def end(self, ending: Ending | None) -> None:
+        """None says that rounds may follow."""
+        self.attributes[ENDING_KEY] = json.dumps(ending and ending._asdict(), ensure_ascii=False)
 
-    def pieces(self, group: str) -> list[str]:
-        """In the order in which they were made."""
-        later = takewhile(self.is_later_piece, (piece_name(group, i) for i in count(2)))
-        return [group, *later]
-
-    @property
-    def all_pieces(self) -> list[str]:
-        return [piece for group in self.groups for piece in self.pieces(group)]
-
-    def grids(self, piece: str) -> list[str]:
-        return list(self.entries[f"{piece}/result"]["dimension_names"][2:-1])
-
-    def raise_format(self) -> None:
-        """Call it beside any change that release 1 would misread. The commit stores both."""
-        self.attributes[FORMAT_KEY] = FORMAT
-
-    def array(self, group: str) -> ResultArray:
-        return ResultArray.described_by(self.root, group, self.entries)
-
-    def arrays(self, group: str) -> list[ResultArray]:
-        return [*map(self.array, self.pieces(group))]
-
-    def group_attributes(self, group: str) -> dict[str, Any]:
-        return dict(self.entries[group]["attributes"])
-
-    def spec(self, group: str) -> dict[str, Any]:
-        """Of the whole group, which its last piece describes."""
-        return dict(json.loads(self.group_attributes(self.pieces(group)[-1])["spec"]))
-
-    def names_code(self, group: str) -> bool:
-        """Whether the group has an estimator or a user's code, and so needs its scenario."""
-        spec = self.spec(group)
-        parts = [spec["distribution"], *spec["method"].values()]
-        for part in parts:  # which grows, since outliers are a distribution too
-            parts += [part["outliers"]] if isinstance(part, dict) and "outliers" in part else []
-        own_metric = any(":" in name for name in spec["method"].get("metrics", ()))
-        return own_metric or any(isinstance(part, dict) and "code" in part for part in parts)
-
-    def _results(self, group: str) -> list[str]:
-        return ["result", *self.entries[f"{group}/result"]["attributes"].get("vectors", ())]
-
-    def _coordinates(self, group: str) -> list[str]:
-        names = []
-        for array in (self.entries[f"{group}/{name}"] for name in self._results(group)):
-            names += [*array["dimension_names"], *array["attributes"]["coordinates"].split()]
-        return [*dict.fromkeys(names)]
-
-    def nodes_of(self, group: str) -> list[str]:
-        """Its distribution, itself and its arrays."""
-        arrays = (f"{group}/{name}" for name in (*self._coordinates(group), *self._results(group)))
-        return [group.partition("/")[0], group, *arrays]
-
-    def coordinate_chunks(self, group: str) -> dict[Path, str]:
-        """The files that hold the group's coordinates, each with the coordinate's name."""
-        files = {}
-        for name in self._coordinates(group):
-            entry = self.entries[f"{group}/{name}"]
-            lengths = entry["chunk_grid"]["configuration"]["chunk_shape"]
-            counts = [
-                -(-size // length) for size, length in zip(entry["shape"], lengths, strict=True)
-            ]
-            for index in np.ndindex(*counts):
-                files[self.root.joinpath(group, name, "c", *map(str, index))] = name
-        return files
-
-    def restore_nodes(self, group: str) -> None:
-        """Write each `zarr.json` of the group that is lost or unreadable, from its copy here."""
-        for node in self.nodes_of(group):
-            if not read_node(file := self.root / node / "zarr.json"):
-                file.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(file, json.dumps(self.entries[node]).encode())
+    def reopen(self, has_rounds: bool, changed: bool) -> None:
+        """An ending holds for the store as it was."""
+        if has_rounds and (changed or ENDING_KEY not in self.attributes):
+            self.end(None)
+        elif not has_rounds and (changed or Ending.of(self.attributes) is None):
+            self.attributes.pop(ENDING_KEY, None)
 
     def remove(self, group: str) -> dict[str, Any]:
         """Forget a group, and return its entries."""
-        home = group.partition("/")[0]
-        folders = tuple(f"{piece}/" for piece in self.pieces(group))
-        own = [path for path in self.entries if f"{path}/".startswith(folders)]
-        removed = {home: self.entries[home], **{path: self.entries.pop(path) for path in own}}
-        if not any(path.startswith(f"{home}/") for path in self.entries):
-            del self.entries[home]
+        label = group.partition("/")[0]
+        prefixes = tuple(f"{path}/" for path in self.paths_of(group))
+        own = [node for node in self.entries if f"{node}/".startswith(prefixes)]
+        removed = {label: self.entries[label], **{node: self.entries.pop(node) for node in own}}
+        if not any(node.startswith(f"{label}/") for node in self.entries):
+            del self.entries[label]
         return removed
 
     def commit(self) -> None:
-        """Consolidate in memory, so that what a crash left half written on disk is never listed."""
-        documents = {f"{path}/zarr.json": entry for path, entry in self.entries.items()}
-        documents["zarr.json"] = group_document(self.attributes)
-        memory: dict[str, Any] = {
-            key: cpu.Buffer.from_bytes(json.dumps(value).encode())
-            for key, value in documents.items()
-        }
+        """Consolidate in memory, so that what a crash left half written is never listed."""
+        documents = {f"{node}/zarr.json": entry for node, entry in self.entries.items()}
+        documents[ROOT] = group_document(self.attributes)
+        memory, buffers = in_memory({key: json.dumps(d).encode() for key, d in documents.items()})
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-            zarr.consolidate_metadata(MemoryStore(memory))
-        root = json.loads(memory["zarr.json"].to_bytes())
+            zarr.consolidate_metadata(memory)
+        root = json.loads(buffers[ROOT].to_bytes())
         # Zarr reads a group's children as one run, but its own order mixes those of x² and of x2.
         copies = root["consolidated_metadata"]["metadata"]
         order = sorted(copies, key=lambda node: (node.count("/"), node.split("/")))
         root["consolidated_metadata"]["metadata"] = {node: copies[node] for node in order}
-        write_whole(self.root / "zarr.json", json.dumps(root, indent=2).encode())
+        self.storage.put(ROOT, json.dumps(root, indent=2).encode())

@@ -7,14 +7,15 @@ from typing import Any
 
 from ..errors import InputError, require, unknown
 from ..sources.base import SAMPLER_VERSION
+from ..spec.growth import Overlap, as_text, with_grids
 from ..spec.model import Group, Scenario
 from ..spec.pairing import check_group
-from ..spec.parts import Axes
 from ..spec.problems import Place, normal_label
-from ..spec.regrid import as_text, with_grids
 from .catalogue import Catalogue
 from .corrections import missed_corrections
-from .growth import Piece, as_stored, widened
+from .group import StoredGroup
+from .growth import overlap
+from .storage import StoreLike
 
 FIXED_ARRAYS = ("n", "replicate", "field", "result", "lam", "bayes_risk", "bayes_risk_se")
 
@@ -30,8 +31,8 @@ def checked_labels(given: Sequence[str], scenario: Scenario, stored: list[str]) 
 
 def check_letter_case(catalogue: Catalogue, scenario: Scenario) -> None:
     """Labels and grids name folders, and some disks take `KNN` and `knn` for the same one."""
-    root, known = catalogue.root, {node.casefold(): node for node in catalogue.entries}
-    ignores_case = (root / "ZARR.JSON").exists()
+    root, known = catalogue.storage.locate(), {node.casefold(): node for node in catalogue.entries}
+    ignores_case = catalogue.storage.get("ZARR.JSON") is not None
     for group in scenario.groups:
         require(
             not catalogue.is_later_piece(group.path),
@@ -51,13 +52,14 @@ def check_letter_case(catalogue: Catalogue, scenario: Scenario) -> None:
             )
 
 
-def check_piece_names(catalogue: Catalogue, scenario: Scenario, new: Sequence[Piece]) -> None:
-    for piece in new:
+def check_room(catalogue: Catalogue, scenario: Scenario, plan: StoredGroup) -> None:
+    """A label such as "svm+2" may take the folder that growth needs."""
+    for array in plan.arrays[len(catalogue.paths_of(plan.path)) :]:
         paths = (*catalogue.groups, *(group.path for group in scenario.groups))
         require(
-            piece.array.group.casefold() not in map(str.casefold, paths),
-            f"{catalogue.root}: {piece.group.path} cannot grow, since the label "
-            f'"{piece.array.group}" takes the folder of its next piece. Use another label, or '
+            array.path.casefold() not in map(str.casefold, paths),
+            f"{catalogue.storage.locate()}: {plan.path} cannot grow, since the label "
+            f'"{array.path}" takes the folder of its next piece. Use another label, or '
             "another --out",
         )
 
@@ -66,27 +68,25 @@ def groups_to_replace(catalogue: Catalogue, scenario: Scenario, labels: Sequence
     """A label stands for one thing throughout a store, so dropped groups are compared too."""
     outdated, refusals, advice = [], [], set()
     listed = {group.path: group for group in scenario.groups}
-    for path in catalogue.groups:
-        group = listed.get(path)
-        home, method = path.split("/")
-        replaceable = {path, home, method} & {*labels}
-        if replaceable and group and _is_outdated(catalogue, group):
+    for stored in catalogue:
+        path, group = stored.path, listed.get(stored.path)
+        distribution, method = path.split("/")
+        replaceable = {path, distribution, method} & {*labels}
+        if replaceable and group and _is_outdated(stored, group):
             outdated.append(path)
             continue
-        changes = list(
-            _changes(catalogue, group, scenario)
-            if group
-            else _changed_labels(catalogue, path, scenario)
-        )
+        changes = [*(_changes(stored, group, scenario) if group else _relabelled(stored, scenario))]
         if changes and replaceable:
             outdated.append(path)
         elif changes:
             refusals += [f"  {path}: {change}" for change in changes]
-            advice.add(method if all(change.startswith("method") for change in changes) else home)
+            in_method = all(change.startswith("method") for change in changes)
+            advice.add(method if in_method else distribution)
     if refusals:
         options = " ".join(f"--replace {shlex.quote(label)}" for label in sorted(advice))
+        root = catalogue.storage.locate()
         raise InputError(
-            "\n".join([f"{catalogue.root} holds other results under the same labels:", *refusals])
+            "\n".join([f"{root} holds other results under the same labels:", *refusals])
             + "\nA store takes more metrics, and more values in a grid that keeps a stored one. "
             "For this change use a new label or another --out, or set the old results aside with "
             f"{options}"
@@ -94,45 +94,43 @@ def groups_to_replace(catalogue: Catalogue, scenario: Scenario, labels: Sequence
     return outdated
 
 
-def _is_outdated(catalogue: Catalogue, group: Group) -> bool:
+def _is_outdated(stored: StoredGroup, group: Group) -> bool:
     """A run that replaced a group may have gone on to widen it, and must be able to resume."""
-    attributes = catalogue.group_attributes(group.path)
-    specs = catalogue.spec(group.path), json.loads(attributes["spec"])
+    specs = stored.spec, json.loads(stored.attributes["spec"])
     changed = all(any(differences(spec, group.canonical(), "")) for spec in specs)
-    return changed or bool(missed_corrections(attributes))
+    return changed or bool(missed_corrections(stored.attributes))
 
 
-def _changed_labels(catalogue: Catalogue, path: str, scenario: Scenario) -> Iterator[str]:
-    """For a group that the scenario does not list."""
-    stored = catalogue.spec(path)
-    wanted = stored | {"seed": scenario.groups[0].seed}
-    for side, (key, label) in enumerate(
-        zip(("distribution", "method"), path.split("/"), strict=True)
-    ):
+def _relabelled(stored: StoredGroup, scenario: Scenario) -> Iterator[str]:
+    """For a group that the scenario does not list: what else its labels now stand for."""
+    wanted = stored.spec | {"seed": scenario.groups[0].seed}
+    for side, key in enumerate(("distribution", "method")):
+        label = stored.path.split("/")[side]
         namesakes = (group for group in scenario.groups if group.path.split("/")[side] == label)
         if group := next(namesakes, None):
-            wanted[key] = getattr(as_stored(catalogue, path, group), key).canonical()
-    return differences(stored, wanted, "")
+            wanted[key] = getattr(overlap(stored, group).as_stored, key).canonical()
+    return differences(stored.spec, wanted, "")
 
 
-def _changes(catalogue: Catalogue, group: Group, scenario: Scenario) -> Iterator[str]:
+def _changes(stored: StoredGroup, group: Group, scenario: Scenario) -> Iterator[str]:
     """Those that growth cannot take in."""
-    if (used := catalogue.group_attributes(group.path)["sampler_version"]) != SAMPLER_VERSION:
+    if (used := stored.attributes["sampler_version"]) != SAMPLER_VERSION:
         yield f"sampler version: stored {used}, now {SAMPLER_VERSION}"
-    stored, spec = as_stored(catalogue, group.path, group), catalogue.spec(group.path)
-    if changes := list(differences(spec, stored.canonical(), "")):
+    both = overlap(stored, group)
+    if changes := list(differences(stored.spec, both.as_stored.canonical(), "")):
         yield from changes
         return
-    whole, before = widened(catalogue, group)
-    grows = any(differences(spec, whole.canonical(), ""))
+    whole = both.widened[0]
+    grows = any(differences(stored.spec, whole.canonical(), ""))
     if grows:
-        yield from _side_effects(stored, whole, before, scenario)
-    yield from _changed_meanings(catalogue, whole, scenario, grows)
+        yield from _side_effects(both, scenario)
+    yield from _changed_meanings(stored, whole, scenario, grows)
 
 
-def _side_effects(stored: Group, whole: Group, before: Axes, scenario: Scenario) -> Iterator[str]:
+def _side_effects(both: Overlap, scenario: Scenario) -> Iterator[str]:
     """Where the stored cells would not be those of a new run of the whole."""
-    old_cells = with_grids(whole, before).distribution
+    stored, (whole, held) = both.as_stored, both.widened
+    old_cells = with_grids(whole, held).distribution
     if old_cells.sampling_key(0) != stored.distribution.sampling_key(0):
         names = " or ".join(name for name in old_cells.axes if name not in stored.axes)
         yield (
@@ -151,16 +149,37 @@ def _side_effects(stored: Group, whole: Group, before: Axes, scenario: Scenario)
 
 
 def _changed_meanings(
-    catalogue: Catalogue, group: Group, scenario: Scenario, grows: bool
+    stored: StoredGroup, group: Group, scenario: Scenario, grows: bool
 ) -> Iterator[str]:
     """Only for a group that would grow. One that is complete stays as it is, with a warning."""
-    for correction in missed_corrections(catalogue.group_attributes(group.path)):
+    for correction in missed_corrections(stored.attributes):
         if correction.changes_meaning(group):
-            array = catalogue.array(group.path)
-            sizes = {*scenario.sizes(group)}
+            array, sizes = stored.arrays[0], {*scenario.sizes(group)}
             wider = scenario.replicates > array.replicates or sizes - {*array.sizes}
             if grows or wider or not array.present().all():
                 yield f"method: it was begun by an earlier release, in which {correction.before}"
+
+
+def dropped(store: StoreLike, scenario: Scenario) -> Iterator[str]:
+    """What a store holds beyond a scenario. It stays, and a user should know."""
+    catalogue, short = Catalogue.at(store), set()
+    for group in scenario.groups:
+        stored = catalogue[group.path]
+        if unlisted := {*stored.arrays[0].sizes} - {*scenario.sizes(group)}:
+            short |= unlisted & {n for n, (fits, done, _) in stored.census().items() if done < fits}
+        for name, values in overlap(stored, group).widened[0].axes.items():
+            by_itself = group.method.widen and name in group.method.numeric_grids
+            if len(values) > len(group.axes.get(name, [None])) and not by_itself:
+                yield (
+                    f"{group.path} holds more of {name} than the scenario lists: "
+                    f"{_shown(list(values))}. Summaries and tuning use them all."
+                )
+    if short:
+        yield (
+            f"The store also holds n = {', '.join(map(str, sorted(short)))}, with fewer "
+            "replicates or grid values. The rest count as not run until the scenario lists those "
+            "sizes again."
+        )
 
 
 def differences(stored: Any, wanted: Any, key: str) -> Iterator[str]:
@@ -174,10 +193,10 @@ def differences(stored: Any, wanted: Any, key: str) -> Iterator[str]:
     elif stored != wanted and key.endswith(".data.sha256") and stored and wanted:
         yield f"{key.removesuffix('.sha256')}: the table has other values"
     elif as_text(stored) != as_text(wanted):
-        yield f"{key}: stored {shown(stored)}, now {shown(wanted)}"
+        yield f"{key}: stored {_shown(stored)}, now {_shown(wanted)}"
 
 
-def shown(value: Any) -> str:
+def _shown(value: Any) -> str:
     if isinstance(value, list) and len(value) > 8:
         return f"[{value[0]}, {value[1]} … {value[-1]}] ({len(value)} values)"
     return "the default" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,11 +1,11 @@
-"""The results of one piece of a group, chunk by chunk. Workers need nothing else of the store."""
+"""An array of results, chunk by chunk. Those who compute need nothing else of the store."""
 
 import json
 import math
-import os
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,14 @@ from numcodecs.checksum32 import CRC32C
 from ..errors import DamagedStoreError, StoreError
 from ..fit_status import Status
 from ..numerics import BoolArray, FloatArray, IntArray
-from .files import write_whole
+from .storage import Storage
 
 ZSTD_LEVEL = 1
 FAILURE = ".failure.json"
 FAILURE_KEYS = ("n", "replicate", "cell", "setting", "message")
 ADVICE = "`svmstudy verify --repair` restores it"
+
+Files = dict[str, bytes]  # by key, in the order in which they must be written
 
 
 def decoded(chunk: bytes) -> bytes:
@@ -44,17 +46,21 @@ class Address(NamedTuple):
     cell: int
 
 
+def addresses(flags: BoolArray) -> Iterator[Address]:
+    return map(Address._make, np.argwhere(flags).tolist())
+
+
 @dataclass(frozen=True)
 class ResultArray:
     """Axes: n, replicate, the distribution's sweeps, the method's grids, field.
 
-    `group` is the piece's path. Each of the `vectors` is an array beside `result`, with that shape
-    in place of the fields. A piece that adds fields `repeats` the fits of the piece at that path.
+    It lies at `path`/result, and each of the `vectors` beside it, with that shape in place of the
+    fields. An array that adds fields to another `repeats` the fits of the one at that path.
     Chunks are coded here, and not by Zarr, so that a write is synced and a bad chunk is named.
     """
 
-    root: Path
-    group: str
+    storage: Storage
+    path: str
     identity: str
     sizes: tuple[int, ...]
     fields: tuple[str, ...]
@@ -66,37 +72,13 @@ class ResultArray:
     repeats: str = ""
     wanted: Mapping[int, list[int]] = field(default_factory=dict)  # by n and cell, after rounds
 
-    @classmethod
-    def described_by(cls, root: Path, group: str, entries: dict[str, Any]) -> "ResultArray":
-        metadata = entries[f"{group}/result"]
-        attributes = metadata["attributes"]
-        shape = metadata["shape"]
-        split = 2 + attributes["sweeps"]
-        return cls(
-            root,
-            group,
-            attributes["identity"],
-            tuple(attributes["sizes"]),
-            tuple(attributes["fields"]),
-            entries[group]["attributes"]["replicates"],
-            metadata["chunk_grid"]["configuration"]["chunk_shape"][1],
-            tuple(shape[2:split]),
-            tuple(shape[split:-1]),
-            {
-                name: tuple(entries[f"{group}/{name}"]["shape"][len(shape) - 1 :])
-                for name in attributes.get("vectors", ())
-            },
-            f"{group.partition('/')[0]}/{attributes['repeats']}" if "repeats" in attributes else "",
-            dict(json.loads(entries[group]["attributes"].get("wanted", "[]"))),
-        )
-
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.fields, *self.vectors)
 
     @property
-    def folder(self) -> Path:
-        return self.root / self.group / "result"
+    def metadata_key(self) -> str:
+        return f"{self.path}/result/zarr.json"
 
     @property
     def chunk_shape(self) -> tuple[int, ...]:
@@ -116,70 +98,73 @@ class ResultArray:
         counts = np.array(self.wanted.get(self.sizes[size], [self.replicates] * cells))
         return np.asarray((counts - self.block * np.arange(blocks)[:, None]).clip(0, self.block))
 
-    def path(self, address: Address, name: str = "result") -> Path:
+    def key(self, address: Address, name: str = "result") -> str:
         cell = np.unravel_index(address.cell, self.sweep_shape)
         index = [address.size, address.block, *cell, *[0] * (len(self.chunk_shape_of(name)) - 1)]
-        return self.root / self.group / name / ".".join(["c", *map(str, index)])
+        return f"{self.path}/{name}/c.{'.'.join(map(str, index))}"
 
-    def failure_path(self, address: Address) -> Path:
-        return self.folder / (self.path(address).name + FAILURE)
+    def _damage(self, key: str, what: str) -> str:
+        return f"{self.storage.locate(key)} is {what}. {ADVICE}"
 
     def is_current(self, size: int) -> bool:
-        """False if the folder at this path has come to hold another study, or none."""
-        file = self.folder / "zarr.json"
+        """False if this path has come to hold another study, or none."""
+        if (metadata := self.storage.get(self.metadata_key)) is None:
+            return False
         try:
-            now = json.loads(file.read_bytes())["attributes"]
+            now = json.loads(metadata)["attributes"]
             same_size = now["sizes"][size : size + 1] == [self.sizes[size]]
             return bool(now["identity"] == self.identity and same_size)
-        except FileNotFoundError:
-            return False
         except (KeyError, TypeError, ValueError):
-            raise DamagedStoreError(f"{file} is damaged. {ADVICE}") from None
+            raise DamagedStoreError(self._damage(self.metadata_key, "damaged")) from None
 
     def require_current(self, size: int) -> None:
         if not self.is_current(size):
-            raise StoreError(f"{self.root}: the group {self.group} was replaced while in use")
+            raise self._replaced()
 
-    def commit(
+    def require_writable(self) -> None:
+        """By a write that stops short of its last step."""
+        self.require_current(0)
+        self.storage.put_if(self.metadata_key, b"", lambda: False)
+
+    def _replaced(self) -> StoreError:
+        root = self.storage.locate()
+        return StoreError(f"{root}: the group {self.path} was replaced while in use")
+
+    def encode(
         self,
         address: Address,
         values: FloatArray,
         failures: list[dict[str, Any]],
         vectors: Mapping[str, FloatArray] = {},
-    ) -> None:
-        """The identity is checked between creating the temporary file and renaming it. So if the
-        group is moved aside at any moment, either the check or the rename fails. The chunk of
-        `result` comes last, and stands for all the others."""
+    ) -> Files:
+        """The chunk of `result` comes last, and stands for all the others."""
         assert values.shape == self.chunk_shape
+        files = {self.key(address) + FAILURE: json.dumps(failures).encode()} if failures else {}
+        files |= {self.key(address, name): encoded(vectors[name]) for name in self.vectors}
+        return files | {self.key(address): encoded(values)}
 
-        def check() -> None:
-            self.require_current(address.size)
-
-        if not self.folder.exists():
-            check()
-        if failures:
-            write_whole(self.failure_path(address), json.dumps(failures).encode(), check)
-        for name in self.vectors:
-            write_whole(self.path(address, name), encoded(vectors[name]), check)
-        write_whole(self.path(address), encoded(values), check)
-        if not failures:
-            self.failure_path(address).unlink(missing_ok=True)
+    def commit(self, address: Address, files: Files) -> None:
+        """Only while this array is the one at its path, which `--replace` may end at any moment."""
+        for key, data in files.items():
+            if not self.storage.put_if(key, data, partial(self.is_current, address.size)):
+                raise self._replaced()
+        if (messages := self.key(address) + FAILURE) not in files:
+            self.storage.delete(messages)
 
     def read(self, address: Address, name: str = "result") -> FloatArray | None:
         """None if the chunk has not been run."""
-        path = self.path(address, name)
-        if name in self.vectors and not self.path(address).exists():
+        key = self.key(address)
+        if (chunk := self.storage.get(key)) is None:
             return None
+        if name in self.vectors:
+            key = self.key(address, name)
+            if (chunk := self.storage.get(key)) is None:
+                self.require_current(address.size)
+                raise DamagedStoreError(f"the chunk {self._damage(key, 'lost')}")
         try:
-            values = np.frombuffer(decoded(path.read_bytes()), "<f8")
-            return values.reshape(self.chunk_shape_of(name))
-        except FileNotFoundError:
-            if name not in self.vectors:
-                return None
-            self.require_current(address.size)
-            raise DamagedStoreError(f"the chunk {path} is lost. {ADVICE}") from None
+            return np.frombuffer(decoded(chunk), "<f8").reshape(self.chunk_shape_of(name))
         except ValueError:
-            raise DamagedStoreError(f"the chunk {path} is damaged. {ADVICE}") from None
+            raise DamagedStoreError(f"the chunk {self._damage(key, 'damaged')}") from None
 
     def read_if_sound(self, address: Address, name: str = "result") -> FloatArray | None:
         try:
@@ -187,55 +172,53 @@ class ResultArray:
         except DamagedStoreError:
             return None
 
-    def _scan(self, suffix: str) -> Iterator[Address]:
-        counts = self.chunk_counts
-        sweeps = len(self.sweep_shape)
-        if not self.folder.exists():
-            return
-        with os.scandir(self.folder) as entries:
-            for entry in entries:
-                first, *index = entry.name.removesuffix(suffix).split(".")
-                whole = len(index) == 3 + sweeps + len(self.grid_shape)
-                if (
-                    first == "c"
-                    and whole
-                    and entry.name.endswith(suffix)
-                    and "".join(index).isdigit()
-                ):
-                    size, block, *rest = map(int, index)
-                    cell = np.ravel_multi_index(rest[:sweeps], self.sweep_shape) if sweeps else 0
-                    if size < counts[0] and block < counts[1]:
-                        yield Address(size, block, int(cell))
-
     def present(self, suffix: str = "") -> BoolArray:
-        """Which chunks are done, or with FAILURE which have failed fits, by Address."""
-        found = np.zeros(self.chunk_counts, dtype=bool)
-        for address in self._scan(suffix):
-            found[address] = True
+        """By Address: which chunks are done, or with FAILURE which have messages of failures."""
+        found, sweeps = np.zeros(self.chunk_counts, dtype=bool), len(self.sweep_shape)
+        for name in self.storage.list(f"{self.path}/result"):
+            first, *index = name.removesuffix(suffix).split(".")
+            whole = len(index) == 3 + sweeps + len(self.grid_shape)
+            if first == "c" and whole and name.endswith(suffix) and "".join(index).isdigit():
+                size, block, *rest = map(int, index)
+                cell = np.ravel_multi_index(rest[:sweeps], self.sweep_shape) if sweeps else 0
+                if size < found.shape[0] and block < found.shape[1]:
+                    found[size, block, cell] = True
+        return found
+
+    def failed(self, chunk: FloatArray) -> BoolArray:
+        """Which of a chunk's fits failed."""
+        return np.asarray(chunk[..., self.fields.index("status")] == Status.FAILED)
+
+    def with_failed_fits(self) -> BoolArray:
+        """By Address. It reads the chunks, since a file of messages may be lost."""
+        found = self.present(FAILURE)
+        for address in addresses(self.present() & ~found):
+            chunk = self.read_if_sound(address)
+            found[address] = chunk is not None and self.failed(chunk).any()
         return found
 
     def failures(self) -> Iterator[dict[str, Any]]:
-        for address in sorted(self._scan(FAILURE)):
-            if self.path(address).exists():
+        for address in addresses(self.present(FAILURE)):
+            if self.storage.get(self.key(address)) is not None:
                 yield from self._failures_of(address)
 
     def _failures_of(self, address: Address) -> list[dict[str, Any]]:
-        path = self.failure_path(address)
+        text = self.storage.get(key := self.key(address) + FAILURE)
         try:
-            failures = json.loads(path.read_bytes())
-            return [{key: failure[key] for key in FAILURE_KEYS} for failure in failures]
-        except FileNotFoundError:
-            return []
+            failures = [] if text is None else json.loads(text)
+            return [{name: failure[name] for name in FAILURE_KEYS} for failure in failures]
         except (KeyError, TypeError, ValueError):
-            raise DamagedStoreError(f"{path} is damaged. {ADVICE}") from None
+            raise DamagedStoreError(self._damage(key, "damaged")) from None
 
-    def lacks_failures(self, address: Address, values: FloatArray) -> bool:
-        """Whether the file of failures beside a chunk with these values is lost or damaged."""
+    def lacks_messages(self, address: Address, chunk: FloatArray) -> bool:
+        """Whether the file of failures beside this chunk is lost or damaged."""
         try:
-            recorded = self._failures_of(address)
+            return not self._failures_of(address) and bool(self.failed(chunk).any())
         except DamagedStoreError:
             return True
-        return not recorded and self.has_failed_fits(values)
 
-    def has_failed_fits(self, values: FloatArray) -> bool:
-        return bool((values[..., self.fields.index("status")] == Status.FAILED).any())
+    def warn_of_lost_messages(self, address: Address, chunk: FloatArray) -> None:
+        if self.failed(chunk).any() and self.lacks_messages(address, chunk):
+            warnings.warn(
+                self._damage(self.key(address) + FAILURE, "lost or damaged"), stacklevel=1
+            )

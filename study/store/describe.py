@@ -17,7 +17,7 @@ from ..numerics import FloatArray
 from ..sources.base import SAMPLER_VERSION
 from ..spec.model import Group
 from ..spec.parts import cell_count, points_of
-from .chunks import ZSTD_LEVEL, ResultArray
+from .chunks import ZSTD_LEVEL, Files, ResultArray
 from .corrections import REVISION
 
 # Axes that grow have chunks of a fixed length, so that the old metadata can read the new files.
@@ -58,11 +58,17 @@ def about(group: Group, fields: tuple[str, ...]) -> dict[str, Any]:
     return {"spec": spec, "sampler_version": SAMPLER_VERSION, **facts}
 
 
-def group_files(group: Group, array: ResultArray, attributes: dict[str, Any]) -> dict[str, bytes]:
-    """By path within the piece."""
+def group_files(group: Group, array: ResultArray, attributes: dict[str, Any]) -> Files:
+    """All but the chunks of results."""
     memory: dict[str, Any] = {}
+    # Zarr would leave out a chunk of zeros, which then cannot be told from a lost one.
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        _add_arrays(zarr.create_group(MemoryStore(memory), attributes=attributes), group, array)
+    return {f"{array.path}/{key}": buffer.to_bytes() for key, buffer in memory.items()}
+
+
+def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
     known = _about_the_source(group)[0]
-    node = zarr.create_group(MemoryStore(memory), attributes=attributes)
 
     def add(name: str, dimensions: list[str], values: Any, **attributes: Any) -> None:
         values = np.asarray(values)
@@ -131,7 +137,6 @@ def group_files(group: Group, array: ResultArray, attributes: dict[str, Any]) ->
         **({"vectors": list(array.vectors)} if array.vectors else {}),
         **({"repeats": array.repeats.partition("/")[2]} if array.repeats else {}),
     )
-    return {key: buffer.to_bytes() for key, buffer in memory.items()}
 
 
 def _along_vector(group: Group, field: str) -> dict[str, tuple[list[str], FloatArray]]:

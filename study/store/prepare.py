@@ -1,218 +1,254 @@
-"""Creates and extends a store. It is the only writer of metadata, and works under a lock."""
+"""Makes a store ready for a run: compare, set aside what is replaced, plan, write, commit.
+
+It is the only writer of new metadata, and works under the lock.
+"""
 
 import json
+import re
+import time
+import uuid
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import zarr
-from filelock import BaseFileLock, FileLock
-
-from ..errors import DamagedStoreError, StoreError
+from ..errors import DamagedStoreError, InputError, StoreError
 from ..paths import user_path
 from ..spec.model import Group, Scenario
-from .aside import clear_leftovers, move_aside
-from .catalogue import Catalogue, group_document, read_node
-from .changes import check_letter_case, check_piece_names, checked_labels, groups_to_replace
+from .catalogue import (
+    FORMAT,
+    FORMAT_KEY,
+    Catalogue,
+    Ending,
+    found_nodes,
+    group_document,
+    holds_results,
+    read_node,
+)
+from .changes import check_letter_case, check_room, checked_labels, groups_to_replace
 from .chunks import ResultArray
 from .damage import Fault, faults_in
-from .describe import about, changing_attributes, group_files, identity
-from .files import PARTIAL, write_whole
-from .growth import Piece, grown_pieces
-from .presentation import presented
-from .tables import keep_table
-from .wanted import ENDING_KEY, Counts, Ending, reopen, with_counts
+from .describe import about, changing_attributes, group_files, versions
+from .group import LAYOUT_KEY, Counts, Piece, StoredGroup
+from .growth import planned
+from .storage import Storage, StoreLike, storage_at
+from .tables import digests_in, keep_table, table_key
 
 # A change of any other attribute, and so any new piece, raises a store's format.
 HARMLESS_TO_FORMAT_1 = {"replicates", "versions", "revision"}
+SHELF = ".replaced"
+EMPTY_GROUP = json.dumps(group_document({})).encode()
+
+Plans = list[tuple[StoredGroup, list[Group]]]
+
+
+class Prepared(NamedTuple):
+    """What a run fills: the `arrays`, and the scenario with a group for each of them.
+
+    Such a group keeps its path and has the array's grids. The first arrays of all groups come
+    first, so that growth moves no chunk to another shard.
+    """
+
+    scenario: Scenario
+    arrays: list[ResultArray]
+
+    @classmethod
+    def of(cls, scenario: Scenario, plans: Plans) -> "Prepared":
+        each = [[*zip(parts, plan.arrays, strict=True)] for plan, parts in plans]
+        pairs = [first for first, *_ in each] + [pair for _, *later in each for pair in later]
+        groups, arrays = zip(*pairs, strict=True)
+        return cls(replace(scenario, groups=groups), [*arrays])
 
 
 def store_path(scenario: Scenario, out: str | Path | None) -> Path:
     return user_path(out or Path("results", f"{scenario.name}.zarr")).resolve()
 
 
-def is_unused(root: Path) -> bool:
-    if not root.exists():
-        return True
-    return root.is_dir() and all(path.name.endswith(PARTIAL) for path in root.iterdir())
-
-
-class Prepared(NamedTuple):
-    """`pieces` is the scenario with a group for each piece, and `arrays` says where each lies.
-
-    Such a group keeps its path and has the piece's grids. The first pieces of all groups come
-    first, so that growth moves no chunk to another shard.
-    """
-
-    pieces: Scenario
-    arrays: list[ResultArray]
-
-    @classmethod
-    def of(cls, scenario: Scenario, by_group: list[list[Piece]]) -> "Prepared":
-        pieces = [each[0] for each in by_group] + [p for each in by_group for p in each[1:]]
-        groups = tuple(piece.group for piece in pieces)
-        return cls(replace(scenario, groups=groups), [piece.array for piece in pieces])
-
-
 def prepare_store(
-    root: Path, scenario: Scenario, replaced: Sequence[str] = (), asked: Mapping[str, Counts] = {}
+    store: StoreLike,
+    scenario: Scenario,
+    replaced: Sequence[str] = (),
+    asked: Mapping[str, Counts] = {},
 ) -> Prepared:
     """Make room for all that the scenario asks for. Values of a grid that it drops stay in.
 
     `asked` has, by group, the replicates of a further round.
 
-    The commit is the last rename, of the root's `zarr.json`. Until then readers see the old
+    The commit is the last write, of the root's `zarr.json`. Until then readers see the old
     store, and after a crash the next call writes the same files again.
     """
+    storage = storage_at(store)
     try:
         # A stranger's folder is refused here, before a lock is left beside it.
-        stored = [] if is_unused(root) else Catalogue.read(root).groups
-        replaced = checked_labels(replaced, scenario, stored)
-        root.parent.mkdir(parents=True, exist_ok=True)
-        with lock(root):
-            catalogue = _open_or_create(root)
+        replaced = checked_labels(replaced, scenario, _catalogue(storage).groups)
+        with storage.lock():
+            if not any(storage.list("")):
+                Catalogue.empty(storage).commit()
+            catalogue = Catalogue.at(storage)
             check_letter_case(catalogue, scenario)
             for path in groups_to_replace(catalogue, scenario, replaced):
                 entries = catalogue.remove(path)
                 catalogue.commit()
-                move_aside(catalogue, path, entries)
+                _set_aside(catalogue, path, entries)
             for rows in scenario.tables:
-                keep_table(root, rows)
-            before = json.dumps([catalogue.attributes, catalogue.entries])
-            paths = [group.path for group in scenario.groups]
-            catalogue.describe(scenario.name, scenario.description, paths)
-            planned = _counted(catalogue, scenario, asked)
-            for pieces in planned:
-                _write_group(catalogue, pieces, paths)
-            changed = json.dumps([catalogue.attributes, catalogue.entries]) != before
-            said = dict(catalogue.attributes)
-            reopen(catalogue, scenario, changed)
-            catalogue.attributes = presented(catalogue.attributes, scenario)
-            if changed or catalogue.attributes != said:
-                catalogue.commit()
-            return Prepared.of(scenario, planned)
+                keep_table(storage, rows)
+            plans = _plans(catalogue, scenario, asked)
+            _warn_of_other_versions(storage, (plan for plan, _ in plans))
+            _write(catalogue, scenario, plans)
+            return Prepared.of(scenario, plans)
     except StoreError:
         raise
     except OSError as error:
-        raise StoreError(f"cannot write the store {root}: {error.strerror}") from None
+        raise StoreError(f"cannot write the store {storage.locate()}: {error.strerror}") from None
 
 
-def record_ending(root: Path, ending: Ending) -> None:
-    with lock(root):
-        catalogue, text = Catalogue.read(root), json.dumps(ending._asdict(), ensure_ascii=False)
-        if catalogue.attributes.get(ENDING_KEY) != text:
-            catalogue.attributes[ENDING_KEY] = text
-            catalogue.commit()
-
-
-def lock(root: Path) -> BaseFileLock:
-    """Beside the store, since Zarr warns of stray files inside it."""
-    return FileLock(root.with_name(f".{root.name}.lock"))
-
-
-def coordinate_files(catalogue: Catalogue, piece: Piece) -> dict[Path, bytes]:
-    """The files of a stored piece, computed again."""
-    return _files_of(piece, catalogue.group_attributes(piece.array.group))
-
-
-def restore_coordinates(catalogue: Catalogue, piece: Piece, chunks: Iterable[Path]) -> None:
-    files = coordinate_files(catalogue, piece)
-    for chunk in chunks:
-        chunk.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(chunk, files[chunk])
-
-
-def _files_of(piece: Piece, attributes: dict[str, Any]) -> dict[Path, bytes]:
-    # Zarr would leave out a chunk of zeros, which then cannot be told from a lost one.
-    with zarr.config.set({"array.write_empty_chunks": True}):
-        files = group_files(piece.group, piece.array, attributes)
-    return {piece.array.folder.parent / key: data for key, data in files.items()}
-
-
-def _open_or_create(root: Path) -> Catalogue:
-    if is_unused(root):
-        root.mkdir(exist_ok=True)
-        Catalogue.empty(root).commit()
-    return Catalogue.read(root)
-
-
-def planned_store(root: Path, scenario: Scenario, replaced: Sequence[str] = ()) -> Prepared:
+def planned_store(store: StoreLike, scenario: Scenario, replaced: Sequence[str] = ()) -> Prepared:
     """What `prepare_store` would return, or raise, with nothing written."""
-    catalogue = Catalogue.empty(root) if is_unused(root) else Catalogue.read(root)
+    catalogue = _catalogue(storage_at(store))
     labels = checked_labels(replaced, scenario, catalogue.groups)
     check_letter_case(catalogue, scenario)
     for path in groups_to_replace(catalogue, scenario, labels):
         catalogue.remove(path)
-    return Prepared.of(scenario, _counted(catalogue, scenario, {}))
+    return Prepared.of(scenario, _plans(catalogue, scenario, {}))
 
 
-def _counted(
-    catalogue: Catalogue, scenario: Scenario, asked: Mapping[str, Counts]
-) -> list[list[Piece]]:
-    planned = {group.path: _planned(catalogue, group, scenario) for group in scenario.groups}
-    return [with_counts(catalogue, planned[p], scenario, asked.get(p, {})) for p in planned]
+def record_ending(store: StoreLike, ending: Ending) -> None:
+    with (storage := storage_at(store)).lock():
+        catalogue = Catalogue.at(storage)
+        before = dict(catalogue.attributes)
+        catalogue.end(ending)
+        if catalogue.attributes != before:
+            catalogue.commit()
 
 
-def _planned(catalogue: Catalogue, group: Group, scenario: Scenario) -> list[Piece]:
-    if group.path not in catalogue.entries:
-        array = ResultArray(
-            catalogue.root,
-            group.path,
-            identity(group, group.fields, scenario.block),
-            scenario.sizes(group),
-            group.fields,
-            scenario.replicates,
-            scenario.block,
-            tuple(map(len, group.distribution.axes.values())),
-            tuple(map(len, group.method.axes.values())),
-            group.vector_shapes,
+def _catalogue(storage: Storage) -> Catalogue:
+    return Catalogue.at(storage) if any(storage.list("")) else Catalogue.empty(storage)
+
+
+def _plans(catalogue: Catalogue, scenario: Scenario, asked: Mapping[str, Counts]) -> Plans:
+    plans = []
+    for group in scenario.groups:
+        stored, counts = catalogue.get(group.path), asked.get(group.path, {})
+        plans.append(planned(catalogue.storage, stored, group, scenario, counts))
+        check_room(catalogue, scenario, plans[-1][0])
+    return plans
+
+
+def _warn_of_other_versions(storage: Storage, groups: Iterable[StoredGroup]) -> None:
+    """Once, since this run's versions then join each group's history."""
+    histories = (json.loads(group.attributes.get("versions", "[]")) for group in groups)
+    changes = {
+        f"{name} {old} then and {versions()[name]} now": None
+        for history in histories
+        if history and versions() not in history
+        for name, old in history[-1].items()
+        if versions().get(name, old) != old
+    }
+    if changes:
+        warnings.warn(
+            f"{storage.locate()} was last run under other versions: {'; '.join(changes)}. New fits "
+            "may differ from those that the old versions would give. For results of one set of "
+            "versions, install the old ones, or run the study into another --out",
+            stacklevel=4,
         )
-        return [Piece(group, array)]
-    pieces = grown_pieces(catalogue, group)
-    check_piece_names(catalogue, scenario, pieces[len(catalogue.pieces(group.path)) :])
-    sizes = [*(n for piece in pieces for n in piece.array.sizes), *scenario.sizes(group)]
-    replicates = max(scenario.replicates, *(piece.array.replicates for piece in pieces))
-
-    def extended(array: ResultArray) -> ResultArray:
-        return replace(
-            array, sizes=tuple(dict.fromkeys([*array.sizes, *sizes])), replicates=replicates
-        )
-
-    return [piece._replace(array=extended(piece.array)) for piece in pieces]
 
 
-def _write_group(catalogue: Catalogue, pieces: list[Piece], labels: Sequence[str]) -> None:
-    if pieces[-1].array.group not in catalogue.entries:
-        clear_leftovers(catalogue, pieces[0].group.path, labels)
-    for piece in pieces:
-        _write_piece(catalogue, piece)
+def _write(catalogue: Catalogue, scenario: Scenario, plans: Plans) -> None:
+    before = json.dumps([catalogue.attributes, catalogue.entries])
+    paths = [group.path for group in scenario.groups]
+    catalogue.describe(scenario.name, scenario.description, paths)
+    for plan, parts in plans:
+        if plan.arrays[-1].path not in catalogue.entries:
+            _clear_leftovers(catalogue, plan.path, paths)
+        for piece, group in zip(plan.pieces, parts, strict=True):
+            _write_piece(catalogue, piece, group)
+    changed = json.dumps([catalogue.attributes, catalogue.entries]) != before
+    said = dict(catalogue.attributes)
+    catalogue.reopen(scenario.has_rounds, changed)
+    catalogue.present(scenario)
+    if changed or catalogue.attributes != said:
+        catalogue.commit()
 
 
-def _write_piece(catalogue: Catalogue, piece: Piece) -> None:
-    group, array, path = piece.group, piece.array, piece.array.group
-    stored = catalogue.group_attributes(path) if path in catalogue.entries else {}
+def _write_piece(catalogue: Catalogue, piece: Piece, group: Group) -> None:
+    storage, array, path = catalogue.storage, piece.array, piece.array.path
+    stored = piece.attributes if path in catalogue.entries else {}
     changing = changing_attributes(group, array, stored)
     changed = {key for key, value in changing.items() if stored.get(key) != value}
-    if changed - HARMLESS_TO_FORMAT_1:
-        catalogue.raise_format()
+    if changed - HARMLESS_TO_FORMAT_1:  # release 1 would misread it, and the commit stores both
+        catalogue.attributes[FORMAT_KEY] = FORMAT
     # A crashed extension leaves files ahead of the root. Writing again mends that, and any loss.
     faults = faults_in(catalogue, path) if stored else {}
-    if faults.get(file := array.folder / "zarr.json") is Fault.DIFFERS:
+    if faults.get(array.metadata_key) is Fault.DIFFERS:
         old = catalogue.array(path)
         if not all(map(old.is_current, range(len(old.sizes)))):  # which no crash brings about
-            raise DamagedStoreError(f"{file} {Fault.DIFFERS.value}")
-    if faults or changed or array != catalogue.array(path):
-        lasting = stored if catalogue.is_later_piece(path) else piece.attributes
-        lasting = lasting or about(group, array.names) | stored
-        _write_files(catalogue, piece, lasting | changing)
+            raise DamagedStoreError(f"{storage.locate(array.metadata_key)} {Fault.DIFFERS.value}")
+    if not (faults or changed or array != catalogue.array(path)):
+        return
+    lasting = {} if LAYOUT_KEY in piece.attributes else about(group, array.names)
+    files = {f"{path.partition('/')[0]}/zarr.json": EMPTY_GROUP}
+    files |= group_files(group, array, lasting | piece.attributes | changing)
+    for key, data in files.items():
+        storage.put(key, data)
+        node, _, name = key.rpartition("/")
+        if name == "zarr.json":
+            catalogue.entries[node] = read_node(storage, node)
 
 
-def _write_files(catalogue: Catalogue, piece: Piece, attributes: dict[str, Any]) -> None:
-    home = piece.array.folder.parents[1]
-    files = {home / "zarr.json": json.dumps(group_document({})).encode()}
-    for file, data in (files | _files_of(piece, attributes)).items():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(file, data)
-        if file.name == "zarr.json":
-            catalogue.entries[file.parent.relative_to(catalogue.root).as_posix()] = read_node(file)
+def _set_aside(catalogue: Catalogue, group: str, entries: dict[str, Any]) -> Storage:
+    """To a store of its own in STORE.replaced, which opens like any other."""
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.zarr"
+    storage = catalogue.storage.beside(f"{SHELF}/{name}")
+    storage.put(f"{group.partition('/')[0]}/zarr.json", EMPTY_GROUP)
+    aside = Catalogue(storage, catalogue.attributes | {"groups": json.dumps([group])}, entries)
+    aside.commit()
+    _move(catalogue, aside, aside.paths_of(group))
+    return storage
+
+
+def _move(catalogue: Catalogue, aside: Catalogue, paths: Sequence[str]) -> None:
+    """A group takes its table along, and leaves a copy if others need it too."""
+    storage = catalogue.storage
+    for path in paths:
+        storage.move(path, aside.storage)
+    still_needed = digests_in(catalogue)
+    for digest in digests_in(aside):
+        if (table := storage.get(key := table_key(storage, digest))) is not None:
+            aside.storage.put(key, table)
+            if digest not in still_needed:
+                storage.delete(key)
+
+
+def _clear_leftovers(catalogue: Catalogue, group: str, new: Sequence[str]) -> None:
+    """Folders of the group that the root does not list. Without results they are from an extension
+    that crashed. With results they are from a replacement that did, or were copied in."""
+    storage, label = catalogue.storage, group.partition("/")[0]
+    found = {f"{label}/{name}" for name in storage.list(label)} - catalogue.entries.keys()
+    later = {path for path in found if re.fullmatch(rf"{re.escape(group)}\+\d+", path)}
+    left = sorted(found & {group} | later - {*new})
+    if not any(holds_results(storage, path) for path in left):
+        for path in left:
+            storage.delete(path)
+    elif aside := _waiting_for(storage, left):
+        _move(catalogue, aside, left)
+    else:
+        entries = {node: e for path in left for node, e in found_nodes(storage, path).items()}
+        shelved = _set_aside(catalogue, left[0], entries)
+        warnings.warn(
+            f"{storage.locate(left[0])} held results that the store did not list. They are now in "
+            f"{shelved.locate()}",
+            stacklevel=1,
+        )
+        _clear_leftovers(catalogue, group, new)
+
+
+def _waiting_for(storage: Storage, paths: Sequence[str]) -> Catalogue | None:
+    """The store that these were on their way to."""
+    for name in sorted(storage.beside(SHELF).list(""), reverse=True):
+        with suppress(InputError, StoreError):
+            aside = Catalogue.at(storage.beside(f"{SHELF}/{name}"))
+            if all(path in aside.entries and not any(aside.storage.list(path)) for path in paths):
+                return aside
+    return None

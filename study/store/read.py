@@ -1,28 +1,34 @@
 """Opens a store as a lazy DataTree."""
 
 import json
-import os
+import math
+import uuid
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import xarray as xr
-from zarr.storage import LocalStore
 
 from ..errors import DamagedStoreError
+from ..numerics import FloatArray
 from ..spec.metrics import field_named_by
-from .catalogue import LAYOUT_KEY, Catalogue
+from .catalogue import ROOT, Catalogue, in_memory
 from .chunks import ResultArray
 from .damage import require_sound
 from .describe import labels
-from .pieces import Layout, assembled, boxes_of
-from .spans import Whole
-from .wanted import with_wanted
+from .group import LAYOUT_KEY, StoredGroup, assembled
+from .storage import StoreLike, storage_at
 
 CASE_PARTS = ("loss", "penalty_shape")
+WANTED = "replicates_wanted"
+# One Dask task reads many Zarr chunks, since a task for each would cost more than the reading.
+TASK_BYTES = 2**24
+TASK_FILES = 2000
 
 
-def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
+def open_results(path: StoreLike) -> xr.DataTree:
     """Open a store, also while it fills. No code that the store names is imported.
 
     Parameters
@@ -42,46 +48,83 @@ def open_results(path: str | os.PathLike[str]) -> xr.DataTree:
     >>> tree["tent/spline"]["excess_risk"].mean("replicate").dims
     ('n', 'n_lambda')
     """
-    catalogue = Catalogue.at(path)
+    storage = storage_at(path)
+    catalogue = Catalogue.parse(storage, root := storage.get(ROOT))
     require_sound(catalogue)
-    folder: Any = LocalStore(catalogue.root, read_only=True)  # a path with :: would be a URL
+    # Zarr is given the metadata and the coordinates, and never sees where they came from.
+    keys = (key for each in catalogue.piece_paths for key in catalogue.coordinate_keys(each))
+    files = {ROOT: root} | {key: storage.get(key) for key in keys}
+    memory: Any = in_memory({key: data for key, data in files.items() if data})[0]
     try:
-        stored = xr.open_groups(folder, engine="zarr", chunks=None, consolidated=True)
-        nodes = {group: _by_field(catalogue, group, stored) for group in catalogue.groups}
+        opened = xr.open_groups(memory, engine="zarr", chunks=None, consolidated=True)
+        nodes = {group.path: _by_field(group, opened) for group in catalogue}
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
         raise DamagedStoreError(
-            f"the metadata of {catalogue.root} is damaged ({error}). If `svmstudy verify` finds "
+            f"the metadata of {storage.locate()} is damaged ({error}). If `svmstudy verify` finds "
             "nothing, move the root's zarr.json away, and `svmstudy verify --repair` rebuilds it"
         ) from error
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=catalogue.attributes), **nodes})
 
 
-def _by_field(catalogue: Catalogue, group: str, stored: Mapping[str, xr.Dataset]) -> xr.Dataset:
-    arrays = catalogue.arrays(group)
-    pieces = [stored[f"/{array.group}"] for array in arrays]
-    labelled = [_labels(piece, array) for piece, array in zip(pieces, arrays, strict=True)]
-    fields = [*dict.fromkeys(name for array in arrays for name in array.fields)]
-    dataset, grids = labelled[0], catalogue.grids(group)
-    if layout := Layout.of(catalogue, group):
-        grids = [*layout.grids]
-        sweeps = grids[: max(len(array.sweep_shape) for array in arrays)]
-        dataset = _joined_labels(labelled, layout, sweeps)
-        fields.sort(key=[*json.loads(dataset.attrs["measures"])].index)
-    sizes = {name: dataset.sizes[name] for name in grids}
-    whole = Whole.of(arrays, boxes_of(catalogue, group), sizes, fields)
-    dimensions, values = ("n", "replicate", *grids), whole.lazy_values("result")
-    variables = {name: (dimensions, values[..., i]) for i, name in enumerate(fields)}
-    for piece, array in zip(pieces, arrays, strict=True):
-        for name, shape in array.vectors.items():
-            if name not in variables:
-                own = map(str, piece[name].dims[-len(shape) :])
-                variables[name] = (*dimensions, *own), whole.lazy_values(name)
-    dataset = dataset.assign(variables).assign_attrs(group=group)
-    dataset = with_wanted(dataset, catalogue, group)
+def _by_field(group: StoredGroup, opened: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    nodes = [(opened[f"/{array.path}"], array) for array in group.arrays]
+    labelled = [_labels(*pair) for pair in nodes]
+    dataset = _joined_labels(group, labelled) if len(nodes) > 1 else labelled[0]
+    dimensions, values = ("n", "replicate", *group.lengths), _lazy_values(group, "result")
+    variables = {name: (dimensions, values[..., i]) for i, name in enumerate(group.fields)}
+    for name, shape in group.vectors.items():
+        own = next(node[name].dims for node, array in nodes if name in array.vectors)[-len(shape) :]
+        variables[name] = (*dimensions, *map(str, own)), _lazy_values(group, name)
+    dataset = _with_wanted(dataset.assign(variables).assign_attrs(group=group.path), group)
     _show_own_metrics(dataset.attrs)
     if "bayes_risk" in dataset.coords and not dataset["bayes_risk"].ndim:
         dataset.attrs["bayes_risk"] = float(dataset["bayes_risk"])
     return dataset
+
+
+def _lazy_values(group: StoredGroup, name: str) -> Any:
+    """Of "result" or of a vector. All are cut alike, as xarray expects of one Dataset."""
+    first, fits = group.arrays[0], math.prod(group.method_grids.values())
+    widest = max(math.prod(group.shape_of(each)) for each in ("result", *group.vectors))
+    blocks = min(TASK_FILES // len(group.arrays), TASK_BYTES // (8 * first.block * fits * widest))
+    cells = math.prod(group.sweeps.values())
+    split_cells = cells > blocks
+    span = first.block * max(1, blocks // (1 if split_cells else cells))
+    within = (*group.method_grids.values(), *group.shape_of(name))
+    chunks = da.core.normalize_chunks(
+        (1, span, *[1 if split_cells else -1] * len(group.sweeps), *within),
+        (len(first.sizes), first.replicates, *group.sweeps.values(), *within),
+    )
+    # A new name each time, since a store that is filling gives other values on each opening.
+    token, meta = f"results-{uuid.uuid4().hex}", np.empty((0,) * len(chunks))
+    return da.map_blocks(partial(_read_span, group, name), name=token, chunks=chunks, meta=meta)
+
+
+def _read_span(group: StoredGroup, name: str, block_info: Any = None) -> FloatArray:
+    """A span has one n, and either one cell or all."""
+    where, sizes = block_info[None], group.arrays[0].sizes
+    (position, _), replicates, *rest = where["array-location"]
+    sweeps, shape = [*group.sweeps.values()], where["chunk-shape"]
+    corner = [low for low, _ in rest[: len(sweeps)]]
+    start = int(np.ravel_multi_index(corner, sweeps)) if corner else 0
+    cells = range(start, start + math.prod(shape[2 : 2 + len(sweeps)]))
+    values = group.read(name, sizes.index(sorted(sizes)[position]), range(*replicates), cells)
+    return values.swapaxes(0, 1).reshape(shape)
+
+
+def _with_wanted(dataset: xr.Dataset, group: StoredGroup) -> xr.Dataset:
+    """With the counts of rounds as a coordinate, and without what only filled up a last block."""
+    if not any(array.wanted for array in group.arrays):
+        return dataset
+    first, counts = group.arrays[0], group.counts(array.wanted for array in group.arrays)
+    values = np.minimum([counts[n] for n in sorted(counts)], first.replicates)
+    values = values.reshape(-1, *group.sweeps.values())
+    wanted = xr.Variable(("n", *group.sweeps), values, {"part": "study", "parameter": WANTED})
+    if (values[values < first.replicates] % first.block).any():
+        inside = dataset["replicate"].variable < wanted
+        dataset = dataset.assign({k: v.variable.where(inside) for k, v in dataset.items()})
+    dataset.attrs.pop("wanted", None)
+    return dataset.assign_coords({WANTED: wanted})
 
 
 def _show_own_metrics(attributes: dict[Any, Any]) -> None:
@@ -94,34 +137,33 @@ def _show_own_metrics(attributes: dict[Any, Any]) -> None:
         attributes["measures"] = json.dumps(measures, ensure_ascii=False)
 
 
-def _labels(piece: xr.Dataset, array: ResultArray) -> xr.Dataset:
-    found = piece.drop_vars(["result", "field", *array.vectors])
+def _labels(node: xr.Dataset, array: ResultArray) -> xr.Dataset:
+    found = node.drop_vars(["result", "field", *array.vectors])
     found = found.isel(n=np.argsort(array.sizes), replicate=slice(array.replicates))
     if found["n"].values.tolist() != sorted(array.sizes):
-        raise ValueError(f"{array.group}/n")
+        raise ValueError(f"{array.path}/n")
     return found.load().drop_encoding()
 
 
-def _joined_labels(pieces: list[xr.Dataset], layout: Layout, sweeps: list[str]) -> xr.Dataset:
-    first = pieces[0]
-    pieces = [piece.reindex(n=first["n"]) for piece in pieces]
+def _joined_labels(group: StoredGroup, nodes: list[xr.Dataset]) -> xr.Dataset:
+    """From the coordinates and attributes of each piece."""
+    first, sweeps = nodes[0], [*group.sweeps]
+    nodes = [node.reindex(n=first["n"]) for node in nodes]
     coordinates = {name: first[name].variable for name in ("n", "replicate")}
-    for name, values in layout.grids.items():
-        latest = next(piece for piece in reversed(pieces) if name in piece.dims)
+    for name, values in group.grids.items():
+        latest = next(node for node in reversed(nodes) if name in node.dims)
         coordinates[name] = xr.Variable(name, labels(values), latest[name].attrs)
-    sizes = {name: len(values) for name, values in layout.grids.items()}
-    part_of = {name: coordinates[name].attrs["part"] for name in layout.grids}
-    cases = [*sweeps, *(name for name in layout.grids if part_of[name] in CASE_PARTS)]
-    for name in dict.fromkeys(str(name) for piece in pieces for name in piece.coords):
+    cases = [*sweeps, *(d for d in group.grids if coordinates[d].attrs["part"] in CASE_PARTS)]
+    for name in dict.fromkeys(str(name) for node in nodes for name in node.coords):
         if name not in coordinates:
-            pairs = zip(pieces, layout.boxes, strict=True)
-            parts = [(piece[name].variable, box) for piece, box in pairs if name in piece.coords]
+            pairs = zip(nodes, group.pieces, strict=True)
+            parts = [(node[name].variable, p.positions) for node, p in pairs if name in node.coords]
             if name.startswith("bayes_risk"):  # an exact one has no standard error stored
-                coordinates[name] = assembled(parts, sizes, sweeps, fill=0.0)
+                coordinates[name] = assembled(parts, group.lengths, sweeps, fill=0.0)
             else:
                 by_case = name not in parts[0][0].dims and name != "lam"
-                coordinates[name] = assembled(parts, sizes, cases if by_case else ())
+                coordinates[name] = assembled(parts, group.lengths, cases if by_case else ())
     # The last piece describes the whole, and the first has the longest history.
     history = {key: first.attrs[key] for key in ("replicates", "revision", "versions")}
-    attributes = {key: value for key, value in pieces[-1].attrs.items() if key != LAYOUT_KEY}
+    attributes = {key: value for key, value in nodes[-1].attrs.items() if key != LAYOUT_KEY}
     return xr.Dataset(coords=coordinates, attrs=attributes | history)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..numerics import BoolArray, FloatArray
-from .chunks import Address, ResultArray
+from .chunks import Address, ResultArray, addresses
 
 RELATIVE, ABSOLUTE = 1e-6, 1e-9  # well above what the solvers leave
 
@@ -15,7 +15,7 @@ RELATIVE, ABSOLUTE = 1e-6, 1e-9  # well above what the solvers leave
 def _repeating(
     arrays: Sequence[ResultArray], chunks: Sequence[BoolArray]
 ) -> Iterator[tuple[ResultArray, ResultArray, BoolArray]]:
-    by_path = {array.group: array for array in arrays}
+    by_path = {array.path: array for array in arrays}
     for array, flags in zip(arrays, chunks, strict=True):
         if array.repeats and flags.any():
             yield array, by_path[array.repeats], flags
@@ -26,7 +26,7 @@ def costs_of_repeats(arrays: Sequence[ResultArray], missing: Sequence[BoolArray]
     fits: dict[tuple[str, str], int] = {}
     for array, original, flags in _repeating(arrays, missing):
         names = ", ".join(name for name in array.names if name not in original.fields)
-        key = array.group.rpartition("+")[0], names
+        key = array.path.rpartition("+")[0], names
         chunks = int((flags & original.present()).sum())
         fits[key] = fits.get(key, 0) + chunks * math.prod(array.chunk_shape[:-1])
     return [
@@ -38,9 +38,9 @@ def costs_of_repeats(arrays: Sequence[ResultArray], missing: Sequence[BoolArray]
 
 
 def compare_repeats(arrays: Sequence[ResultArray], computed: Sequence[BoolArray]) -> None:
-    """Warn once for each piece."""
+    """Warn once for each array."""
     for array, original, flags in _repeating(arrays, computed):
-        for address in map(Address._make, np.argwhere(flags).tolist()):
+        for address in addresses(flags):
             values = array.read_if_sound(address)
             if values is not None and warn_of_other_fits(array, original, address, values):
                 break
@@ -49,7 +49,7 @@ def compare_repeats(arrays: Sequence[ResultArray], computed: Sequence[BoolArray]
 def warn_of_other_fits(
     array: ResultArray, original: ResultArray, address: Address, values: FloatArray
 ) -> bool:
-    """By the field that both pieces hold."""
+    """By the field that both arrays hold."""
     shared = [name for name in array.fields if name in original.fields and name != "status"]
     if not shared or (stored := original.read_if_sound(address)) is None:
         return False
@@ -59,7 +59,7 @@ def warn_of_other_fits(
     )
     differs = ~np.isclose(now, then, RELATIVE, ABSOLUTE) & ~np.isnan(now) & ~np.isnan(then)
     if differs.any():
-        group = array.group.rpartition("+")[0]
+        group = array.path.rpartition("+")[0]
         names = ", ".join(name for name in array.names if name not in original.fields)
         warnings.warn(
             f"{group}: the fits that were computed again for {names} differ from the stored ones "

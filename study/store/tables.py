@@ -3,10 +3,8 @@
 import io
 import json
 import re
-import shutil
 import zipfile
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,61 +12,52 @@ import numpy as np
 
 from ..distributions.rows import Rows
 from ..errors import DamagedStoreError
-from .catalogue import Catalogue
-from .files import write_whole
+from .group import StoredGroup
+from .storage import Storage
 
 FOLDER = ".tables"  # no label starts with a dot
 
 # All who need one table share it. Its values are their own key, so it cannot be stale.
-_in_use: WeakValueDictionary[Path, Rows] = WeakValueDictionary()
+_in_use: WeakValueDictionary[tuple[Storage, str], Rows] = WeakValueDictionary()
 
 
-def table_file(root: Path, digest: str) -> Path:
+def table_key(storage: Storage, digest: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise DamagedStoreError(f"{root}: the spec of a table is damaged")
-    return root / FOLDER / f"{digest}.npz"
+        raise DamagedStoreError(f"{storage.locate()}: the spec of a table is damaged")
+    return f"{FOLDER}/{digest}.npz"
 
 
-def digests_in(catalogue: Catalogue, groups: Iterable[str]) -> set[str]:
-    distributions = [catalogue.spec(group)["distribution"] for group in groups]
+def digests_in(groups: Iterable[StoredGroup]) -> set[str]:
+    distributions = [group.spec["distribution"] for group in groups]
     parts: list[dict[str, Any]] = [*distributions, *(d.get("design", {}) for d in distributions)]
     return {part["data"]["sha256"] for part in parts if part.get("name") == "table"}
 
 
-def read_if_sound(file: Path) -> Rows | None:
+def read_if_sound(storage: Storage, digest: str) -> Rows | None:
+    key = table_key(storage, digest)
     try:
-        with np.load(file, allow_pickle=False) as arrays:
+        with np.load(io.BytesIO(storage.get(key) or b""), allow_pickle=False) as arrays:
             features, classes = json.loads(arrays["names"].item())
             rows = Rows(arrays["x"], arrays["labels"], tuple(features), tuple(classes))
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         return None
-    return rows if rows.digest == file.stem else None
+    return rows if rows.digest == digest else None
 
 
-def read_table(file: Path) -> Rows:
-    if (rows := _in_use.get(file) or read_if_sound(file)) is None:
+def read_table(storage: Storage, digest: str) -> Rows:
+    if (rows := _in_use.get((storage, digest)) or read_if_sound(storage, digest)) is None:
         raise DamagedStoreError(
-            f"{file}, the store's copy of a table, is lost, damaged or out of this machine's "
-            "sight. `svmstudy run` writes it again, as does `svmstudy verify --repair --scenario`"
+            f"{storage.locate(table_key(storage, digest))}, the store's copy of a table, is lost, "
+            "damaged or out of this machine's sight. `svmstudy run` writes it again, as does "
+            "`svmstudy verify --repair --scenario`"
         )
-    _in_use[file] = rows
+    _in_use[storage, digest] = rows
     return rows
 
 
-def keep_table(root: Path, rows: Rows) -> None:
-    file = table_file(root, rows.digest)
-    if read_if_sound(file) is None:
+def keep_table(storage: Storage, rows: Rows) -> None:
+    if read_if_sound(storage, rows.digest) is None:
         packed = io.BytesIO()
         names = json.dumps([rows.feature_names, rows.class_names])
         np.savez(packed, x=rows.x, labels=rows.labels, names=names)
-        file.parent.mkdir(exist_ok=True)
-        write_whole(file, packed.getvalue())
-
-
-def hand_over(source: Catalogue, aside: Catalogue) -> None:
-    """A group that is set aside takes its table along, unless others still need it too."""
-    still_needed = digests_in(source, source.groups)
-    for digest in digests_in(aside, aside.groups):
-        if (file := table_file(source.root, digest)).is_file():
-            (aside.root / FOLDER).mkdir(exist_ok=True)
-            (shutil.copy if digest in still_needed else shutil.move)(file, aside.root / FOLDER)
+        storage.put(table_key(storage, rows.digest), packed.getvalue())

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import svmstudy
-from helpers import chunk_files, study
+from helpers import chunk_files, overwrite, study
 from svmstudy import analysis
 from svmstudy.store.catalogue import Catalogue
 from svmstudy.store.chunks import Address
@@ -117,7 +117,7 @@ def test_every_output_is_made_whatever_has_failed(run, tmp_path, command, harm):
     for address in (Address(size, 0, 0) for size in range(3)):
         values = array.read(address).copy()
         HARMS[harm](values)
-        array.commit(address, values, [note])
+        overwrite(array, address, values, [note])
     said = {"infinite scores": "is infinite for 6 of 6", "no scores": "is missing for"}
     for name in ("summary", "rates", "compare"):
         assert "Warning: d/m" in command(name, store).out

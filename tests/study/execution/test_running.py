@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import svmstudy
-from helpers import SMALL_TOML, assert_same_results, chunk_files, study
+from helpers import SMALL_TOML, assert_same_results, chunk_files, overwrite, study
 from svmstudy import InputError, load_scenario
 from svmstudy.execution.job import Job
 from svmstudy.execution.local import allotted_cpus, local_client
@@ -166,7 +166,7 @@ def test_replay_reproduces_the_stored_scores_exactly(
 def test_replay_warns_if_the_store_holds_other_scores(run, tmp_path):
     run(study(), tmp_path / "s.zarr")
     (array,) = prepare_store(tmp_path / "s.zarr", load_scenario(study())).arrays
-    array.commit(Address(0, 0, 0), array.read(Address(0, 0, 0)) * 1.01, [])
+    overwrite(array, Address(0, 0, 0), array.read(Address(0, 0, 0)) * 1.01)
     with pytest.warns(RuntimeWarning, match="does not reproduce"):
         svmstudy.replay(tmp_path / "s.zarr", "m", n=20, replicate=0)
 

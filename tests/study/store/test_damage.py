@@ -9,7 +9,7 @@ import xarray as xr
 from sklearn.linear_model import LogisticRegression
 
 import svmstudy
-from helpers import assert_same_results, chunk_files, estimator, study
+from helpers import SMALL_TOML, assert_same_results, chunk_files, estimator, study
 from svmstudy import DamagedStoreError, InputError, open_results, status, verify
 
 RELEASE_1 = Path(__file__).parents[2] / "data" / "format1.zarr"
@@ -195,3 +195,77 @@ def test_a_folder_that_is_no_store_is_not_repaired(tmp_path):
     (tmp_path / "a/b/result").mkdir(parents=True)
     with pytest.raises(InputError, match="not an svmstudy store"):
         svmstudy.verify(tmp_path, repair=True)
+
+
+PRESENTED = """\
+question = "Does it work?"
+main_metric = "risk"
+titles = { risk = "error rate" }
+published = [{ source = "Table 1", method = "svm", n = 17, metric = "risk", value = 0.3 }]
+until = { metric = "risk", absolute_error = 0.001, most = 4 }
+"""
+
+
+def test_a_lost_root_gets_all_that_it_said_from_the_scenario(run, store, tmp_path):
+    (scenario := tmp_path / "s.toml").write_text(PRESENTED + SMALL_TOML)
+    with pytest.warns(RuntimeWarning, match="most"):
+        before = run(scenario, store).attrs
+    assert {"question", "main_metric", "titles", "published"} < {*before}
+    assert status(store).ending.shortfalls
+    (store / "zarr.json").unlink()
+    verify(store, repair=True, scenario=scenario)
+    assert open_results(store).attrs == before
+
+    (store / "zarr.json").unlink()
+    verify(store, repair=True)
+    assert status(store).ending is None  # nothing says that the last round has been
+    for file in (store / "zarr.json", chunk_files(store)[0]):
+        file.unlink()
+    verify(store, repair=True, scenario=scenario)
+    assert status(store).ending is None
+
+
+def test_failures_whose_messages_are_lost_are_counted_and_retried(run, store, tmp_path):
+    flag = str(tmp_path / "broken")
+
+    def moody(setting):
+        return 1 / (setting["n"] == 20 or not Path(flag).exists())
+
+    scenario = study({"metrics": ["default", moody]})
+    Path(flag).touch()
+    with pytest.warns(RuntimeWarning, match="some fits failed"):
+        run(scenario, store)
+    (messages,) = store.rglob("*.failure.json")
+    messages.unlink()
+    with pytest.warns(UserWarning, match=f"{messages.name} is lost"):
+        found = status(store)
+    assert (found.failed, found.ok) == (4, False)
+    Path(flag).unlink()
+    run(scenario, store, retry_failed=True)
+    assert status(store).ok
+
+
+def test_status_does_not_count_a_damaged_chunk_as_done(run, store):
+    run(study(), store)
+    HARMS["halved"](chunk_files(store)[0])
+    with pytest.warns(UserWarning, match="is damaged.*verify --repair"):
+        found = status(store)
+    assert (found.done, found.fits, found.ok) == (4, 8, False)
+
+
+@pytest.mark.parametrize("copied", ["tent/lasso", "tent/svm+2"])
+def test_a_folder_that_was_copied_in_is_named_by_every_reader(store, copied):
+    shutil.copytree(RELEASE_1, store)
+    shutil.copytree(RELEASE_1.with_name("format2.zarr") / copied, store / copied)
+    for reader in (open_results, status, verify):
+        with pytest.warns(UserWarning, match="results that the store does not list") as caught:
+            reader(store)
+        assert [str(each.message).split()[0] for each in caught] == [str(store / copied)]
+
+
+def test_a_run_says_where_it_put_a_copied_folder_that_was_in_its_way(run, store):
+    run(study(), store)
+    shutil.copytree(store / "d/m", store / "d/new")
+    with pytest.warns(UserWarning, match=r"d/new held results.*now in .*\.replaced"):
+        run(study(methods={"new": study()["methods"]["m"]}), store)
+    assert len([*store.parent.glob("*.replaced/*/d/new/result/c.*")]) == 2

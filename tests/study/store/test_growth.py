@@ -9,7 +9,7 @@ import xarray as xr
 from sklearn.neighbors import KNeighborsClassifier
 
 import svmstudy
-from helpers import chunk_files, crashes_while_preparing, estimator, study
+from helpers import chunk_files, crashes_while_preparing, estimator, overwrite, study
 from svmstudy import InputError, load_scenario, open_results
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
@@ -134,7 +134,7 @@ def test_more_metrics_say_their_cost_and_warn_of_other_fits(run, store, capsys):
     (array,) = prepare_store(store, load_scenario(study())).arrays
     values = array.read(Address(0, 0, 0)).copy()
     values[..., array.fields.index("objective")] *= 1.01  # as another version's solver might
-    array.commit(Address(0, 0, 0), values, [])
+    overwrite(array, Address(0, 0, 0), values)
     with pytest.warns(RuntimeWarning, match="differ from the stored ones in objective"):
         run(study({"metrics": ["default", "train_loss"]}), store)
     assert "so 8 are computed again for train_loss" in capsys.readouterr().err
@@ -153,7 +153,7 @@ def test_a_job_from_before_the_growth_still_stores_its_block(run, store):
     values = old.read(Address(0, 0, 0))
     chunk_files(store)[0].unlink()
     prepare_store(store, load_scenario(second))
-    old.commit(Address(0, 0, 0), values, [])
+    overwrite(old, Address(0, 0, 0), values)
     assert_like_a_fresh_run(run(second, store), run(second))
 
 

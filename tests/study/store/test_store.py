@@ -8,9 +8,10 @@ import pytest
 import xarray as xr
 
 import svmstudy
-from helpers import assert_same_results, chunk_files, crashes_while_preparing, study
+from helpers import assert_same_results, chunk_files, crashes_while_preparing, overwrite, study
 from svmstudy import InputError, StoreError, load_scenario, open_results
 from svmstudy.store.chunks import Address
+from svmstudy.store.describe import versions
 from svmstudy.store.prepare import prepare_store
 
 DATA = Path(__file__).parents[2] / "data"
@@ -97,7 +98,7 @@ def test_a_job_of_the_old_spec_cannot_write_into_the_new_group(store, monkeypatc
     monkeypatch.setattr(Path, "replace", replaced_at_the_last_moment)
     for _ in range(2):
         with pytest.raises(StoreError):
-            old.commit(Address(0, 0, 0), np.zeros(old.chunk_shape), [])
+            overwrite(old, Address(0, 0, 0), np.zeros(old.chunk_shape))
     assert not chunk_files(store)
 
 
@@ -194,3 +195,14 @@ def test_the_format_1_fixture_opens_replays_and_extends(run, store):
         xr.testing.assert_equal(
             after[leaf.path].to_dataset().isel(replicate=slice(3)), leaf.to_dataset()
         )
+
+
+def test_a_run_under_other_versions_warns_once_and_names_them(run, store, monkeypatch, recwarn):
+    numpy = versions()["numpy"]
+    with monkeypatch.context() as patch:
+        patch.setitem(versions(), "numpy", "1.26.0")
+        prepare_store(store, load_scenario(study()))
+    for _ in range(2):
+        run(study(), store)
+    (warning,) = recwarn.list
+    assert f"other versions: numpy 1.26.0 then and {numpy} now. " in str(warning.message)

@@ -12,7 +12,7 @@ from helpers import assert_same_results, study
 from svmstudy import DamagedStoreError, InputError, analysis, fit_path
 from svmstudy.measures import MEASURES
 from svmstudy.measures.base import measure
-from svmstudy.store import spans
+from svmstudy.store import read
 
 CURVE = {"metrics": ["default", "curve"], "select": "gckl"}
 
@@ -31,7 +31,7 @@ def first_point():
 
 
 def test_a_curve_is_stored_tuned_replayed_and_exported(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(spans, "TASK_BYTES", 4096)  # so that it is read in smaller pieces
+    monkeypatch.setattr(read, "TASK_BYTES", 4096)  # so that it is read in smaller pieces
     store = tmp_path / "s.zarr"
     run(study(CURVE), store)
     data = run(study(CURVE, replicates=5, n=[30, 20]), store)["d/m"].to_dataset()

@@ -1,0 +1,165 @@
+"""Where a store's bytes lie. The rest of `store` knows only keys, such as "tent/svm/zarr.json"."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, Self, runtime_checkable
+
+from filelock import FileLock
+
+from ..errors import StoreError, require
+from ..paths import user_path
+
+PARTIAL = ".partial"
+
+
+@runtime_checkable
+class Storage(Protocol):
+    """A write is whole or absent, and outlasts a power cut once it has returned."""
+
+    def get(self, key: str) -> bytes | None:
+        """None if there is no such key."""
+
+    def put(self, key: str, data: bytes) -> None: ...
+
+    def put_if(self, key: str, data: bytes, condition: Callable[[], bool]) -> bool:
+        """Beside keys that exist. Nothing is written if the condition is false, or if those keys
+        are moved away after it was tested."""
+
+    def list(self, prefix: str) -> Iterator[str]:
+        """The names one level below, in any order."""
+
+    def delete(self, key: str) -> None:
+        """With all below it."""
+
+    def move(self, key: str, to: Self) -> None:
+        """With all below it."""
+
+    def beside(self, suffix: str) -> Self:
+        """The storage whose name is this one's with a suffix."""
+
+    def lock(self) -> AbstractContextManager[Any]:
+        """Held by whoever changes metadata."""
+
+    def locate(self, key: str = "") -> Path:
+        """As a user would name it."""
+
+
+StoreLike = str | os.PathLike[str] | Storage
+
+
+def storage_at(store: StoreLike) -> Storage:
+    if isinstance(store, Storage):
+        return store
+    wrong = f"expected the path of a store, got a {type(store).__name__}"
+    require(isinstance(store, str | os.PathLike), wrong)
+    root = user_path(store).resolve()
+    require(not root.is_file(), f"{root}: this is not an svmstudy store")
+    return Folder(root)
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A write is a temporary file, fsync, a rename, and fsync of the folder, which holds the new
+    name. Zarr's own writes leave out both syncs."""
+
+    root: Path
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            return self.locate(key).read_bytes()
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return None
+
+    def put(self, key: str, data: bytes) -> None:
+        with _explained(path := self.locate(key)):
+            _make_folder(path.parent)
+        self.put_if(key, data, lambda: True)
+
+    def put_if(self, key: str, data: bytes, condition: Callable[[], bool]) -> bool:
+        """The condition is tested between writing the temporary file and renaming it. That file
+        moves with its folder, so after any move either the test or the rename fails."""
+        path = self.locate(key)
+        temporary = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+        if not path.parent.exists() and not condition():
+            return False
+        with _explained(path):
+            try:
+                with temporary.open("xb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                if not condition():
+                    return False
+                temporary.replace(path)
+            finally:
+                temporary.unlink(missing_ok=True)
+            _sync(path.parent)
+        return True
+
+    def list(self, prefix: str) -> Iterator[str]:
+        folder = self.locate(prefix)
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+            yield from (entry.name for entry in entries if not entry.name.endswith(PARTIAL))
+
+    def delete(self, key: str) -> None:
+        if (path := self.locate(key)).is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def move(self, key: str, to: Self) -> None:
+        source, target = self.locate(key), to.locate(key)
+        _make_folder(target.parent)
+        source.rename(target)
+        _sync(target.parent)
+        _sync(source.parent)
+
+    def beside(self, suffix: str) -> Self:
+        return type(self)(Path(f"{self.root}{suffix}"))
+
+    def lock(self) -> AbstractContextManager[Any]:
+        """Beside the store, since Zarr warns of stray files inside it."""
+        _make_folder(self.root.parent)
+        return FileLock(self.root.with_name(f".{self.root.name}.lock"))
+
+    def locate(self, key: str = "") -> Path:
+        return self.root / key
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync(folder.parent)
+
+
+def _sync(folder: Path) -> None:
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Some network file systems cannot sync a folder, and nor can who may not list it.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):
+            raise
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except StoreError:
+        raise
+    except OSError as error:
+        raise StoreError(
+            f"cannot write {path}: {error.strerror}. What was stored is intact, and the same "
+            "command goes on from there"
+        ) from error
