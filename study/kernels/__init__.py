@@ -2,9 +2,8 @@
 
 from ..components import Registry
 from .base import Kernel, adopt_kernel
-from .median import with_unit
 from .polynomial import Linear, Polynomial
-from .radial import Gaussian, Laplace, Matern
+from .radial import Gaussian, Laplace, Matern, with_unit
 from .spline import Spline
 
 KERNELS: Registry[Kernel] = Registry(

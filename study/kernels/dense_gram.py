@@ -1,25 +1,36 @@
 """The Gram operator that holds the whole matrix."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import blas, eigh, solve_triangular
 
 from ..numerics import FloatArray, require_square_memory
-from .conjugate_gradients import ConjugateGradients, rough_factor
-from .gram import Bordered, Gram, RowMap, Solver, blockwise, cholesky_solver, inverse_diagonal
+from .gram import (
+    Bordered,
+    Factorisation,
+    Gram,
+    RowMap,
+    blockwise,
+    cholesky_solver,
+    inverse_diagonal,
+)
 
 SMALLEST_N_FOR_ITERATION = 400
 MOST_LEFT_OUT = 8.0  # of K's diagonal by the rough factor, in units of the noise
+ROUGH_RANK = 48
+TOLERANCE = 1e-8
 
 
 class DenseGram(Gram):
     is_dense = True
+    has_spectrum = True
 
     def multiply(self, coef: FloatArray) -> FloatArray:
         return coef @ self.matrix
 
-    def factor(self, noise: FloatArray) -> Solver:
+    def factor(self, noise: FloatArray) -> Factorisation:
         exact = partial(self._cholesky, noise)
         large = self.n >= SMALLEST_N_FOR_ITERATION and self.is_definite
         if not large or noise.min() < 1e-6 * self.scale:  # there Woodbury's identity loses digits
@@ -74,3 +85,70 @@ class DenseGram(Gram):
         centred *= root[:, None]
         values, vectors = eigh(centred.T, overwrite_a=True, check_finite=False, driver="evd")
         return np.maximum(values, 0), vectors
+
+
+def rough_factor(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The first rows of a pivoted Cholesky factor, and the diagonal that they leave out."""
+    rows, left_out = np.zeros((ROUGH_RANK, len(matrix))), matrix.diagonal().copy()
+    floor = 1e-12 * left_out.max()
+    for row in rows:
+        if left_out[pivot := left_out.argmax()] > floor:
+            row[:] = (matrix[pivot] - rows[:, pivot] @ rows) / np.sqrt(left_out[pivot])
+            left_out -= row**2
+    return rows, np.maximum(left_out, 0)
+
+
+class ConjugateGradients:
+    """Solves with K + D where a factor of low rank holds most of K.
+
+    Steps are scaled by the solution of a nearby system, with K as that rough factor. It sums to
+    zero, so every iterate does too. `exact` takes over once they have cost as much as it would.
+    """
+
+    def __init__(
+        self,
+        matrix: FloatArray,
+        noise: FloatArray,
+        rough: tuple[FloatArray, FloatArray],
+        exact: Callable[[], Factorisation],
+    ) -> None:
+        self._matrix, self._noise, self._make_exact = matrix, noise, exact
+        self._precision = 1 / (noise + rough[1])
+        self._share = self._precision / self._precision.sum()
+        centred = rough[0] - (rough[0] @ self._share)[:, None]
+        weighted = centred * self._precision
+        lower = cholesky_solver(weighted @ centred.T, 1.0)[1]
+        self._woodbury = solve_triangular(lower, weighted, lower=True, check_finite=False)
+
+    @cached_property
+    def _exact(self) -> Factorisation:
+        return self._make_exact()
+
+    def _nearby_solution(self, residual: FloatArray) -> FloatArray:
+        return np.asarray(self._precision * residual - self._woodbury @ residual @ self._woodbury)
+
+    def _apply(self, coef: FloatArray) -> FloatArray:
+        return np.asarray(blas.dsymv(1.0, self._matrix.T, coef) + self._noise * coef)
+
+    def solve(self, rhs: FloatArray) -> FloatArray:
+        # This start settles the points of huge noise, which would else set the tolerance.
+        coef = self._nearby_solution(rhs - self._share @ rhs)
+        residual, direction = rhs - self._apply(coef), np.zeros(len(rhs))
+        first = before = 0.0
+        for _ in range(len(rhs) // 20):
+            residual -= self._share @ residual  # the intercept's part
+            steepest = self._nearby_solution(residual)
+            size = float(residual @ steepest)
+            first = first or size
+            if abs(size) <= TOLERANCE**2 * first:
+                return coef
+            direction = steepest + size / (before or size) * direction
+            image = self._apply(direction)
+            length = size / (direction @ image)
+            coef += length * direction
+            residual -= length * image
+            before = size
+        return self._exact.solve(rhs)
+
+    def diagonal(self) -> FloatArray:
+        return self._exact.diagonal()

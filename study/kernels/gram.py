@@ -17,7 +17,7 @@ from .polynomial import CentredLinear
 RowMap = Callable[[FloatArray], FloatArray]
 
 
-class Solver(Protocol):
+class Factorisation(Protocol):
     """Of (K + D) c + b = r with Σc = 0."""
 
     def solve(self, rhs: FloatArray) -> FloatArray: ...
@@ -27,7 +27,7 @@ class Solver(Protocol):
 
 
 class Bordered:
-    """A `Solver`, given the inverse of A, where K + D = A + U S U'.
+    """A `Factorisation`, given the inverse of A, where K + D = A + U S U'.
 
     The first row of `border` is all ones, for the intercept; the others are the columns of U.
     `corner` is S⁻¹ with a zero row and column for the intercept. Where `inverse` puts an axis
@@ -60,6 +60,7 @@ class Gram(ABC):
 
     is_dense = False
     factors_together = False  # whether `factor` takes a row of noise for each of several systems
+    has_spectrum = False  # whether `spectrum` is affordable
     is_definite = True
     defect = 0.0  # how far a user's K was measured to be from a positive semi-definite matrix
 
@@ -71,16 +72,16 @@ class Gram(ABC):
         """K c for each row c."""
 
     @abstractmethod
-    def factor(self, noise: FloatArray) -> Solver:
+    def factor(self, noise: FloatArray) -> Factorisation:
         """Prepare solves with K + diag(noise) and an intercept."""
 
     @abstractmethod
     def evaluator(self, points: FloatArray) -> RowMap:
         """The map from coefficients to h at `points`, which may be applied many times."""
 
-    def spectrum(self, weight: FloatArray) -> tuple[FloatArray, FloatArray] | None:
-        """Eigenvalues and vectors of √W K √W, with K centred, where they are affordable."""
-        return None
+    def spectrum(self, weight: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Eigenvalues and vectors of √W K √W, with K centred."""
+        raise NotImplementedError
 
     def reordered(self) -> "tuple[Gram, IntArray] | None":
         """The operator on `x[order]`, with that order, if a solver would be faster there."""

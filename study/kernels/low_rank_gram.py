@@ -11,6 +11,8 @@ from .gram import Bordered, Gram, RowMap, blockwise, cholesky_solver, inverse_di
 class LowRankGram(Gram):
     """`residual` is the diagonal of K - F F', a positive semi-definite matrix."""
 
+    has_spectrum = True
+
     def __init__(
         self,
         kernel: Kernel,

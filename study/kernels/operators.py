@@ -1,9 +1,17 @@
-"""Chooses the Gram operator. The choice depends on the problem alone, never on the machine."""
+"""Chooses the Gram operator. The choice depends on the problem alone, never on the machine.
+
+A user's kernel is also examined on each sample. A duality gap bounds nothing unless K is positive
+semi-definite there, and a check on other points cannot vouch for that.
+"""
+
+import warnings
+
+import numpy as np
+from scipy.linalg import eigvalsh, lapack
 
 from ..errors import InputError, unknown
-from ..numerics import FloatArray
+from ..numerics import EPSILON, FloatArray
 from .base import Kernel
-from .definiteness import examine_matrix, factor_holds
 from .dense_gram import DenseGram
 from .gram import Gram
 from .low_rank_gram import FeatureGram, LowRankGram, from_pivoted_cholesky
@@ -12,6 +20,8 @@ from .spline_gram import SplineGram
 OPERATORS = ("auto", "dense", "low_rank", "spline")
 SMALLEST_N_FOR_PIVOTING = 200
 MOST_RANK = 2000
+# An error in each entry, relative to the largest, that careless float64 arithmetic can explain.
+MOST_ROUNDING = 1e-11
 
 
 def make_gram(
@@ -24,10 +34,10 @@ def make_gram(
     gram = _cheapest(
         kernel.centred(x), x, operator, len(x) // 4 if most_rank is None else most_rank
     )
-    if not kernel.is_own or (isinstance(gram, LowRankGram) and factor_holds(gram, gram.features)):
+    if not kernel.is_own or (isinstance(gram, LowRankGram) and _factor_holds(gram, gram.features)):
         return gram
     gram = DenseGram(kernel, x)
-    examine_matrix(gram)
+    _examine_matrix(gram)
     return gram
 
 
@@ -48,3 +58,47 @@ def _cheapest(kernel: Kernel, x: FloatArray, operator: str, most_rank: int) -> G
     elif n >= SMALLEST_N_FOR_PIVOTING and kernel.may_have_low_rank(dimension) and most_rank:
         gram = from_pivoted_cholesky(kernel, x, min(most_rank, MOST_RANK))
     return gram or DenseGram(kernel, x)
+
+
+def _factor_holds(gram: Gram, features: FloatArray) -> bool:
+    """Whether K = F F' to rounding. Every entry is read, since a factor has seen only a few."""
+    rows, squares = max(1, 2**18 // gram.n), 0.0
+    for start in range(0, gram.n, rows):
+        block = slice(start, start + rows)
+        error = gram.kernel(gram.x[block], gram.x) - features[block] @ features.T
+        squares += float(np.vdot(error, error))
+    typical = np.sqrt(squares) / (gram.n * gram.scale)
+    gram.defect = np.sqrt(squares) if typical > 16 * EPSILON else 0.0
+    return bool(typical <= MOST_ROUNDING)
+
+
+def _examine_matrix(gram: Gram) -> None:
+    """Record a defect of the size of rounding, which gaps allow for. Warn of a larger one."""
+    matrix = gram.matrix
+    largest = max(matrix.max(), -matrix.min()) or 1.0
+    unavoidable = 16 * np.sqrt(gram.n) * EPSILON * largest
+    asymmetry = float((matrix - matrix.T).max())
+    least = _least_eigenvalue(matrix, unavoidable)
+    defect = max(asymmetry, -least)
+    if defect <= MOST_ROUNDING * gram.n * largest:
+        gram.defect = defect if defect > unavoidable else 0.0
+        return
+    gram.is_definite = False
+    cause = "K(s, t) differs from K(t, s)" if asymmetry > -least else "it has a negative eigenvalue"
+    warnings.warn(
+        f"the kernel is not positive semi-definite on this sample: {cause}, by "
+        f"{defect / largest:.2g} times its largest value. No fit can be certified, so all have "
+        "status 1. Compute the kernel in float64, or choose one that is positive semi-definite",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+
+
+def _least_eigenvalue(matrix: FloatArray, negligible: float) -> float:
+    """Zero if it is above `-negligible`, which a Cholesky factor shows several times faster."""
+    shifted = matrix.copy()
+    np.fill_diagonal(shifted, matrix.diagonal() + negligible)
+    if not lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)[1]:
+        return 0.0
+    shifted[:] = matrix
+    return float(eigvalsh(shifted.T, subset_by_index=[0, 0], overwrite_a=True)[0])

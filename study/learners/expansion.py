@@ -9,8 +9,7 @@ import numpy as np
 
 from ..kernels.gram import Gram
 from ..kernels.polynomial import CentredLinear
-from ..kernels.radial import Radial
-from ..kernels.shared_distances import radial_expansions
+from ..kernels.radial import Radial, radial_expansions
 from ..losses import Loss, MarginLoss
 from ..numerics import FloatArray
 from ..solvers.box import active_set_is_cheaper

@@ -13,7 +13,7 @@ from ..losses import MarginLoss
 from ..numerics import BoolArray, FloatArray, IntArray
 from ..solvers.problem import DUST
 from ..solvers.sparse.path import solve_linear
-from ..solvers.sparse.problem import Features, Problem
+from ..solvers.sparse.problem import Features, LinearProblem
 from ..sources import Sample
 from .base import Offer, Recipe
 from .linear_fits import Column, LinearFits
@@ -108,7 +108,7 @@ class LinearMachine(MarginMachine):
             beta, status = np.outer(each, centre), each * Status.ONE_CLASS.value
             return Column(beta, centre, sign * each, support, objective * each, gap * each, status)
         z, centre, unit = Features.of(sample.x[rows], weight)
-        problem = Problem(z, np.where(positive, 1.0, -1.0), weight, self.loss)
+        problem = LinearProblem(z, np.where(positive, 1.0, -1.0), weight, self.loss)
         rising, position = np.unique(lambdas, return_inverse=True)
         solved = solve_linear(problem, unit, self.penalty, size * share, rising[::-1])
         solved = solved.take(len(rising) - 1 - position)

@@ -1,15 +1,12 @@
 """Reads from a loss's own values whether it is piecewise linear, and where it has corners."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..numerics import FloatArray
-from .minimise import GRID
-
-Curve = Callable[[FloatArray], FloatArray]
+from .minimise import GRID, OfMargin
 
 PROBES = np.union1d(GRID, np.arange(-1024, 1025) / 128)
 MOST_KINKS = 8
@@ -33,7 +30,7 @@ class Corners:
         return bool((np.diff(self.slopes) > 0).all())
 
 
-def find_corners(value: Curve, declared: tuple[float, ...]) -> Corners | None:
+def find_corners(value: OfMargin, declared: tuple[float, ...]) -> Corners | None:
     """None unless straight lines between a few kinks give `value` at some 2,000 margins."""
     with np.errstate(all="ignore"):
         values = value(PROBES)
@@ -48,7 +45,7 @@ def find_corners(value: Curve, declared: tuple[float, ...]) -> Corners | None:
     return None
 
 
-def _through(value: Curve, kinks: FloatArray) -> Corners:
+def _through(value: OfMargin, kinks: FloatArray) -> Corners:
     margins = np.concatenate([kinks[:1] - 1, kinks, kinks[-1:] + 1])
     heights = value(margins)
     slopes = np.diff(heights) / np.diff(margins)
@@ -73,7 +70,7 @@ def _meeting_points(values: FloatArray) -> FloatArray:
     return np.unique(np.round(PROBES[left] + rise / (slopes[left] - slopes[right]), 13))
 
 
-def sharp_corner(derivative: Curve) -> float | None:
+def sharp_corner(derivative: OfMargin) -> float | None:
     """A margin at which the slope jumps upwards, found by halving every interval of the probes."""
     probes = PROBES[np.abs(PROBES) <= 16]
     low, high = probes[:-1], probes[1:]

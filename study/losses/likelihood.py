@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import entr, expit, logit
 
-from ..kernels.exponential import exponentiate
 from ..numerics import FloatArray
+from ..numerics.exponential import exponentiate
 from .base import MarginLoss
 
 

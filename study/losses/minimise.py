@@ -6,7 +6,7 @@ import numpy as np
 
 from ..numerics import FloatArray
 
-LossValue = Callable[[FloatArray], FloatArray]
+OfMargin = Callable[[FloatArray], FloatArray]  # a loss or its derivative
 
 FAR = 2.0**12  # a minimiser beyond this counts as infinite
 _HALF_GRID = np.unique(np.concatenate([np.arange(1, 64) / 16, 2 ** np.arange(-10, 12.1, 0.5)]))
@@ -14,20 +14,20 @@ GRID = np.concatenate([-_HALF_GRID[::-1], [0.0], _HALF_GRID])
 GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def conditional_risk(value: LossValue, p: FloatArray, f: FloatArray) -> FloatArray:
+def conditional_risk(value: OfMargin, p: FloatArray, f: FloatArray) -> FloatArray:
     """A class of probability zero adds nothing, even where V overflows."""
     with np.errstate(over="ignore", invalid="ignore"):
         return np.where(p > 0, p * value(f), 0) + np.where(p < 1, (1 - p) * value(-f), 0)
 
 
-def minimise_conditional_risk(value: LossValue, p: FloatArray) -> FloatArray:
+def minimise_conditional_risk(value: OfMargin, p: FloatArray) -> FloatArray:
     """The global minimiser nearest to zero, or ±infinity if the risk falls for ever."""
     p = np.asarray(p, dtype=float)
     blocks = np.array_split(p.ravel(), p.size // 4096 + 1)
     return np.concatenate([_minimise(value, block) for block in blocks]).reshape(p.shape)
 
 
-def _minimise(value: LossValue, p: FloatArray) -> FloatArray:
+def _minimise(value: OfMargin, p: FloatArray) -> FloatArray:
     by_size = np.argsort(np.abs(GRID), kind="stable")
     best = by_size[conditional_risk(value, p[:, None], GRID[by_size]).argmin(axis=1)]
     low, high = GRID[np.maximum(best - 1, 0)], GRID[np.minimum(best + 1, len(GRID) - 1)]
@@ -42,7 +42,7 @@ def _minimise(value: LossValue, p: FloatArray) -> FloatArray:
     return np.asarray(np.where(_only_saturates(value, p, found), np.copysign(np.inf, found), found))
 
 
-def _only_saturates(value: LossValue, p: FloatArray, found: FloatArray) -> FloatArray:
+def _only_saturates(value: OfMargin, p: FloatArray, found: FloatArray) -> FloatArray:
     """Tell a risk that rounding has flattened from one that truly reaches a plateau.
 
     The first is already within rounding of its limit well before `found`.

@@ -10,14 +10,21 @@ kept from one C to the next, so most points stay on their bounds.
 
 import numpy as np
 
-from ..numerics import EPSILON, FloatArray, compiled
-from .free_set import newton_step, release, row_dot, step_to_bound, subtract_rows
-from .pricing import MOST_CANDIDATES, find_violators
-from .problem import Box
-from .updated_cholesky import add_multiple, remove_from_factor, solve_transposed
+from ..numerics import EPSILON, FloatArray, IntArray, compiled
+from .problem import BoxDual
+from .updated_cholesky import (
+    add_multiple,
+    add_to_factor,
+    remove_from_factor,
+    solve_transposed,
+    solve_upper,
+)
 
 FEW_FREE = 48
 LEAST_PIVOT = 0.03
+INDEX_BITS = 2**20 - 1
+MOST_CANDIDATES = 32
+ENTRIES_FOR_A_CANDIDATE = 4096
 
 
 @compiled
@@ -48,7 +55,7 @@ def is_crowded(factor: FloatArray, size: int, n: int, rho: float) -> bool:
 def follow_path(
     K: FloatArray,
     rho: float,
-    box: Box,
+    box: BoxDual,
     path: FloatArray,
     beta: FloatArray,
     residual: FloatArray,
@@ -65,7 +72,13 @@ def follow_path(
     target, lower, upper = box
     n, size, capacity = beta.size, 0, 0.0
     free, candidates = np.empty(n, np.int64), np.empty(MOST_CANDIDATES, np.int64)
-    room, ones, pull, step, moved = np.empty(n), np.ones(n), np.zeros(n), np.empty(n), np.empty(n)
+    room, ones, gradient, step, moved = (
+        np.empty(n),
+        np.ones(n),
+        np.zeros(n),
+        np.empty(n),
+        np.empty(n),
+    )
     for i in range(n):
         capacity += upper[i] - lower[i]
         room[i] = 1.0 if beta[i] <= lower[i] else -1.0 if beta[i] >= upper[i] else 0.0
@@ -82,16 +95,16 @@ def follow_path(
             residual[i] = target[i] - growth * (target[i] - residual[i])
         accepted = tolerance(beta, capacity, EPSILON * C * rho)
         for k in range(size):
-            pull[k], moved[k] = (residual[free[k]] - residual[free[0]]) / C, 0.0
+            gradient[k], moved[k] = (residual[free[k]] - residual[free[0]]) / C, 0.0
         for count in range(100 * n + 1000):
             # Maximise over the free points, and bind those that block the way.
             while size > 1:
-                newton_step(factor, size, pull, ones, step)
+                newton_step(factor, size, gradient, ones, step)
                 share, blocking = step_to_bound(beta, lower, upper, free, size, step)
                 for k in range(size):
                     beta[free[k]] += share * step[k]
                     moved[k] += C * share * step[k]
-                    pull[k] *= 1 - share
+                    gradient[k] *= 1 - share
                 if blocking < 0:
                     break
                 i = free[blocking]
@@ -100,7 +113,7 @@ def follow_path(
                 remove_from_factor(factor, size, blocking, ones)
                 size -= 1
                 for k in range(blocking, size):
-                    free[k], pull[k], moved[k] = free[k + 1], pull[k + 1], moved[k + 1]
+                    free[k], gradient[k], moved[k] = free[k + 1], gradient[k + 1], moved[k + 1]
             # The violators left from the last search need only their own residuals updated.
             lead, i = 0.0, 0
             if waiting:
@@ -119,7 +132,7 @@ def follow_path(
                 subtract_rows(residual, K, free, size, moved)
                 intercept = residual[free[0] if size else 0]
                 for k in range(size):
-                    pull[k], moved[k] = (residual[free[k]] - intercept) / C, 0.0
+                    gradient[k], moved[k] = (residual[free[k]] - intercept) / C, 0.0
                 waiting = find_violators(residual, room, intercept, size, candidates) - 1
                 i = candidates[waiting]
                 lead = residual[i] - intercept
@@ -127,7 +140,7 @@ def follow_path(
                     accepted = tolerance(beta, capacity, EPSILON * C * rho)
             if room[i] * lead > accepted:
                 release(K, rho, factor, ones, free, size, i, step)
-                pull[size], moved[size] = pull[0] + lead / C, 0.0
+                gradient[size], moved[size] = gradient[0] + lead / C, 0.0
                 size, room[i], polished = size + 1, 0.0, False
             elif polished:
                 break
@@ -139,7 +152,7 @@ def follow_path(
 
 
 @compiled
-def starting_vertex(K: FloatArray, box: Box) -> FloatArray:
+def starting_vertex(K: FloatArray, box: BoxDual) -> FloatArray:
     """Nearly the solution for a large λ: every point on the bound that its target pulls it to,
     but for the best-classified points of the heavier class, which give way until Σβ = 0."""
     target, lower, upper = box
@@ -164,7 +177,7 @@ def empty_factor(n: int) -> FloatArray:
 
 @compiled
 def solve_by_active_set(
-    K: FloatArray, rho: float, box: Box, path: FloatArray, beta: FloatArray, may_stop: bool
+    K: FloatArray, rho: float, box: BoxDual, path: FloatArray, beta: FloatArray, may_stop: bool
 ) -> FloatArray:
     """β for each C, or for the first few if it may stop. `beta` is the start, and is moved."""
     out = np.empty((len(path), len(beta)))
@@ -175,8 +188,136 @@ def solve_by_active_set(
 
 @compiled
 def solve_from_vertex(
-    K: FloatArray, rho: float, box: Box, path: FloatArray, may_stop: bool
+    K: FloatArray, rho: float, box: BoxDual, path: FloatArray, may_stop: bool
 ) -> tuple[FloatArray, FloatArray]:
     """The same from a cold start, with the β at which it ended."""
     beta = starting_vertex(K, box)
     return solve_by_active_set(K, rho, box, path, beta, may_stop), beta
+
+
+# Moves on the free points, which are the first `size` of `free`. `factor` holds R, the Cholesky
+# factor of K + ρ11' on them, and `ones` is R'⁻¹ 1.
+
+
+@compiled
+def subtract_rows(
+    residual: FloatArray, K: FloatArray, rows: IntArray, size: int, amounts: FloatArray
+) -> None:
+    """Four rows at a time, to save loads and stores of the residual."""
+    for k in range(0, size - 3, 4):
+        a, b, c, d = K[rows[k]], K[rows[k + 1]], K[rows[k + 2]], K[rows[k + 3]]
+        p, q, r, s = amounts[k], amounts[k + 1], amounts[k + 2], amounts[k + 3]
+        for i in range(residual.size):
+            residual[i] -= p * a[i] + q * b[i] + r * c[i] + s * d[i]
+    for k in range(size - size % 4, size):
+        add_multiple(residual, -amounts[k], K[rows[k]])
+
+
+@compiled
+def newton_step(
+    factor: FloatArray, size: int, gradient: FloatArray, ones: FloatArray, step: FloatArray
+) -> None:
+    """The step on the free points that levels `gradient` and sums to zero."""
+    for k in range(size):
+        step[k] = gradient[k]
+    solve_transposed(factor, size, step)
+    overlap = length = 0.0
+    for k in range(size):
+        overlap += ones[k] * step[k]
+        length += ones[k] ** 2
+    for k in range(size):
+        step[k] -= overlap / length * ones[k]
+    solve_upper(factor, size, step)
+    drift = 0.0
+    for k in range(size):
+        drift += step[k]
+    for k in range(size):
+        step[k] -= drift / size
+
+
+@compiled
+def step_to_bound(
+    beta: FloatArray,
+    lower: FloatArray,
+    upper: FloatArray,
+    free: IntArray,
+    size: int,
+    step: FloatArray,
+) -> tuple[float, int]:
+    """The share of `step` that is feasible, and the position that blocks it, or -1."""
+    share, blocking = 1.0, -1
+    for k in range(size):
+        i = free[k]
+        space = upper[i] - beta[i] if step[k] > 0 else beta[i] - lower[i]
+        if space < share * abs(step[k]):
+            share, blocking = max(space, 0.0) / abs(step[k]), k
+    return share, blocking
+
+
+@compiled
+def release(
+    K: FloatArray,
+    rho: float,
+    factor: FloatArray,
+    ones: FloatArray,
+    free: IntArray,
+    size: int,
+    point: int,
+    scratch: FloatArray,
+) -> None:
+    free[size] = point
+    for k in range(size + 1):
+        scratch[k] = K[point, free[k]] + rho
+    add_to_factor(factor, size, scratch)
+    rest = 1.0
+    for k in range(size):
+        rest -= scratch[k] * ones[k]
+    ones[size] = rest / factor[size, size]
+
+
+@compiled
+def row_dot(row: FloatArray, free: IntArray, size: int, amounts: FloatArray) -> float:
+    total = 0.0
+    for k in range(size):
+        total += row[free[k]] * amounts[k]
+    return total
+
+
+# Which bound points to release next
+
+
+@compiled
+def worst_violator(
+    residual: FloatArray, room: FloatArray, intercept: float, first: int, end: int
+) -> int:
+    """Positive floats sort as their bits do, so with the index in the lowest bits one integer
+    maximum finds it. Unlike a float argmax, that compiles to SIMD."""
+    best = np.int64(first)
+    for i in range(np.uint64(first), np.uint64(end)):
+        bits = np.float64(room[i] * (residual[i] - intercept)).view(np.int64)
+        best = max(best, (bits & ~INDEX_BITS) | np.int64(i))
+    return int(best & INDEX_BITS)
+
+
+@compiled
+def find_violators(
+    residual: FloatArray, room: FloatArray, intercept: float, size: int, candidates: IntArray
+) -> int:
+    """List the worst violator of each part of the sample, with the worst of all last.
+
+    A search needs every residual, which costs `size` rows of K. The dearer that is, the more
+    parts there are to share it. Returns their number.
+    """
+    n = residual.size
+    parts = min(1 + size * n // ENTRIES_FOR_A_CANDIDATE, MOST_CANDIDATES)
+    for part in range(parts):
+        i = worst_violator(residual, room, intercept, part * n // parts, (part + 1) * n // parts)
+        violation, place = room[i] * (residual[i] - intercept), part
+        while place:
+            rival = candidates[place - 1]
+            if room[rival] * (residual[rival] - intercept) <= violation:
+                break
+            candidates[place] = rival
+            place -= 1
+        candidates[place] = i
+    return parts

@@ -1,5 +1,9 @@
-"""Paths of the problems whose dual is a box: which algorithm runs, and what follows a miss."""
+"""Convex piecewise-linear losses, whose dual has a box of variables for each kink.
 
+Three algorithms solve that dual. Here is which of them runs, and what follows a miss.
+"""
+
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -7,13 +11,74 @@ import numpy as np
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import FeatureGram
-from ..numerics import FloatArray
+from ..kernels.operators import make_gram
+from ..numerics import FloatArray, compiled
 from .active_set import solve_by_active_set, solve_from_vertex
-from .box_certificate import certify_box
+from .certificate import certify_box
 from .coordinate_descent import solve_by_coordinate_descent
 from .interior_point import Dual, centre_of, solve_by_interior_point
-from .problem import Box, Solutions
+from .problem import BoxDual, Problem, Solutions
 from .working_set import from_former_fit, from_interior_fit
+
+BoxSolver = Callable[[Gram, BoxDual, FloatArray], Solutions]
+
+
+def solve_convex_pieces(problem: Problem, C: FloatArray) -> Solutions:
+    corners = problem.corners
+    solutions = solve_kinks(problem, corners.kinks, corners.slopes[:, None], C)
+    if not problem.loss.is_own:
+        return solutions
+    # The corners were read at some margins. The loss itself has the last word at the fitted ones.
+    margin = problem.y * (solutions.fitted + solutions.intercept[:, None])
+    values, assumed = problem.loss.value(margin), corners.value(margin)
+    surplus = (values - assumed) @ problem.weight + corners.heights.min() * problem.weight.sum()
+    return solutions.regraded(surplus, np.abs(values - assumed) @ problem.weight)
+
+
+@compiled
+def kink_boxes(
+    y: FloatArray, weight: FloatArray, kinks: FloatArray, slopes: FloatArray
+) -> tuple[BoxDual, bool]:
+    """A copy of the sample for each kink, and whether β can take both signs.
+
+    A kink's box spans its share of the falling slopes and of the rising ones, so it holds zero.
+    """
+    size = kinks.size * y.size
+    box, below, above = BoxDual(np.empty(size), np.empty(size), np.empty(size)), False, False
+    for k in range(kinks.size):
+        for i in range(y.size):
+            own = min(i, slopes.shape[1] - 1)
+            left, right, at = slopes[k, own], slopes[k + 1, own], k * y.size + i
+            rising = y[i] * weight[i] * (max(left, 0.0) - max(right, 0.0))
+            falling = y[i] * weight[i] * (min(right, 0.0) - min(left, 0.0))
+            box.target[at] = y[i] * kinks[k]
+            box.lower[at], box.upper[at] = min(rising, falling), max(rising, falling)
+            below, above = below or box.lower[at] < 0, above or box.upper[at] > 0
+    return box, below and above
+
+
+def solve_kinks(
+    problem: Problem, kinks: FloatArray, slopes: FloatArray, C: FloatArray
+) -> Solutions:
+    """`slopes` has a row for each piece, and one column or one for each point.
+
+    The objective counts each loss from its minimum.
+    """
+    gram, copies = problem.gram, len(kinks)
+    box, two_sided = kink_boxes(problem.y, problem.weight, kinks, slopes)
+    if not two_sided:
+        # One class is given up, so a constant beyond every kink is best.
+        intercept = np.full(len(C), box.target.max() if box.upper.any() else box.target.min())
+        nothing = np.zeros((2, len(C), gram.n))
+        return Solutions.graded(nothing[0], nothing[1], intercept, 0 * C, 0 * C)
+    if copies == 1:
+        return solve_box(gram, box, C, problem.may_hold_matrix)
+    most_rank = 0 if gram.is_dense else None
+    repeated = make_gram(gram.kernel, np.tile(gram.x, (copies, 1)), most_rank=most_rank)
+    solutions = solve_box(repeated, box, C, problem.may_hold_matrix)
+    solutions.coef = solutions.coef.reshape(len(C), copies, gram.n).sum(axis=1)
+    solutions.fitted = solutions.fitted[:, : gram.n]
+    return solutions
 
 
 def active_set_is_cheaper(n: int, path_length: int) -> bool:
@@ -28,9 +93,18 @@ def most_useful_rank(n: int, path_length: int) -> int | None:
     return int(n * (0.01 + 0.05 / path_length)) if n <= 4096 else None
 
 
-def solve_box(gram: Gram, box: Box, path: FloatArray, may_hold_matrix: bool) -> Solutions:
-    if not (gram.is_dense or may_hold_matrix):
-        return _without_matrix(gram, box, path)
+def box_solver_for(gram: Gram, may_hold_matrix: bool) -> BoxSolver:
+    if gram.is_dense or may_hold_matrix:
+        return solve_with_matrix
+    return solve_on_working_sets if isinstance(gram, FeatureGram) else solve_by_interior_points
+
+
+def solve_box(gram: Gram, box: BoxDual, path: FloatArray, may_hold_matrix: bool) -> Solutions:
+    return box_solver_for(gram, may_hold_matrix)(gram, box, path)
+
+
+def solve_with_matrix(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
+    """The active set, which hands over to coordinate descent if many points come free."""
     K, scale = gram.matrix, gram.scale
     betas, beta = solve_from_vertex(K, scale, box, path, gram.is_definite)
     if len(betas) < len(path):
@@ -47,10 +121,15 @@ def solve_box(gram: Gram, box: Box, path: FloatArray, may_hold_matrix: bool) -> 
     return solutions
 
 
-def _without_matrix(gram: Gram, box: Box, path: FloatArray) -> Solutions:
-    """With few features, few points change sides from one C to the next. Else each starts anew."""
+def solve_by_interior_points(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
+    """Each fit starts anew."""
+    return Solutions.joined([_by_interior_point(gram, box, C) for C in path[:, None]])
+
+
+def solve_on_working_sets(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
+    """With few features, few points change sides from one C to the next."""
     fits = [_by_interior_point(gram, box, path[:1])]
-    for former, C in pairwise(path[:, None] if isinstance(gram, FeatureGram) else []):
+    for former, C in pairwise(path[:, None]):
         beta = from_former_fit(gram, box, C[0], fits[-1].coef[0], former[0])
         if beta is None or (fit := _stretched(gram, box, C, beta[None])).gap[0] > CERTIFIED_GAP:
             break
@@ -59,7 +138,7 @@ def _without_matrix(gram: Gram, box: Box, path: FloatArray) -> Solutions:
     return Solutions.joined(fits)
 
 
-def _stretched(gram: Gram, box: Box, C: FloatArray, beta: FloatArray) -> Solutions:
+def _stretched(gram: Gram, box: BoxDual, C: FloatArray, beta: FloatArray) -> Solutions:
     """With a tiny objective, margins that are short of 1 by rounding make up the whole gap."""
     best = certify_box(gram, box, C, beta)
     for stretch in (1 + 1e-13, 1 + 1e-11, 1 + 1e-9, 1 + 2e-8):
@@ -68,7 +147,7 @@ def _stretched(gram: Gram, box: Box, C: FloatArray, beta: FloatArray) -> Solutio
     return best
 
 
-def _by_interior_point(gram: Gram, box: Box, C: FloatArray) -> Solutions:
+def _by_interior_point(gram: Gram, box: BoxDual, C: FloatArray) -> Solutions:
     """Where its support is unsure, the active set goes on from it to a vertex."""
     dual = Dual(gram, *box, C[0], lambda beta, _: certify_box(gram, box, C, beta[None]))
     solution = solve_by_interior_point(dual, centre_of(box.lower, box.upper))

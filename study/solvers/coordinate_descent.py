@@ -10,10 +10,9 @@ from scipy.linalg import lapack
 
 from ..kernels.gram import Gram
 from ..numerics import EPSILON, FloatArray, IntArray, compiled, require_square_memory
-from .active_set import empty_factor, follow_path, tolerance
-from .box_certificate import intercept_range
-from .free_set import subtract_rows
-from .problem import Box
+from .active_set import empty_factor, follow_path, subtract_rows, tolerance
+from .certificate import intercept_range
+from .problem import BoxDual
 
 GREED = 0.55  # a pass moves the points whose violation is above this share of the last worst
 ROUND_GAIN = 1e-6  # float32 can shrink the violation by about this much
@@ -43,15 +42,15 @@ def steering_copy(K: FloatArray, scale: float) -> tuple[FloatArray, float]:
 def descend(
     steering: FloatArray,
     rho: float,
-    box: Box,
+    box: BoxDual,
     beta: FloatArray,
-    pull: FloatArray,
+    gradient: FloatArray,
     wanted: float,
     budget: int,
 ) -> None:
     """Move β until no violation is above `wanted`, or `budget` updates are spent.
 
-    `pull` is the residual less the intercept, in the units of `steering`.
+    `gradient` is the residual less the intercept, in the units of `steering`.
     """
     _, lower, upper = box
     pending = np.zeros(beta.size, np.float32)
@@ -59,7 +58,7 @@ def descend(
     while budget > 0:
         worst = 0.0
         for i in range(beta.size):
-            here = pull[i] - pending[i]
+            here = gradient[i] - pending[i]
             violation = max(here * (beta[i] < upper[i]), -here * (beta[i] > lower[i]))
             worst = max(worst, violation)
             if violation > threshold:
@@ -73,14 +72,14 @@ def descend(
         if max(worst, abs(total) * rho) <= wanted:
             return
         for i in range(beta.size):
-            pull[i] -= pending[i] + rho * total
+            gradient[i] -= pending[i] + rho * total
             pending[i] = 0.0
         threshold = GREED * worst
         budget -= 10  # a pass costs about as much as so many updates
 
 
 @compiled
-def rebalance(box: Box, beta: FloatArray) -> None:
+def rebalance(box: BoxDual, beta: FloatArray) -> None:
     """Restore Σβ = 0 through the free points, or through all if those have no room."""
     excess = beta.sum()
     room = beta - box.lower if excess > 0 else box.upper - beta
@@ -96,7 +95,7 @@ def converge(
     scale: float,
     steering: FloatArray,
     rho: float,
-    box: Box,
+    box: BoxDual,
     C: float,
     beta: FloatArray,
     residual: FloatArray,
@@ -124,7 +123,7 @@ def converge(
 
 
 @compiled
-def gather_twins(box: Box, twins: IntArray, beta: FloatArray) -> None:
+def gather_twins(box: BoxDual, twins: IntArray, beta: FloatArray) -> None:
     """Leave one free point among those with the same number in `twins`, as the active set would."""
     _, lower, upper = box
     holder = np.full(beta.size, -1)
@@ -140,7 +139,7 @@ def gather_twins(box: Box, twins: IntArray, beta: FloatArray) -> None:
 
 
 def solve_by_coordinate_descent(
-    gram: Gram, box: Box, path: FloatArray, beta: FloatArray
+    gram: Gram, box: BoxDual, path: FloatArray, beta: FloatArray
 ) -> FloatArray:
     """β for each C. `beta` is the start, and is moved."""
     K, scale, n = gram.matrix, gram.scale, gram.n

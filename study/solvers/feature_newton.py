@@ -8,10 +8,13 @@ import math
 
 import numpy as np
 
+from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import cholesky_solver
+from ..kernels.low_rank_gram import LowRankGram
 from ..numerics import FloatArray
-from .newton import Parabola, line_search
-from .problem import Problem
+from .certificate import certify
+from .newton import Iterate, Parabola, converge, line_search, solve_by_newton
+from .problem import WANTED_GAP, Problem, Solutions
 
 MOST_STEPS = 100
 SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
@@ -54,29 +57,29 @@ class FeatureNewton:
         for _ in range(MOST_STEPS):
             margin = y * self.f
             beta = against * problem.loss.derivative(margin)
-            pull = np.append(beta @ features, beta.sum()) - ridge * self.weights
-            step, size = inverse(pull[None])[0], np.abs(beta).sum()  # Σ|β| is about nJ
-            settled = pull @ step <= 1e-13 * size
+            downhill = np.append(beta @ features, beta.sum()) - ridge * self.weights
+            step, size = inverse(downhill[None])[0], np.abs(beta).sum()  # Σ|β| is about nJ
+            settled = downhill @ step <= 1e-13 * size
             # A coefficient comes out as zero only where both slope and curvature are.
             outdated = settled and not np.array_equal(beta == 0, self.curvature == 0)
-            if outdated or (not settled and pull @ step > before / 100):
-                self._measure_curvature(rough=pull @ step > 1e-3 * size)
+            if outdated or (not settled and downhill @ step > before / 100):
+                self._measure_curvature(rough=downhill @ step > 1e-3 * size)
                 inverse = cholesky_solver(self.hessian, ridge)[0]
-                step = inverse(pull[None])[0]
+                step = inverse(downhill[None])[0]
             change, share = features @ step[:-1] + step[-1], 1.0
             if np.abs(change).max() > SHORT_STEP:
                 penalty = Parabola(ridge * self.weights @ step, ridge * step @ step)
                 share = line_search(problem, margin, y * change, penalty)[0]
             self.weights = self.weights + share * step
             self.f = self.f + share * change
-            if settled or not share or before <= pull @ step <= 1e-10 * size:
+            if settled or not share or before <= downhill @ step <= 1e-10 * size:
                 break
-            before = pull @ step
+            before = downhill @ step
         # F'c = θ holds exactly for the linearised β. For β itself, C would magnify its error.
         return np.asarray(C * (beta - self.curvature * change))
 
 
-def solve_in_features(
+def _follow_path(
     problem: Problem, features: FloatArray, path: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Coefficients and intercepts. Each fit starts on the parabola in λ through the last three."""
@@ -95,3 +98,22 @@ def solve_in_features(
 
 def _lagrange_shares(nodes: list[float], at: float) -> FloatArray:
     return np.array([math.prod((at - b) / (a - b) for b in nodes if b != a) for a in nodes])
+
+
+def solve_in_features(problem: Problem, path: FloatArray) -> Solutions:
+    """A fit that misses its gap is finished by Newton's method on the coefficients."""
+    gram = problem.gram
+    assert isinstance(gram, LowRankGram)
+    with np.errstate(over="ignore", invalid="ignore"):
+        solutions = certify(problem, path, *_follow_path(problem, gram.features, path))
+    for row in np.flatnonzero(solutions.gap > 10 * WANTED_GAP).tolist():
+        if solutions.gap[row] < 1e-3:
+            fit = solutions.take([row])
+            start = Iterate(fit.coef[0], fit.fitted[0], fit.intercept[0])
+            solutions.keep_better(row, converge(problem, path[row], start))
+    if missed := np.flatnonzero(solutions.gap > CERTIFIED_GAP).tolist():
+        again = solve_by_newton(problem, path[missed])
+        for place, row in enumerate(missed):
+            if not solutions.gap[row] < again.gap[place]:
+                solutions.put(row, again.take([place]))
+    return solutions

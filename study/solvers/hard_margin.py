@@ -9,13 +9,13 @@ from ..fit_status import Status
 from ..kernels.low_rank_gram import FeatureGram, from_pivoted_cholesky
 from ..numerics import FloatArray
 from .box import solve_box
-from .problem import Box, Problem, Solutions
+from .problem import BoxDual, Problem, Solutions
 
 
 def solve_hard_margin(problem: Problem, _: FloatArray) -> Solutions:
     """The objective is |h|². A sample that is separable only beyond float64 is inexact."""
     gram, y = problem.gram, problem.y
-    hinge = Box(y, np.minimum(y, 0), np.maximum(y, 0))
+    hinge = BoxDual(y, np.minimum(y, 0), np.maximum(y, 0))
     for count, C in enumerate(np.logspace(2, 14, 7) / gram.scale):
         solution = solve_box(gram, hinge, np.array([C]), problem.may_hold_matrix)
         if np.abs(solution.coef).max() < 0.99 * C:

@@ -13,8 +13,10 @@ import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
+from ..losses.power import PowerLoss
 from ..numerics import FloatArray
-from .problem import DUST, WANTED_GAP, NewtonSystem, Solutions
+from .certificate import certify
+from .problem import DUST, WANTED_GAP, BoxDual, NewtonSystem, Problem, Solutions
 
 MOST_STEPS = 200
 MOST_PURIFYING_STEPS = 8
@@ -38,8 +40,8 @@ class Dual:
         return np.asarray(self.target - self.derivatives(beta)[0] - fitted)
 
 
-class Iterate:
-    """`slack` and `price` have a row for the lower bounds and a row for the upper ones."""
+class InteriorPoint:
+    """`slack` and `multiplier` have a row for the lower bounds and a row for the upper ones."""
 
     def __init__(self, dual: Dual, start: FloatArray) -> None:
         self.dual, self.beta = dual, start
@@ -48,40 +50,40 @@ class Iterate:
         self.intercept = float(np.median(gradient))
         gradient -= self.intercept
         floor = (1 + np.abs(gradient).mean()) * self.slack.min(axis=0).mean()
-        self.price = np.maximum([-gradient, gradient], 0) + floor / self.slack
+        self.multiplier = np.maximum([-gradient, gradient], 0) + floor / self.slack
 
     def complementarity(self) -> float:
-        return float(np.vdot(self.slack, self.price))
+        return float(np.vdot(self.slack, self.multiplier))
 
     def advance(self) -> None:
-        dual, slack, price = self.dual, self.slack, self.price
-        stiffness = price / slack
+        dual, slack, multiplier = self.dual, self.slack, self.multiplier
+        stiffness = multiplier / slack
         curvature = stiffness.sum(axis=0) + dual.derivatives(self.beta)[1]
         system = NewtonSystem(dual.gram, curvature / dual.C)
         gradient = dual.gradient(self.beta) - self.intercept
 
         step = system.factor.solve(gradient) / dual.C
         slack_step = np.array([step, -step])
-        price_step = -price - stiffness * slack_step
-        share = min(1.0, self._reach(slack_step, price_step))
+        multiplier_step = -multiplier - stiffness * slack_step
+        share = min(1.0, self._reach(slack_step, multiplier_step))
         now = self.complementarity()
-        hoped = np.vdot(slack + share * slack_step, price + share * price_step)
+        hoped = np.vdot(slack + share * slack_step, multiplier + share * multiplier_step)
 
         # While φ' is still far from its linear model, the iterate must keep away from the bounds.
-        unsettled = np.abs(gradient + price[0] - price[1]) @ np.abs(step)
+        unsettled = np.abs(gradient + multiplier[0] - multiplier[1]) @ np.abs(step)
         centre = max((hoped / now) ** 3 * now, min(now, unsettled) / 2) / slack.size
-        aim = (centre - share * slack_step * price_step) / slack
+        aim = (centre - share * slack_step * multiplier_step) / slack
         step, shift = refined_step(system, gradient + aim[0] - aim[1], dual.C, -self.beta.sum())
         slack_step = np.array([step, -step])
-        price_step = aim - price - stiffness * slack_step
-        share = min(1.0, TO_BOUNDARY * self._reach(slack_step, price_step))
+        multiplier_step = aim - multiplier - stiffness * slack_step
+        share = min(1.0, TO_BOUNDARY * self._reach(slack_step, multiplier_step))
         self.beta = self.beta + share * step
         self.intercept += share * shift
         slack += share * slack_step
-        price += share * price_step
+        multiplier += share * multiplier_step
 
-    def _reach(self, slack_step: FloatArray, price_step: FloatArray) -> float:
-        steepest = min((slack_step / self.slack).min(), (price_step / self.price).min())
+    def _reach(self, slack_step: FloatArray, multiplier_step: FloatArray) -> float:
+        steepest = min((slack_step / self.slack).min(), (multiplier_step / self.multiplier).min())
         return float(-1 / steepest) if steepest < 0 else np.inf
 
     def judged(self) -> Solutions:
@@ -94,7 +96,7 @@ class Iterate:
         """
         dual, beta, intercept = self.dual, self.beta, self.intercept
         size = np.abs(beta).mean()
-        pinned = self.slack < size * np.maximum(self.price, 1e-4)
+        pinned = self.slack < size * np.maximum(self.multiplier, 1e-4)
         pinned &= self.slack[::-1] > self.slack
         noise, unsure = dual.derivatives(beta)[1] / dual.C, 0
         for _ in range(MOST_PURIFYING_STEPS):
@@ -138,7 +140,7 @@ def refined_step(
 
 def solve_by_interior_point(dual: Dual, start: FloatArray) -> Solutions:
     """`start` is strictly inside the box and sums to zero."""
-    iterate = Iterate(dual, start)
+    iterate = InteriorPoint(dual, start)
     best, stalls = None, 0
     for _ in range(MOST_STEPS):
         iterate.advance()
@@ -166,3 +168,31 @@ def solve_by_interior_point(dual: Dual, start: FloatArray) -> Solutions:
 def centre_of(lower: FloatArray, upper: FloatArray) -> FloatArray:
     """The point on the box's diagonal that sums to zero."""
     return np.asarray(lower - lower.sum() / (upper - lower).sum() * (upper - lower))
+
+
+def solve_power_dual(problem: Problem, path: FloatArray) -> Solutions:
+    """The hinge and absolute families for 1 < q < 2, whose dual is smooth where the primal is not.
+
+    Here φ(β) = w (q - 1) (|β|/(wq))^(q/(q-1)).
+    """
+    loss, weight = problem.loss, problem.weight
+    assert isinstance(loss, PowerLoss)
+    assert loss.dual_range
+    q, low = loss.q, loss.dual_range[0]
+    # No point's loss exceeds nJ at f = 0, which bounds its slope. The box keeps φ from overflow.
+    steepest = q * (2 * weight.sum() / weight) ** ((q - 1) / q)
+    box = BoxDual(problem.y, *problem.bounds(np.maximum(low, -steepest), steepest))
+    start = centre_of(*problem.bounds(max(low, -1.0), 1.0))
+
+    def derivatives(beta: FloatArray) -> tuple[FloatArray, FloatArray]:
+        size = np.maximum(np.abs(beta) / (weight * q), 1e-100)
+        shortfall = size ** (1 / (q - 1))
+        return np.sign(beta) * shortfall, shortfall / (size * weight * q * (q - 1))
+
+    def solve(C: FloatArray) -> Solutions:
+        def judge(beta: FloatArray, intercept: float) -> Solutions:
+            return certify(problem, C, C * beta[None], np.array([intercept]))
+
+        return solve_by_interior_point(Dual(problem.gram, *box, C[0], judge, derivatives), start)
+
+    return Solutions.joined([solve(C) for C in path[:, None]])

@@ -9,23 +9,29 @@ from .certificate import certify
 from .newton import solve_by_newton
 from .problem import WANTED_GAP, Problem, Solutions, least_noise
 
-# The path lengths from which one spectral decomposition beats a factorisation for each λ.
-SPECTRAL_FROM = {"dense": 12, "other": 4}
 MOST_TOGETHER = 2**16  # points, over all the systems that are factored in one call
 
 
-def solve_least_squares(problem: Problem, C: FloatArray) -> Solutions:
-    gram = problem.gram
-    long_path = len(C) >= SPECTRAL_FROM["dense" if gram.is_dense else "other"]
-    if gram.factors_together:
-        coef = np.vstack([_by_factoring(problem, noise) for noise in _noises(problem, C)])
-    elif long_path and (spectrum := gram.spectrum(problem.weight)):
-        coef = _from_spectrum(problem, C, *spectrum)
-    else:
-        return solve_by_newton(problem, C)
+def solve_by_factoring(problem: Problem, C: FloatArray) -> Solutions:
+    """For an operator that factors the systems of a whole path together."""
+    coef = np.vstack([_factored(problem, noise) for noise in _noises(problem, C)])
+    return _certified(problem, C, coef)
+
+
+def solve_by_spectrum(problem: Problem, C: FloatArray) -> Solutions:
+    """One spectral decomposition serves the whole path."""
+    values, vectors = problem.gram.spectrum(problem.weight)
+    root, ridge = np.sqrt(problem.weight), 1 / (2 * C[:, None])
+    centred = root * (problem.y - np.average(problem.y, weights=problem.weight))
+    residual = centred - (centred @ vectors * values / (values + ridge)) @ vectors.T
+    return _certified(problem, C, root * residual / ridge)
+
+
+def _certified(problem: Problem, C: FloatArray, coef: FloatArray) -> Solutions:
+    """Newton's method solves again where the gap is not yet small."""
     share = problem.weight / problem.weight.sum()
     coef -= coef.sum(axis=1, keepdims=True) * share
-    solutions = certify(problem, C, coef, (problem.y - gram.multiply(coef)) @ share)
+    solutions = certify(problem, C, coef, (problem.y - problem.gram.multiply(coef)) @ share)
     for row in np.flatnonzero(solutions.gap > 10 * WANTED_GAP).tolist():
         solutions.keep_better(row, solve_by_newton(problem, C[row : row + 1]))
     return solutions
@@ -42,22 +48,13 @@ def _noises(problem: Problem, C: FloatArray) -> Iterator[FloatArray]:
         yield noise if gram.factors_together else noise[0]
 
 
-def _by_factoring(problem: Problem, noise: FloatArray) -> FloatArray:
+def _factored(problem: Problem, noise: FloatArray) -> FloatArray:
     """One step of refinement wins back the digits that a small λ costs the factor."""
     factor, share = problem.gram.factor(noise), problem.weight / problem.weight.sum()
     coef = factor.solve(problem.y - share @ problem.y)
     coef -= coef.sum(axis=1, keepdims=True) * share
     residual = problem.y - problem.gram.multiply(coef) - noise * coef
     return coef + factor.solve(residual - (residual @ share)[:, None])
-
-
-def _from_spectrum(
-    problem: Problem, C: FloatArray, values: FloatArray, vectors: FloatArray
-) -> FloatArray:
-    root, ridge = np.sqrt(problem.weight), 1 / (2 * C[:, None])
-    centred = root * (problem.y - np.average(problem.y, weights=problem.weight))
-    residual = centred - (centred @ vectors * values / (values + ridge)) @ vectors.T
-    return np.asarray(root * residual / ridge)
 
 
 def leave_one_out(problem: Problem, C: FloatArray, coef: FloatArray) -> FloatArray:

@@ -1,19 +1,221 @@
-"""Paths of the multicategory machines, with their certificates.
+"""A warm-started active-set method for the dual of every multicategory hinge loss.
 
-Here C = 1/(nλ), since the penalty is (λ/2) Σ|h_j|². Arrays of a path have the axes
-(fit, point, class).
+Here C = 1/(nλ), since the penalty is (λ/2) Σ|h_j|², and a path's arrays have the axes (fit, point,
+class). A term of the loss belongs to one point, and spreads its capacity over its options:
+
+    maximise Σ mass·gain - (C/2) Σ_j B_j'K B_j,   B_i = Σ mass·direction over point i's terms,
+
+with mass ≥ 0, each term's masses adding to its capacity, and Σ_i B_i = 0. That last constraint
+is met by the method of multipliers: the kernel becomes K + ρ, and the intercepts, which are the
+multipliers, are updated whenever the rest is optimal. So no step is degenerate.
+
+Invariants: each term has a `pivot` option that takes up the rest of its capacity; the other
+options with mass are the first `size` of `free`; an `edge` is a free option's direction less its
+pivot's; `factor` is the Cholesky factor of the Hessian along the edges; `f[j, i]` includes the
+intercept and the multiplier term.
 """
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
 from ..losses.multicategory import Terms
-from ..numerics import EPSILON, FloatArray, IntArray, require_square_memory
+from ..numerics import EPSILON, FloatArray, IntArray, compiled, require_square_memory
 from .problem import Solutions
-from .simplex_active_set import Programme, State, gather, maximise
+from .updated_cholesky import (
+    add_to_factor,
+    remove_from_factor,
+    solve_transposed,
+    solve_upper,
+)
+
+
+class Programme(NamedTuple):
+    """Axes: term, option, class."""
+
+    K: FloatArray
+    point: IntArray
+    gain: FloatArray
+    direction: FloatArray
+
+
+class State(NamedTuple):
+    mass: FloatArray
+    pivot: IntArray
+    free: IntArray  # rows of (term, option)
+    edge: FloatArray
+    factor: FloatArray
+    f: FloatArray
+    pending: FloatArray  # changes of C·B that `f` does not hold yet
+    scratch: FloatArray
+
+
+@compiled
+def release(
+    programme: Programme, state: State, rho: float, size: int, term: int, option: int
+) -> None:
+    K, point, _, direction = programme
+    state.free[size, 0], state.free[size, 1] = term, option
+    for j in range(state.f.shape[0]):
+        state.edge[size, j] = direction[term, option, j] - direction[term, state.pivot[term], j]
+    for k in range(size + 1):
+        overlap = 0.0
+        for j in range(state.f.shape[0]):
+            overlap += state.edge[size, j] * state.edge[k, j]
+        state.scratch[k] = overlap * (K[point[term], point[state.free[k, 0]]] + rho)
+    add_to_factor(state.factor, size, state.scratch)
+
+
+@compiled
+def drop(state: State, size: int, position: int) -> None:
+    remove_from_factor(state.factor, size, position, state.scratch)
+    for k in range(position, size - 1):
+        state.free[k, 0], state.free[k, 1] = state.free[k + 1, 0], state.free[k + 1, 1]
+        for j in range(state.edge.shape[1]):
+            state.edge[k, j] = state.edge[k + 1, j]
+
+
+@compiled
+def change_pivot(programme: Programme, state: State, rho: float, size: int, term: int) -> int:
+    """The term's pivot has run out of mass, so its heaviest free option takes over."""
+    state.mass[term, state.pivot[term]] = 0.0
+    for k in range(size - 1, -1, -1):
+        if state.free[k, 0] == term:
+            if state.mass[term, state.free[k, 1]] >= state.mass[term, state.pivot[term]]:
+                state.pivot[term] = state.free[k, 1]
+            drop(state, size, k)
+            size -= 1
+    for option in range(state.mass.shape[1]):
+        if state.mass[term, option] > 0 and option != state.pivot[term]:
+            release(programme, state, rho, size, term, option)
+            size += 1
+    return size
+
+
+@compiled
+def apply_pending(
+    K: FloatArray, rho: float, points: IntArray, pending: FloatArray, f: FloatArray
+) -> None:
+    for point in points:
+        for j in range(f.shape[0]):
+            amount, pending[point, j] = pending[point, j], 0.0
+            for i in range(f.shape[1] if amount else 0):
+                f[j, i] += amount * (K[point, i] + rho)
+
+
+@compiled
+def step_on_free(
+    programme: Programme, state: State, rho: float, C: float, size: int, outflow: FloatArray
+) -> tuple[int, bool]:
+    """Take the Newton step up to the first empty option. Says whether it went the whole way."""
+    mass, pivot, free, edge, _, f, pending, step = state
+    K, point, gain, _ = programme
+    points = np.empty(size, np.int64)
+    for k in range(size):
+        term = free[k, 0]
+        points[k], lead = point[term], gain[term, free[k, 1]] - gain[term, pivot[term]]
+        for j in range(f.shape[0]):
+            lead -= edge[k, j] * f[j, points[k]]
+        step[k], outflow[term] = lead / C, 0.0
+    solve_transposed(state.factor, size, step)
+    solve_upper(state.factor, size, step)
+    for k in range(size):
+        outflow[free[k, 0]] += step[k]
+    share, blocking, pivot_blocks = 1.0, -1, False
+    for k in range(size):
+        term = free[k, 0]
+        own, rest = max(mass[term, free[k, 1]], 0.0), max(mass[term, pivot[term]], 0.0)
+        if own < -share * step[k]:
+            share, blocking, pivot_blocks = own / -step[k], k, False
+        if rest < share * outflow[term]:
+            share, blocking, pivot_blocks = rest / outflow[term], k, True
+    for k in range(size):
+        term = free[k, 0]
+        mass[term, free[k, 1]] += share * step[k]
+        mass[term, pivot[term]] -= share * step[k]
+        for j in range(f.shape[0]):
+            pending[points[k], j] += C * share * step[k] * edge[k, j]
+    apply_pending(K, rho, points, pending, f)
+    if blocking < 0:
+        return size, True
+    if pivot_blocks:
+        return change_pivot(programme, state, rho, size, free[blocking, 0]), False
+    mass[free[blocking, 0], free[blocking, 1]] = 0.0
+    drop(state, size, blocking)
+    return size - 1, False
+
+
+@compiled
+def worst_violator(programme: Programme, state: State) -> tuple[float, int, int]:
+    worst, worst_term, worst_option = 0.0, 0, 0
+    _, point, gain, direction = programme
+    f, mass, pivot = state.f, state.mass, state.pivot
+    for term in range(mass.shape[0]):
+        i, held = point[term], pivot[term]
+        for option in range(mass.shape[1]):
+            if option != held and mass[term, option] == 0:
+                lead = gain[term, option] - gain[term, held]
+                for j in range(f.shape[0]):
+                    lead -= (direction[term, option, j] - direction[term, held, j]) * f[j, i]
+                if lead > worst:
+                    worst, worst_term, worst_option = lead, term, option
+    return worst, worst_term, worst_option
+
+
+@compiled
+def gather(programme: Programme, mass: FloatArray, B: FloatArray) -> None:
+    """B, with classes on the first axis."""
+    B[:] = 0.0
+    for term in range(mass.shape[0]):
+        for option in range(1, mass.shape[1]):
+            for j in range(B.shape[0]):
+                amount = mass[term, option] * programme.direction[term, option, j]
+                B[j, programme.point[term]] += amount
+
+
+@compiled
+def maximise(
+    programme: Programme, state: State, rho: float, C: float, accepted: float, intercept: FloatArray
+) -> None:
+    """Solve for one C from the masses in `state`, whose `f` is current. Updates `intercept`."""
+    terms, size = state.mass.shape[0], 0
+    outflow, B = np.zeros(terms), np.empty_like(state.f)
+    for term in range(terms):
+        for option in range(state.mass.shape[1]):
+            if state.mass[term, option] > 0 and option != state.pivot[term]:
+                release(programme, state, rho, size, term, option)
+                size += 1
+    last_imbalance, stalls = np.inf, 0
+    for count in range(200 * state.mass.size + 1000):
+        size, whole = step_on_free(programme, state, rho, C, size, outflow)
+        if not whole:
+            continue
+        violation, term, option = worst_violator(programme, state)
+        # Past 20 steps an option, rounding is making the method cycle, so ask for less and less.
+        patience = 2.0 ** max(0.0, count / state.mass.size - 20)
+        if violation > accepted * patience and size < state.scratch.size - 1:
+            release(programme, state, rho, size, term, option)
+            size += 1
+            continue
+        gather(programme, state.mass, B)
+        imbalance = 0.0
+        for j in range(B.shape[0]):
+            imbalance = max(imbalance, abs(B[j].sum()))
+        stalls += imbalance >= last_imbalance / 2 and C * rho * imbalance < 1e3 * accepted
+        if imbalance == 0 or stalls > 1 or C * rho * imbalance < EPSILON:
+            return
+        last_imbalance = imbalance
+        for j in range(B.shape[0]):
+            shift = C * rho * B[j].sum()
+            intercept[j] += shift
+            for i in range(B.shape[1]):
+                state.f[j, i] += shift
+
+
+# Paths, with their certificates
 
 
 class MulticategoryDual:

@@ -4,9 +4,9 @@ With C = 1/(2nλ), a solver minimises nJ = Σ w_i V(y_i f_i) + c'Kc/(2C). Its du
 β = c/C. Paths come with C rising, so that each fit starts from a smoother one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -49,8 +49,11 @@ class Problem:
         return np.minimum(*ends), np.maximum(*ends)
 
 
-class Box(NamedTuple):
-    """The loss max(lower·(target - f), upper·(target - f)) at each point. β lies between them."""
+class BoxDual(NamedTuple):
+    """The dual of the loss max(lower·(target - f), upper·(target - f)) at each point.
+
+    Its variables β lie in the box from `lower` to `upper`.
+    """
 
     target: FloatArray
     lower: FloatArray
@@ -68,9 +71,33 @@ def grade(objective: FloatArray, absolute: FloatArray) -> tuple[FloatArray, IntA
     return gap, status, np.ones(len(objective), np.bool_)
 
 
+class RowForEachFit:
+    """A dataclass of arrays, each with one row for each fit of a path."""
+
+    gap: FloatArray
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=True)))
+
+    def take(self, rows: IntArray | list[int]) -> Self:
+        return type(self)(*(values[rows] for values in self._arrays()))
+
+    def keep_better(self, row: int, rival: Self) -> None:
+        if rival.gap[0] < self.gap[row]:
+            self.put(row, rival)
+
+    def put(self, row: int, fit: Self) -> None:
+        for ours, theirs in zip(self._arrays(), fit._arrays(), strict=True):
+            ours[row] = theirs[0]
+
+    def _arrays(self: Any) -> list[FloatArray]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+
 @dataclass
-class Solutions:
-    """One fit on each row. `fitted` is h at the sample, and `objective` is nJ.
+class Solutions(RowForEachFit):
+    """`fitted` is h at the sample, and `objective` is nJ.
 
     Where a fit lies on the margin over whole intervals, float64 cannot tell which points there
     carry it. `support_known` is then false.
@@ -95,10 +122,6 @@ class Solutions:
     ) -> "Solutions":
         return cls(coef, fitted, intercept, objective, *grade(objective, absolute_gap))
 
-    @classmethod
-    def joined(cls, parts: Sequence["Solutions"]) -> "Solutions":
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
-
     def regraded(self, surplus: FloatArray | float, doubt: FloatArray | float) -> "Solutions":
         """With `surplus` added to the objective, and `doubt` to the absolute gap."""
         with np.errstate(invalid="ignore"):
@@ -117,16 +140,8 @@ class Solutions:
         """|h|², summed over a machine's columns."""
         return np.asarray(np.maximum(np.einsum("fic,fic->f", self.coef, self.fitted), 0))
 
-    def take(self, rows: FloatArray | list[int]) -> "Solutions":
-        return Solutions(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def keep_better(self, row: int, rival: "Solutions") -> None:
-        if rival.gap[0] < self.gap[row]:
-            self.put(row, rival)
-
-    def put(self, row: int, fit: "Solutions") -> None:
-        for field in fields(self):
-            getattr(self, field.name)[row] = getattr(fit, field.name)[0]
+Solver = Callable[[Problem, FloatArray], Solutions]  # one fit for each C
 
 
 def least_noise(gram: Gram) -> float:

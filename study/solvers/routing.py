@@ -2,58 +2,72 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import require
+from ..errors import InputError, require, unknown
 from ..fit_status import Status
 from ..kernels import Kernel
 from ..kernels.gram import Gram
+from ..kernels.low_rank_gram import LowRankGram
 from ..kernels.operators import make_gram
 from ..losses import Loss, MarginLoss
 from ..losses.power import PowerLoss
 from ..numerics import BoolArray, FloatArray, compiled
-from .box import active_set_is_cheaper, most_useful_rank
+from .box import active_set_is_cheaper, most_useful_rank, solve_convex_pieces
 from .certificate import held_to_tangents
+from .feature_newton import solve_in_features
 from .hard_margin import solve_hard_margin
-from .least_squares import solve_least_squares
-from .nonconvex import solve_smooth_nonconvex
-from .piecewise_linear import solve_convex_pieces, solve_nonconvex_pieces
-from .power_dual import solve_power_dual
-from .problem import DUST, Problem, Solutions
-from .smooth import solve_smooth
+from .interior_point import solve_power_dual
+from .least_squares import solve_by_factoring, solve_by_spectrum
+from .newton import solve_by_newton
+from .nonconvex import solve_nonconvex_pieces, solve_smooth_nonconvex
+from .problem import DUST, Problem, Solutions, Solver
 
-
-class Solver(NamedTuple):
-    solve: Callable[[Problem, FloatArray], Solutions]
-    needs: str
-    accepts: Callable[[MarginLoss], object]
-
-
-BINARY_SOLVERS = {
-    "box": Solver(
-        solve_convex_pieces,
-        "convex and piecewise linear",
-        lambda loss: loss.corners and loss.corners.convex,
-    ),
-    "ramp": Solver(solve_nonconvex_pieces, "piecewise linear", lambda loss: loss.corners),
-    "smooth_dual": Solver(solve_power_dual, "a power", lambda loss: isinstance(loss, PowerLoss)),
-    "smooth": Solver(solve_smooth, "convex", lambda loss: loss.convex),
-    "quadratic": Solver(
-        solve_least_squares,
+# What each structure promises of a loss, in words and as a test. A user's loss may claim any.
+STRUCTURES: dict[str, tuple[str, Callable[[MarginLoss], object]]] = {
+    "box": ("convex and piecewise linear", lambda loss: loss.corners and loss.corners.convex),
+    "ramp": ("piecewise linear", lambda loss: loss.corners),
+    "smooth_dual": ("a power", lambda loss: isinstance(loss, PowerLoss)),
+    "smooth": ("convex", lambda loss: loss.convex),
+    "quadratic": (
         "(1 - z)²",
         lambda loss: loss.value(np.arange(-2.0, 4)).tolist() == [9, 4, 1, 0, 1, 4],
     ),
-    "hard_margin": Solver(solve_hard_margin, "without a penalty", lambda loss: not loss.penalised),
-    "smooth_nonconvex": Solver(solve_smooth_nonconvex, "penalised", lambda loss: loss.penalised),
+    "hard_margin": ("without a penalty", lambda loss: not loss.penalised),
+    "smooth_nonconvex": ("penalised", lambda loss: loss.penalised),
 }
 USES_ACTIVE_SET = ("box", "hard_margin", "ramp")
+# The path lengths from which one spectral decomposition beats a factorisation for each λ.
+SPECTRAL_FROM_DENSE, SPECTRAL_FROM_LOW_RANK = 12, 4
 
 
 def gram_for(loss: Loss, kernel: Kernel, x: FloatArray, path_length: int, operator: str) -> Gram:
     most_rank = most_useful_rank(len(x), path_length) if loss.structure in USES_ACTIVE_SET else None
     return make_gram(kernel, x, operator, 0 if loss.structure == "multicategory" else most_rank)
+
+
+def solver_for(loss: MarginLoss, gram: Gram, path_length: int) -> Solver:
+    """For the problems with a box, `box_solver_for` then chooses among three algorithms."""
+    spectral_from = SPECTRAL_FROM_DENSE if gram.is_dense else SPECTRAL_FROM_LOW_RANK
+    match loss.structure:
+        case "box":
+            return solve_convex_pieces
+        case "ramp":
+            return solve_nonconvex_pieces
+        case "hard_margin":
+            return solve_hard_margin
+        case "smooth_dual":
+            return solve_power_dual
+        case "smooth_nonconvex":
+            return solve_smooth_nonconvex
+        case "quadratic" if gram.factors_together:
+            return solve_by_factoring
+        case "quadratic" if gram.has_spectrum and path_length >= spectral_from:
+            return solve_by_spectrum
+        case "smooth" if isinstance(gram, LowRankGram):
+            return solve_in_features
+    return solve_by_newton
 
 
 def solve_binary(
@@ -74,25 +88,27 @@ def solve_binary(
         for values in (solutions.coef, solutions.fitted):
             values[:, order] = values.copy()
         return solutions
+    _check_structure(loss)
     y = np.where(positive, 1.0, -1.0)
     may_hold_matrix = operator == "auto" and active_set_is_cheaper(gram.n, len(C))
     problem = Problem(gram, y, weight, loss, may_hold_matrix)
-    solutions = _solver_for(loss).solve(problem, C)
+    solutions = solver_for(loss, gram, len(C))(problem, C)
     if loss.is_own and loss.convex and loss.penalised and not loss.corners:
         solutions = held_to_tangents(problem, solutions)
     return solutions.given_kernel(gram)
 
 
-def _solver_for(loss: MarginLoss) -> Solver:
-    solver = BINARY_SOLVERS[loss.structure]
+def _check_structure(loss: MarginLoss) -> None:
+    if loss.structure not in STRUCTURES:
+        raise InputError(unknown("structure", loss.structure, STRUCTURES))
+    promise, is_kept = STRUCTURES[loss.structure]
     require(
-        solver.accepts(loss),
-        f'a loss with the structure "{loss.structure}" must be {solver.needs}, and the values of '
+        is_kept(loss),
+        f'a loss with the structure "{loss.structure}" must be {promise}, and the values of '
         f"{type(loss).__name__} are not. Leave `structure` out, so that it follows from them",
     )
     if caution := loss.caution:
         warnings.warn(caution, RuntimeWarning, stacklevel=2)
-    return solver
 
 
 def support_counts(loss: Loss, solutions: Solutions) -> FloatArray:

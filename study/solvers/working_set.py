@@ -5,9 +5,9 @@ import numpy as np
 from ..kernels.gram import Gram
 from ..numerics import EPSILON, BoolArray, FloatArray
 from .active_set import empty_factor, follow_path, tolerance
-from .box_certificate import quantile_intercept
+from .certificate import quantile_intercept
 from .coordinate_descent import rebalance
-from .problem import DUST, Box
+from .problem import DUST, BoxDual
 
 MOST_POINTS = 3000
 MOST_ROUNDS = 12
@@ -15,7 +15,7 @@ NEIGHBOURS = 300
 
 
 def from_former_fit(
-    gram: Gram, box: Box, C: float, coef: FloatArray, former_C: float
+    gram: Gram, box: BoxDual, C: float, coef: FloatArray, former_C: float
 ) -> FloatArray | None:
     """The optimal β, or None if it is too far. It begins with the points near the former margin."""
     beta = _snapped(box, coef / former_C)
@@ -24,7 +24,7 @@ def from_former_fit(
     return _solve(gram, box, C, beta, free | nearest)
 
 
-def from_interior_fit(gram: Gram, box: Box, C: float, coef: FloatArray) -> FloatArray | None:
+def from_interior_fit(gram: Gram, box: BoxDual, C: float, coef: FloatArray) -> FloatArray | None:
     """An optimal vertex, or None if too many points are in doubt.
 
     Those go to their bounds first, since it is cheaper to release a few than to bind many.
@@ -45,7 +45,7 @@ def from_interior_fit(gram: Gram, box: Box, C: float, coef: FloatArray) -> Float
 
 
 def _solve(
-    gram: Gram, box: Box, C: float, beta: FloatArray, working: BoolArray
+    gram: Gram, box: BoxDual, C: float, beta: FloatArray, working: BoolArray
 ) -> FloatArray | None:
     """Solve on the working set, and widen it until no point outside violates."""
     residual = box.target - C * gram.multiply(beta[None])[0]
@@ -53,7 +53,7 @@ def _solve(
         if (size := int(working.sum())) > MOST_POINTS:
             return None
         points, out = gram.x[working], np.empty((1, size))
-        part = Box(*(values[working] for values in box))
+        part = BoxDual(*(values[working] for values in box))
         start = beta[working], residual[working], empty_factor(size)
         K = gram.kernel(points, points)
         follow_path(K, gram.scale, part, np.array([C]), *start, False, False, out)
@@ -67,7 +67,7 @@ def _solve(
     return None
 
 
-def _nearest(box: Box, beta: FloatArray, residual: FloatArray) -> tuple[BoolArray, FloatArray]:
+def _nearest(box: BoxDual, beta: FloatArray, residual: FloatArray) -> tuple[BoolArray, FloatArray]:
     """The bound points that violate most or come nearest to it, and every point's violation."""
     free = _is_free(box, beta)
     level = residual[free].mean() if free.any() else quantile_intercept(box, residual)
@@ -78,11 +78,11 @@ def _nearest(box: Box, beta: FloatArray, residual: FloatArray) -> tuple[BoolArra
     return nearest, violation
 
 
-def _is_free(box: Box, beta: FloatArray) -> BoolArray:
+def _is_free(box: BoxDual, beta: FloatArray) -> BoolArray:
     return np.asarray((box.lower < beta) & (beta < box.upper))
 
 
-def _snapped(box: Box, beta: FloatArray) -> FloatArray:
+def _snapped(box: BoxDual, beta: FloatArray) -> FloatArray:
     """Put on its bound whatever is within dust of it, and let the others make up."""
     dust = DUST * np.abs(beta).max()
     beta = np.where(beta - box.lower < dust, box.lower, beta)

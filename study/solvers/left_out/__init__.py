@@ -5,7 +5,7 @@ import numpy as np
 from ...numerics import FloatArray
 from ..least_squares import leave_one_out
 from ..problem import Problem, Solutions
-from .box import left_out_of_box
+from .homotopy import left_out_of_box
 from .smooth import left_out_of_smooth
 
 

@@ -1,6 +1,6 @@
 """Leave-one-out for smooth convex losses: many refits at once, on the weights θ of K = F F'.
 
-Each takes conjugate-gradient steps, preconditioned by the whole sample's Hessian less its point.
+Each takes conjugate-downhill steps, preconditioned by the whole sample's Hessian less its point.
 The first step is then Newton's, and a step of all the refits is three matrix products.
 """
 
@@ -77,31 +77,31 @@ class Refits:
         leverage = self.curvature[points] * np.vecdot(towards, signed[points])
         boost = self.curvature[points] / np.maximum(1 - leverage, 1e-12)
         live = np.arange(len(points))
-        step, last_pull = np.zeros((2, *theta.shape))
+        step, last_downhill = np.zeros((2, *theta.shape))
         last_size = np.full(len(points), np.inf)
         slope = weight * loss.derivative(margin)
         for _ in range(MOST_STEPS):
-            pull = -slope @ signed - ridge * theta[live]
-            newton = pull @ self.inverse
-            newton += (boost[live] * np.vecdot(towards[live], pull))[:, None] * towards[live]
-            size = np.vecdot(pull, newton)
-            carried = np.maximum(np.vecdot(pull - last_pull, newton) / last_size, 0)
+            downhill = -slope @ signed - ridge * theta[live]
+            newton = downhill @ self.inverse
+            newton += (boost[live] * np.vecdot(towards[live], downhill))[:, None] * towards[live]
+            size = np.vecdot(downhill, newton)
+            carried = np.maximum(np.vecdot(downhill - last_downhill, newton) / last_size, 0)
             step = newton + carried[:, None] * step
             going = size > SETTLED * self.objective
             if not going.any():
                 break
-            live, last_pull, last_size = live[going], pull[going], size[going]
+            live, last_downhill, last_size = live[going], downhill[going], size[going]
             step, margin, weight = step[going], margin[going], weight[going]
             change = step @ signed.T
-            line = theta[live], step, last_pull, margin, change, weight
+            line = theta[live], step, last_downhill, margin, change, weight
             share, margin, slope = self._search(*line)
             theta[live] += share[:, None] * step
         return theta
 
     def _search(self, *rows: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Newton's step along each line, halved if it overshoots, with the margins and slopes."""
-        theta, step, pull, margin, change, weight = rows
-        descent, bend = np.vecdot(pull, step), step**2 @ self.ridge
+        theta, step, downhill, margin, change, weight = rows
+        descent, bend = np.vecdot(downhill, step), step**2 @ self.ridge
         curvature = np.vecdot(weight * self.loss.second_derivative(margin), change**2)
         share = descent / (curvature + bend)
         moved, slope = np.empty((2, *margin.shape))

@@ -9,23 +9,22 @@ to the gap, since the bound then holds for features that are within rounding of 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...losses import MarginLoss
 from ...numerics import FloatArray, IntArray, compiled
 from ..certificate import balancing_factors, excess_of_tangents
-from ..problem import grade
-from .problem import ROUNDING, Fit, Prices, Problem, combination
+from ..problem import RowForEachFit, grade
+from .problem import ROUNDING, LinearProblem, PenaltyWeights, PrimalDual, combination
 
 CHORD = 2.0**-18  # half the distance between the two tangents that bound an unknown G
 
 
 @dataclass
-class Graded:
-    """One fit on each row. `objective` is nJ, and `gap` is relative to it."""
+class LinearSolutions(RowForEachFit):
+    """`objective` is nJ, and `gap` is relative to it."""
 
     theta: FloatArray
     u: FloatArray
@@ -33,20 +32,10 @@ class Graded:
     gap: FloatArray
     status: IntArray
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
-    def take(self, rows: IntArray) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def keep_better(self, row: int, rival: Self) -> None:
-        if rival.gap[0] < self.gap[row]:
-            for field in fields(self):
-                getattr(self, field.name)[row] = getattr(rival, field.name)[0]
-
-
-def certify(problem: Problem, prices: Sequence[Prices], fits: Sequence[Fit]) -> Graded:
+def certify(
+    problem: LinearProblem, penalties: Sequence[PenaltyWeights], fits: Sequence[PrimalDual]
+) -> LinearSolutions:
     loss, weight, signed = problem.loss, problem.weight, problem.y * problem.weight
     theta, u = (np.array(column) for column in zip(*fits, strict=True))
     margin = problem.y * np.array([combination(problem.z, row) for row in theta])
@@ -57,21 +46,21 @@ def certify(problem: Problem, prices: Sequence[Prices], fits: Sequence[Fit]) -> 
     dual = signed * a * shrink
     # The weighted mean square of each feature is 1, so this bounds |z_j| |u| by that weighting.
     noise = ROUNDING * np.sqrt(weight.sum() * (np.square(dual) @ (1 / weight)))
-    sums = zip(dual @ problem.z.T, theta, prices, noise, strict=True)
+    sums = zip(dual @ problem.z.T, theta, penalties, noise, strict=True)
     factor, penalty, conjugate, doubt = np.array(
-        [_penalty_terms(pull, row, p.l1, p.ridge, slack) for pull, row, p, slack in sums]
+        [_penalty_terms(z_u, row, p.l1, p.ridge, slack) for z_u, row, p, slack in sums]
     ).T
     objective = values @ weight + penalty
     gap = np.abs(objective - bound.at(a, shrink * factor[:, None]) @ weight + conjugate) + doubt
     if loss.is_own:
         gap += _misfit(loss, margin, values) @ weight
-    objective += [each.offset for each in prices]
-    return Graded(theta, u, objective, *grade(objective, gap)[:2])
+    objective += [each.offset for each in penalties]
+    return LinearSolutions(theta, u, objective, *grade(objective, gap)[:2])
 
 
 @compiled
 def _penalty_terms(
-    pull: FloatArray, theta: FloatArray, l1: FloatArray, ridge: FloatArray, noise: float
+    correlation: FloatArray, theta: FloatArray, l1: FloatArray, ridge: FloatArray, noise: float
 ) -> tuple[float, float, float, float]:
     """The factor that makes u feasible, the penalty, its conjugate, and the charge for rounding."""
     factor, penalty, conjugate, doubt = 1.0, 0.0, 0.0, 0.0
@@ -79,7 +68,7 @@ def _penalty_terms(
         if theta[j] != 0:
             penalty += l1[j] * abs(theta[j]) + ridge[j] * theta[j] ** 2
             doubt += noise * abs(theta[j])
-        excess = abs(pull[j]) - l1[j] - noise
+        excess = abs(correlation[j]) - l1[j] - noise
         if not excess <= 0:
             if ridge[j] > 0:
                 conjugate += excess**2 / (4 * ridge[j])

@@ -16,9 +16,8 @@ from ...losses.power import PowerLoss
 from ...numerics import FloatArray
 from ..problem import WANTED_GAP
 from .certificate import certify
-from .problem import Fit, Prices, Problem
+from .problem import LinearProblem, PenaltyWeights, PrimalDual, is_separated
 from .proximal_newton import ProximalNewton
-from .separation import is_separated
 
 MOST_ROUNDS = 60
 GROWTH = 6.0
@@ -83,7 +82,7 @@ class RoundedPower(Envelope):
 
 
 class Multipliers:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: LinearProblem) -> None:
         self.problem, self.newton = problem, ProximalNewton(problem)
         self.envelope = RoundedCorners if problem.loss.corners else RoundedPower
         self.a = np.zeros(len(problem.y))
@@ -93,18 +92,18 @@ class Multipliers:
         twin.newton = self.newton.branch()
         return twin
 
-    def solve(self, prices: Prices) -> Fit:
+    def solve(self, penalties: PenaltyWeights) -> PrimalDual:
         problem = self.problem
         stiffness, best, least, stalls = 1.0, None, np.inf, 0
         for _ in range(MOST_ROUNDS):
             sigma = stiffness * (np.abs(self.a).max() or 1.0)
-            fit = self.newton.solve(prices, self.envelope(problem.loss, self.a, sigma))
+            fit = self.newton.solve(penalties, self.envelope(problem.loss, self.a, sigma))
             self.a = fit.u * problem.y / problem.weight
-            graded = certify(problem, [prices], [fit])
-            stalls += stiffness == STIFFEST and graded.gap[0] > least / 2
-            if best is None or graded.gap[0] < least:
-                best, least = fit, graded.gap[0]
-            if prices.are_zero and is_separated(problem, problem.margin(fit.theta)):
+            certified = certify(problem, [penalties], [fit])
+            stalls += stiffness == STIFFEST and certified.gap[0] > least / 2
+            if best is None or certified.gap[0] < least:
+                best, least = fit, certified.gap[0]
+            if penalties.are_zero and is_separated(problem, problem.margin(fit.theta)):
                 return fit
             if least <= WANTED_GAP / 10 or stalls > 4:
                 break

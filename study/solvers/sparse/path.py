@@ -8,39 +8,48 @@ from ...fit_status import CERTIFIED_GAP, Status
 from ...losses.power import PowerLoss
 from ...numerics import FloatArray
 from ...penalties import Penalty
-from .certificate import Graded, certify
+from .certificate import LinearSolutions, certify
 from .multipliers import Multipliers
-from .problem import Fit, Prices, Problem, Stepper
+from .problem import (
+    LinearProblem,
+    PenaltyWeights,
+    PrimalDual,
+    WarmSolver,
+    has_no_minimum,
+    is_separated,
+)
 from .proximal_newton import ProximalNewton
-from .separation import has_no_minimum, is_separated
 from .simplex import SPREAD, Simplex
 
 MOST_APPROXIMATIONS = 2000
-# A coefficient past aλ keeps this share of λ as its price. Where such coefficients separate the
+# A coefficient past aλ keeps this share of λ as its L1 weight. Where such coefficients separate the
 # sample, that picks the smallest of the many minima, whatever the solver started from.
-LEAST_PRICE = 1e-9
+LEAST_SLOPE = 1e-9
 
 
 def solve_linear(
-    problem: Problem, unit: FloatArray, penalty: Penalty, n: float, lambdas: FloatArray
-) -> Graded:
+    problem: LinearProblem, unit: FloatArray, penalty: Penalty, n: float, lambdas: FloatArray
+) -> LinearSolutions:
     """One fit for each λ, which must fall. The penalty counts n times, on β = unit·θ."""
     if not penalty.has_lambda:
         return _unpenalised(problem)
-    stepper = _stepper(problem, bool(penalty.ridge))
+    solver = solver_for(problem, bool(penalty.ridge))
     # Every penalty starts with a slope in proportion to λ.
     l1, ridge = n * penalty.slope(np.zeros(1), 1.0) * unit, n * penalty.ridge * unit**2
-    prices = [Prices(lam * l1, lam * ridge if penalty.ridge else ridge) for lam in lambdas.tolist()]
+    penalties = [
+        PenaltyWeights(lam * l1, lam * ridge if penalty.ridge else ridge)
+        for lam in lambdas.tolist()
+    ]
     if penalty.convex:
-        return _certified(problem, prices, [stepper.solve(each) for each in prices])
+        return _certified(problem, penalties, [solver.solve(each) for each in penalties])
     fits = []
-    for lam, each in zip(lambdas.tolist(), prices, strict=True):
-        first = _certified(problem, [each], [stepper.solve(each)])
-        fits.append(_local_minimum(problem, stepper.branch(), first, unit, penalty, n, lam))
-    return Graded.joined(fits)
+    for lam, each in zip(lambdas.tolist(), penalties, strict=True):
+        first = _certified(problem, [each], [solver.solve(each)])
+        fits.append(_local_minimum(problem, solver.branch(), first, unit, penalty, n, lam))
+    return LinearSolutions.joined(fits)
 
 
-def _stepper(problem: Problem, has_ridge: bool) -> Stepper:
+def solver_for(problem: LinearProblem, has_ridge: bool) -> WarmSolver:
     loss = problem.loss
     if loss.corners and not has_ridge:
         return Simplex(problem)
@@ -49,64 +58,70 @@ def _stepper(problem: Problem, has_ridge: bool) -> Stepper:
     return ProximalNewton(problem)
 
 
-def _certified(problem: Problem, prices: list[Prices], fits: list[Fit]) -> Graded:
-    graded = certify(problem, prices, fits)
-    for row in np.flatnonzero(graded.gap > CERTIFIED_GAP / 2).tolist():
-        for fit in _second_tries(problem, prices[row], fits[row]):
-            graded.keep_better(row, certify(problem, [prices[row]], [fit]))
-            if graded.gap[row] <= CERTIFIED_GAP / 2:
+def _certified(
+    problem: LinearProblem, penalties: list[PenaltyWeights], fits: list[PrimalDual]
+) -> LinearSolutions:
+    certified = certify(problem, penalties, fits)
+    for row in np.flatnonzero(certified.gap > CERTIFIED_GAP / 2).tolist():
+        for fit in _second_tries(problem, penalties[row], fits[row]):
+            certified.keep_better(row, certify(problem, [penalties[row]], [fit]))
+            if certified.gap[row] <= CERTIFIED_GAP / 2:
                 break
-    return graded
+    return certified
 
 
-def _second_tries(problem: Problem, prices: Prices, fit: Fit) -> Iterator[Fit]:
+def _second_tries(
+    problem: LinearProblem, penalties: PenaltyWeights, fit: PrimalDual
+) -> Iterator[PrimalDual]:
     """With a tiny objective, margins that are short of a kink by rounding make up the whole gap.
     And a cold start sheds the rounding gathered on the path."""
     yield from _stretched(fit)
-    if problem.loss.corners and not prices.ridge.any():
-        yield from _stretched(Simplex(problem, SPREAD / 1000).solve(prices))
+    if problem.loss.corners and not penalties.ridge.any():
+        yield from _stretched(Simplex(problem, SPREAD / 1000).solve(penalties))
     else:
-        yield from _stretched(_stepper(problem, True).solve(prices))
+        yield from _stretched(solver_for(problem, True).solve(penalties))
 
 
-def _stretched(fit: Fit) -> Iterator[Fit]:
-    return (Fit(fit.theta * (1 + more), fit.u) for more in (0.0, 1e-13, 1e-11, 1e-9, 2e-8))
+def _stretched(fit: PrimalDual) -> Iterator[PrimalDual]:
+    return (PrimalDual(fit.theta * (1 + more), fit.u) for more in (0.0, 1e-13, 1e-11, 1e-9, 2e-8))
 
 
-def _unpenalised(problem: Problem) -> Graded:
-    free = Prices(np.zeros(len(problem.z)), np.zeros(len(problem.z)))
-    fit = _stepper(problem, False).solve(free)
+def _unpenalised(problem: LinearProblem) -> LinearSolutions:
+    free = PenaltyWeights(np.zeros(len(problem.z)), np.zeros(len(problem.z)))
+    fit = solver_for(problem, False).solve(free)
     separated = is_separated(problem, problem.margin(fit.theta))
     if separated or has_no_minimum(problem, free.l1 == 0, fit.u):
         nothing = np.full(1, np.nan)
         status = np.full(1, Status.NOT_SEPARABLE.value)
-        return Graded(np.nan * fit.theta[None], np.nan * fit.u[None], nothing, nothing, status)
+        return LinearSolutions(
+            np.nan * fit.theta[None], np.nan * fit.u[None], nothing, nothing, status
+        )
     return _certified(problem, [free], [fit])
 
 
 def _local_minimum(
-    problem: Problem,
-    stepper: Stepper,
-    fit: Graded,
+    problem: LinearProblem,
+    solver: WarmSolver,
+    fit: LinearSolutions,
     unit: FloatArray,
     penalty: Penalty,
     n: float,
     lam: float,
-) -> Graded:
+) -> LinearSolutions:
     """Local linear approximation: replace the penalty by its tangent at the fit, and refit."""
     slope, settled = np.full(len(unit), lam), False
     for _ in range(MOST_APPROXIMATIONS):
         size, former = np.abs(fit.theta[0] * unit), slope
-        slope = np.maximum(penalty.slope(size, lam), LEAST_PRICE * lam)
+        slope = np.maximum(penalty.slope(size, lam), LEAST_SLOPE * lam)
         if settled := bool(np.abs(slope - former).max() <= 1e-7 * lam):
             break
         offset = n * float((penalty.value(size, lam) - slope * size).sum())
-        prices = Prices(n * slope * unit, 0 * unit, offset)
-        fit = _certified(problem, [prices], [stepper.solve(prices)])
+        penalties = PenaltyWeights(n * slope * unit, 0 * unit, offset)
+        fit = _certified(problem, [penalties], [solver.solve(penalties)])
     theta = fit.theta[0]
     fit.objective[0] = problem.weight @ problem.loss.value(problem.margin(theta))
     fit.objective += n * penalty.value(np.abs(theta * unit), lam).sum()
-    free = (slope <= LEAST_PRICE * lam) | (unit == 0)
+    free = (slope <= LEAST_SLOPE * lam) | (unit == 0)
     found = settled and fit.status[0] == Status.CERTIFIED
     found = found and not has_no_minimum(problem, free, fit.u[0])
     fit.status[0], fit.gap[0] = Status.NO_CERTIFICATE if found else Status.INEXACT, np.nan

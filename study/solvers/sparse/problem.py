@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy.optimize import linprog
 
 from ...errors import require
 from ...losses import MarginLoss
@@ -17,6 +18,7 @@ from ...numerics import FloatArray, compiled
 # A sum z_j·u counts as known to this share of |z_j| |u|, which covers the rounding in all three.
 ROUNDING = 1e-13
 DUST = 1e-11  # what rounding leaves of a θ that a tie makes zero
+FAR_MARGINS = 2.0 ** np.arange(-4, 13)
 
 
 class Features(NamedTuple):
@@ -68,7 +70,7 @@ def _standardise(x: FloatArray, share: FloatArray, z: FloatArray, unit: FloatArr
 
 
 @dataclass(frozen=True)
-class Problem:
+class LinearProblem:
     """Both classes are present and every weight is positive."""
 
     z: FloatArray
@@ -80,7 +82,7 @@ class Problem:
         return self.y * combination(self.z, theta)
 
 
-class Prices(NamedTuple):
+class PenaltyWeights(NamedTuple):
     """The weights of the penalty on each θ. `offset` is a constant beside it, which counts in the
     objective to which gaps are relative."""
 
@@ -96,15 +98,17 @@ class Prices(NamedTuple):
         return float(self.l1 @ np.abs(theta) + self.ridge @ np.square(theta))
 
 
-class Fit(NamedTuple):
+class PrimalDual(NamedTuple):
+    """One fit, and the dual point that is to certify it."""
+
     theta: FloatArray
     u: FloatArray
 
 
-class Stepper(Protocol):
+class WarmSolver(Protocol):
     """A solver that starts each problem from its solution of the last."""
 
-    def solve(self, prices: Prices) -> Fit: ...
+    def solve(self, penalties: PenaltyWeights) -> PrimalDual: ...
 
     def branch(self) -> Self:
         """A solver that goes on from here, and leaves this one as it is."""
@@ -120,3 +124,38 @@ def combination(z: FloatArray, theta: FloatArray) -> FloatArray:
             for i in range(f.size):
                 f[i] += value * z[j, i]
     return f
+
+
+# Whether coefficients that bear no penalty can grow for ever without raising the loss
+
+
+def never_rises(loss: MarginLoss) -> bool:
+    return bool((np.diff(loss.value(FAR_MARGINS)) <= 0).all())
+
+
+def falls_for_ever(loss: MarginLoss) -> bool:
+    return not loss.corners and never_rises(loss) and loss.derivative(np.full(1, 16.0))[0] < 0
+
+
+def is_separated(problem: LinearProblem, margin: FloatArray) -> bool:
+    """Whether these margins show that no fit is determined. A loss that rises again has its fit
+    on a separable sample too, unless the features can match every label."""
+    loss = problem.loss
+    if not margin.min() > 1e-6:
+        return False
+    return never_rises(loss) or loss.value(margin).max() <= 1e-10 * loss.value(np.zeros(1))[0]
+
+
+def has_no_minimum(problem: LinearProblem, free: FloatArray, u: FloatArray) -> bool:
+    """Whether the loss falls for ever along some combination of the `free` features: one that
+    raises a margin and lowers none. The fit's u vanishes at each point that it raises."""
+    if not falls_for_ever(problem.loss):
+        return False
+    signed, a = (problem.z[free] * problem.y).T, np.abs(u) / problem.weight
+    firm = a > 1e-5
+    if firm.all() or (firm.any() and np.linalg.matrix_rank(signed[firm]) == signed.shape[1]):
+        return False
+    total = signed.sum(axis=0)
+    bounds = np.append(np.zeros(len(a)), 1.0)
+    rise = linprog(-total, np.vstack([-signed, total]), bounds, bounds=(None, None))
+    return bool(rise.success and rise.fun < -0.5)

@@ -1,16 +1,22 @@
 """Smooth losses: Newton's method with the penalty kept whole, on the features that are selected
-or that pull harder than their price."""
+or whose correlation with u exceeds their L1 weight."""
 
 from copy import copy
 from typing import Protocol, Self
 
 import numpy as np
 
-from ...numerics import FloatArray
-from .problem import DUST, ROUNDING, Fit, Prices, Problem
-from .pulls import Pulls, price
-from .quadratic import step_by_active_set, step_through_dual
-from .separation import is_separated
+from ...kernels.gram import cholesky_solver
+from ...numerics import FloatArray, IntArray, compiled
+from ..updated_cholesky import (
+    add_multiple,
+    add_to_factor,
+    remove_from_factor,
+    solve_transposed,
+    solve_upper,
+)
+from .problem import DUST, ROUNDING, LinearProblem, PenaltyWeights, PrimalDual, is_separated
+from .screening import Correlations, candidates
 
 MOST_STEPS = 1000
 MOST_STALLS = 20
@@ -18,10 +24,11 @@ CANDIDATES = 30
 LEAST_DAMPING = 1e-10  # curvature added to each feature, relative to Σ|u|
 SETTLED = 1e-8  # the relative error of the linearised u at which to stop; the gap is its square
 FEW_FEATURES = 200
+STIFFENING = 1e-12  # keeps the factor of dependent features positive
 
 
-class Curve(Protocol):
-    """The loss at each point's margin."""
+class SmoothLoss(Protocol):
+    """The loss at each point's margin, or a smooth stand-in for it."""
 
     def value(self, margin: FloatArray) -> FloatArray: ...
 
@@ -31,29 +38,29 @@ class Curve(Protocol):
 
 
 class ProximalNewton:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.pulls = problem, Pulls.of(problem)
+    def __init__(self, problem: LinearProblem) -> None:
+        self.problem, self.correlations = problem, Correlations.of(problem)
         self.theta = np.zeros(len(problem.z))
 
     def branch(self) -> Self:
         return copy(self)
 
-    def solve(self, prices: Prices, curve: Curve | None = None) -> Fit:
+    def solve(self, penalties: PenaltyWeights, loss: SmoothLoss | None = None) -> PrimalDual:
         """u is linearised along the last step. That one meets the dual's constraints to rounding,
         while the true u is only as good as θ."""
-        problem, curve = self.problem, curve or self.problem.loss
+        problem, loss = self.problem, loss or self.problem.loss
         theta, against = self.theta.copy(), -problem.y * problem.weight
         margin = problem.margin(theta)
-        u, damping, settled = against * curve.derivative(margin), LEAST_DAMPING, False
-        linearised, before, stalls, is_free = u, np.inf, 0, prices.are_zero
+        u, damping, settled = against * loss.derivative(margin), LEAST_DAMPING, False
+        linearised, before, stalls, is_free = u, np.inf, 0, penalties.are_zero
         chosen = np.append(np.flatnonzero(theta[:-1] != 0), len(theta) - 1)
         for _ in range(MOST_STEPS):
             selected = np.append(chosen[:-1][theta[chosen[:-1]] != 0], chosen[-1])
-            entering = price(
-                self.pulls,
+            entering = candidates(
+                self.correlations,
                 problem.z,
                 linearised if settled else u,
-                prices.l1,
+                penalties.l1,
                 selected,
                 1 + 1e-10,
                 max(CANDIDATES, len(selected)),
@@ -61,19 +68,22 @@ class ProximalNewton:
             if settled and not entering.size:
                 break
             chosen = np.concatenate([entering, selected])
-            z, own = problem.z[chosen], Prices(prices.l1[chosen], prices.ridge[chosen])
-            curvature = problem.weight * np.maximum(curve.second_derivative(margin), 0)
+            z, own = (
+                problem.z[chosen],
+                PenaltyWeights(penalties.l1[chosen], penalties.ridge[chosen]),
+            )
+            curvature = problem.weight * np.maximum(loss.second_derivative(margin), 0)
             stiffness = damping * (np.abs(u).sum() or problem.weight.sum())
             step = _newton_step(z, own, theta[chosen], u, curvature, stiffness)
             change = step @ z
-            line = _Line(problem, curve, own, theta[chosen], step, margin, problem.y * change)
+            line = _Line(problem, loss, own, theta[chosen], step, margin, problem.y * change)
             stalls, before = stalls + (line.start >= before * (1 - 1e-15)), line.start
-            if line.start <= 1e-8 * prices.offset or stalls > MOST_STALLS:
+            if line.start <= 1e-8 * penalties.offset or stalls > MOST_STALLS:
                 break
             share = line.search(u @ change)
             theta[chosen] += share * step
             margin = margin + share * line.change
-            linearised, u = u - curvature * change, against * curve.derivative(margin)
+            linearised, u = u - curvature * change, against * loss.derivative(margin)
             noise = 1e-15 * curvature.max() * (1 + np.abs(margin).max())
             settled = (
                 share == 1
@@ -83,14 +93,14 @@ class ProximalNewton:
             if not share or (is_free and is_separated(problem, margin)):
                 break
             damping = max(damping / 10, LEAST_DAMPING) if share > 0.3 else damping / share
-        theta[chosen[(np.abs(theta[chosen]) <= DUST) & (prices.l1[chosen] > 0)]] = 0.0
+        theta[chosen[(np.abs(theta[chosen]) <= DUST) & (penalties.l1[chosen] > 0)]] = 0.0
         self.theta = theta
-        return Fit(theta, linearised if settled else u)
+        return PrimalDual(theta, linearised if settled else u)
 
 
 def _newton_step(
     z: FloatArray,
-    prices: Prices,
+    penalties: PenaltyWeights,
     theta: FloatArray,
     u: FloatArray,
     curvature: FloatArray,
@@ -98,16 +108,20 @@ def _newton_step(
 ) -> FloatArray:
     """The intercept is eliminated by centring. Its stiffness counts as a point at the origin."""
     total, curved = curvature.sum() + stiffness, np.flatnonzero(curvature)
-    features, ridge = z[:-1], 2 * prices.ridge[:-1]
+    features, ridge = z[:-1], 2 * penalties.ridge[:-1]
     mean = features @ curvature / total
     A = np.zeros((len(features), len(curved) + 1))
     A[:, :-1] = features if len(curved) == len(u) else features[:, curved]
     A -= mean[:, None]
     A *= np.sqrt(np.append(curvature[curved], stiffness))
-    pull = features @ u - mean * u.sum() - ridge * theta[:-1]
+    correlation = features @ u - mean * u.sum() - ridge * theta[:-1]
     wide = len(A) > max(A.shape[1], FEW_FEATURES) and ridge.all()
     solve = step_through_dual if wide else step_by_active_set
-    step = solve(A, ridge + stiffness, pull, prices.l1[:-1], theta[:-1]) if len(A) else pull
+    step = (
+        solve(A, ridge + stiffness, correlation, penalties.l1[:-1], theta[:-1])
+        if len(A)
+        else correlation
+    )
     return np.append(step, u.sum() / total - mean @ step)
 
 
@@ -116,31 +130,31 @@ class _Line:
 
     def __init__(
         self,
-        problem: Problem,
-        curve: Curve,
-        prices: Prices,
+        problem: LinearProblem,
+        loss: SmoothLoss,
+        penalties: PenaltyWeights,
         theta: FloatArray,
         step: FloatArray,
         margin: FloatArray,
         change: FloatArray,
     ) -> None:
-        self.weight, self.curve, self.prices = problem.weight, curve, prices
+        self.weight, self.loss, self.penalties = problem.weight, loss, penalties
         self.theta, self.step, self.margin, self.change = theta, step, margin, change
-        self.start = float(self.weight @ curve.value(margin)) + prices.of(theta)
+        self.start = float(self.weight @ loss.value(margin)) + penalties.of(theta)
 
     def slope(self, share: float) -> float:
         theta = self.theta + share * self.step
-        of_loss = self.curve.derivative(self.margin + share * self.change) * self.change
-        of_penalty = self.prices.l1 * np.sign(theta) + 2 * self.prices.ridge * theta
+        of_loss = self.loss.derivative(self.margin + share * self.change) * self.change
+        of_penalty = self.penalties.l1 * np.sign(theta) + 2 * self.penalties.ridge * theta
         return float(self.weight @ of_loss + of_penalty @ self.step)
 
     def search(self, gain: float) -> float:
         """1 if the whole step lowers the objective, and else a share just short of the minimum.
 
         `gain` is the fall of the loss to first order."""
-        penalty = self.prices.of(self.theta + self.step)
-        promised = gain + self.prices.of(self.theta) - penalty
-        end = self.weight @ self.curve.value(self.margin + self.change) + penalty
+        penalty = self.penalties.of(self.theta + self.step)
+        promised = gain + self.penalties.of(self.theta) - penalty
+        end = self.weight @ self.loss.value(self.margin + self.change) + penalty
         if end <= self.start * (1 + 1e-14) - 1e-3 * promised or np.abs(self.change).max() < 1e-11:
             return 1.0
         low, high = 0.0, 1.0
@@ -148,3 +162,100 @@ class _Line:
             share = (low + high) / 2 if low else high / 8
             low, high = (share, high) if self.slope(share) <= 0 else (low, share)
         return low
+
+
+# The step, which minimises a quadratic model of the loss plus the penalty itself
+
+
+@compiled
+def _step_to_zero(
+    value: FloatArray, sign: FloatArray, free: IntArray, step: FloatArray
+) -> tuple[float, int]:
+    """The share of a step that changes no sign, and the place in `free` of what blocks it."""
+    share, blocking = 1.0, -1
+    for k, j in enumerate(free):
+        size, speed = max(sign[j] * value[j], 0.0), -sign[j] * step[k]
+        if speed > 0 and size <= share * speed:
+            share, blocking = size / speed, k
+    return share, blocking
+
+
+@compiled
+def step_by_active_set(
+    A: FloatArray, diagonal: FloatArray, correlation: FloatArray, l1: FloatArray, theta: FloatArray
+) -> FloatArray:
+    """The s that minimises |s'A|²/2 + Σ (diagonal_j s_j²/2 - correlation_j s_j + l1_j |θ_j + s_j|).
+    Where θ + s is zero, s is exactly -θ.
+
+    Invariants: `factor` is that of the free features, whose signs hold, and `left` is the
+    correlation that remains after s. A feature without an L1 weight is always free, and has the
+    sign 0.
+    """
+    m = theta.size
+    hessian = A @ A.T
+    for j in range(m):
+        hessian[j, j] += diagonal[j] + STIFFENING * hessian[j, j]
+    start = np.flatnonzero((theta != 0) | (l1 == 0))
+    size, sign = start.size, np.sign(theta) * (l1 > 0)
+    free, factor = np.empty(m, np.int64), np.empty((m, m | 1))
+    free[:size] = start
+    if size:
+        factor[:size, :size] = np.linalg.cholesky(hessian[start][:, start]).T
+    s, left, step = np.zeros(m), correlation.copy(), np.empty(m)
+    for _ in range(20 * m + 100):
+        for k in range(size):
+            step[k] = left[free[k]] - sign[free[k]] * l1[free[k]]
+        solve_transposed(factor, size, step)
+        solve_upper(factor, size, step)
+        share, blocking = _step_to_zero(theta + s, sign, free[:size], step)
+        for k in range(size):
+            s[free[k]] += share * step[k]
+            add_multiple(left, -share * step[k], hessian[free[k]])
+        if blocking >= 0:
+            j = free[blocking]
+            s[j], sign[j] = -theta[j], 0.0
+            remove_from_factor(factor, size, blocking, step)
+            size -= 1
+            free[blocking:size] = free[blocking + 1 : size + 1].copy()
+            continue
+        excess = np.abs(left) - (1 + 1e-11) * l1
+        excess[free[:size]] = 0.0
+        j = int(excess.argmax())
+        if excess[j] <= 0:
+            break
+        free[size], sign[j] = j, np.sign(left[j])
+        step[: size + 1] = hessian[j][free[: size + 1]]
+        add_to_factor(factor, size, step)
+        size += 1
+    return s
+
+
+def step_through_dual(
+    A: FloatArray, diagonal: FloatArray, correlation: FloatArray, l1: FloatArray, theta: FloatArray
+) -> FloatArray:
+    """The same step for more features than points, which only a ridge selects.
+
+    It is Newton's method on v = s'A. Given v, each θ + s is a soft threshold, so the equation for
+    v is piecewise linear.
+    """
+
+    def moved(drive: FloatArray) -> FloatArray:
+        return np.asarray((drive - np.clip(drive, -l1, l1)) / diagonal)
+
+    v, drive = np.zeros(A.shape[1]), correlation + diagonal * theta
+    for _ in range(200):
+        value = moved(drive)
+        scaled = A[value != 0] / np.sqrt(diagonal[value != 0, None])
+        step = cholesky_solver(scaled.T @ scaled, 1.0)[0](((value - theta) @ A - v)[None])[0]
+        change = A @ step
+        if np.array_equal(np.sign(moved(drive - change)), np.sign(value)):
+            return np.asarray(moved(drive - change) - theta)
+        low, high, share = 0.0, 1.0, 1.0
+        while high - low > low / 8 + 1e-12:
+            slope = step @ (v + share * step) - change @ (moved(drive - share * change) - theta)
+            low, high = (share, high) if slope <= 0 else (low, share)
+            share = (low + high) / 2
+        if not low:
+            break
+        v, drive = v + low * step, drive - low * change
+    return np.asarray(moved(drive) - theta)

@@ -5,7 +5,7 @@ import pytest
 
 from helpers import scored, study
 from svmstudy import InputError, fit_path, load_scenario
-from svmstudy.kernels.median import median_distance
+from svmstudy.kernels.radial import median_distance
 
 TWONORM = {"name": "twonorm", "dimension": 3}
 

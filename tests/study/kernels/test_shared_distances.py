@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from svmstudy.kernels.radial import Gaussian, Laplace
-from svmstudy.kernels.shared_distances import radial_expansions
+from svmstudy.kernels.radial import Gaussian, Laplace, radial_expansions
 
 LADDER = 2 ** np.arange(-4, 6, 0.5)
 

@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from svmstudy.kernels.exponential import LEAST_EXPONENT, exponentiate
+from svmstudy.numerics.exponential import LEAST_EXPONENT, exponentiate
 
 
 def test_it_is_within_one_ulp_of_decimal_arithmetic():

@@ -4,7 +4,7 @@ from math import factorial
 
 import numpy as np
 
-from ..numerics import FloatArray, compiled
+from . import FloatArray, compiled
 
 LEAST_EXPONENT = -300.0  # below it, products of entries would be subnormal, and slow
 LOG_TWO = float(np.log(2))
