@@ -6,13 +6,11 @@ import subprocess
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from svmstudy.errors import InputError, require
 
 ANSWER_SECONDS = 30.0
-# Paths that are not text in this locale pass through byte for byte.
-AS_TEXT: dict[str, Any] = {"text": True, "errors": "surrogateescape"}
 # A job that submits others would hand them these, which Slurm overwrites only in part.
 OF_THIS_JOB = ("SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_", "SLURM_TRES_PER_TASK")
 
@@ -48,11 +46,12 @@ def submit(arguments: Sequence[str], script: str) -> SlurmJob:
     command = ["sbatch", "--parsable", *arguments]
     env = {name: value for name, value in os.environ.items() if not name.startswith(OF_THIS_JOB)}
     try:
-        done = subprocess.run(command, input=script, capture_output=True, env=env, **AS_TEXT)
+        # As bytes, so that paths that are not text in this locale pass through unchanged.
+        done = subprocess.run(command, input=os.fsencode(script), capture_output=True, env=env)
     except FileNotFoundError:
         raise InputError("sbatch is not on the PATH. Submit from a node of the cluster") from None
-    require(done.returncode == 0, f"sbatch refused the job: {done.stderr.strip()}")
-    return SlurmJob.parse(done.stdout)
+    require(done.returncode == 0, f"sbatch refused the job: {os.fsdecode(done.stderr).strip()}")
+    return SlurmJob.parse(os.fsdecode(done.stdout))
 
 
 def ended(jobs: Collection[SlurmJob]) -> set[SlurmJob]:
@@ -76,7 +75,8 @@ def _ask(*command: str) -> str | None:
     filters = ("SQUEUE_", "SCANCEL_")
     env = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
     with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.check_output(
-            command, env=env, stderr=subprocess.DEVNULL, timeout=ANSWER_SECONDS, **AS_TEXT
+        printed = subprocess.check_output(
+            command, env=env, stderr=subprocess.DEVNULL, timeout=ANSWER_SECONDS
         )
+        return os.fsdecode(printed)
     return None

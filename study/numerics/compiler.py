@@ -14,6 +14,7 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -27,7 +28,7 @@ from numba.misc.appdirs import user_cache_dir
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {"nogil": True, "error_model": "numpy"}
+OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 IN_INSTALL = Path(__file__).with_name("__pycache__")
 SUFFIX = ".compiled"
 UNCACHED = (
@@ -41,10 +42,20 @@ def compiled(function: Function) -> Function:
 
     No `fastmath` flag is safe here: with reordered sums, freshly compiled code and the same code
     loaded from the cache round differently, and results would not repeat bit for bit.
+
+    Copy arrays in a loop. Numba's `a[:] = b` is slower, and takes over a second to compile.
     """
     dispatcher = numba.njit(**OPTIONS)(function)
     dispatcher._cache = Cache(function)
+    dispatcher.get_call_template = partial(_template_by_types, dispatcher)
     return cast(Function, dispatcher)
+
+
+def _template_by_types(dispatcher: Any, arguments: Any, keywords: Any) -> Any:
+    """Numba would compile a helper once more for each constant that it is passed, even for the 0
+    with which a counter starts."""
+    types = tuple(map(numba.types.unliteral, arguments))
+    return type(dispatcher).get_call_template(dispatcher, types, keywords)
 
 
 def cache_folders() -> list[Path]:
@@ -123,9 +134,9 @@ def _checksum(file: Path, code: bytes) -> bytes:
 def _write_at_once(file: Path, content: bytes) -> None:
     """Not through `tempfile`, whose files the other users of an install could not read."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_suffix(f".{uuid.uuid4().hex}")
+    draft = file.with_suffix(f".{uuid.uuid4().hex}")
     try:
-        partial.write_bytes(content)
-        partial.replace(file)
+        draft.write_bytes(content)
+        draft.replace(file)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

@@ -156,7 +156,9 @@ def starting_vertex(K: FloatArray, box: BoxDual) -> FloatArray:
     """Nearly the solution for a large λ: every point on the bound that its target pulls it to,
     but for the best-classified points of the heavier class, which give way until Σβ = 0."""
     target, lower, upper = box
-    beta = np.where(target > 0, upper, lower)
+    beta = np.empty(target.size)
+    for j in range(target.size):  # np.where takes a second to compile
+        beta[j] = upper[j] if target[j] > 0 else lower[j]
     excess = beta.sum()
     if excess:
         heavier = np.flatnonzero((target > 0) == (excess > 0))

@@ -198,9 +198,12 @@ def step_by_active_set(
     start = np.flatnonzero((theta != 0) | (l1 == 0))
     size, sign = start.size, np.sign(theta) * (l1 > 0)
     free, factor = np.empty(m, np.int64), np.empty((m, m | 1))
-    free[:size] = start
     if size:
-        factor[:size, :size] = np.linalg.cholesky(hessian[start][:, start]).T
+        lower = np.linalg.cholesky(hessian[start][:, start])
+        for k in range(size):
+            free[k] = start[k]
+            for later in range(k, size):
+                factor[k, later] = lower[later, k]
     s, left, step = np.zeros(m), correlation.copy(), np.empty(m)
     for _ in range(20 * m + 100):
         for k in range(size):
@@ -216,7 +219,8 @@ def step_by_active_set(
             s[j], sign[j] = -theta[j], 0.0
             remove_from_factor(factor, size, blocking, step)
             size -= 1
-            free[blocking:size] = free[blocking + 1 : size + 1].copy()
+            for k in range(blocking, size):
+                free[k] = free[k + 1]
             continue
         excess = np.abs(left) - (1 + 1e-11) * l1
         excess[free[:size]] = 0.0
@@ -224,7 +228,8 @@ def step_by_active_set(
         if excess[j] <= 0:
             break
         free[size], sign[j] = j, np.sign(left[j])
-        step[: size + 1] = hessian[j][free[: size + 1]]
+        for k in range(size + 1):
+            step[k] = hessian[j, free[k]]
         add_to_factor(factor, size, step)
         size += 1
     return s

@@ -44,7 +44,8 @@ def _update(
         doubtful += abs(latest[j]) + radius >= l1[j]
     if doubtful > latest.size // 8:
         np.dot(z, u, known)
-        former[:] = u
+        for i in range(u.size):
+            former[i] = u[i]
         for j in range(latest.size):
             latest[j] = known[j]
         return True
@@ -95,6 +96,27 @@ def strongest(
             count, greatest = count + 1, max(greatest, excess[count])
     if count <= most:
         return found[:count].copy(), greatest
-    bar = np.partition(excess[:count], count - most)[count - most]
+    bar = order_statistic(excess[:count].copy(), count - most)
     above, level = found[:count][excess[:count] > bar], found[:count][excess[:count] == bar]
     return np.concatenate((above, level[: most - above.size])), greatest
+
+
+@compiled
+def order_statistic(values: FloatArray, rank: int) -> float:
+    """Hoare's selection, which reorders `values`. np.partition takes seconds to compile."""
+    low, high = 0, values.size - 1
+    while low < high:
+        pivot, left, right = values[rank], low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        if right < rank:
+            low = left
+        if rank < left:
+            high = right
+    return float(values[rank])

@@ -131,11 +131,13 @@ def _find_dual(
             u[variable] = slopes[p]
     if held.size:
         error = np.zeros(points)
-        u[held] = -np.dot(inverse, slopes)
+        for q, value in enumerate(np.dot(inverse, slopes)):
+            u[held[q]] = -value
         for p, variable in enumerate(basis.variable):
             if variable >= points:
                 error[p] = np.dot(z[variable - points], u) - slopes[p]
-        u[held] += np.dot(inverse, error)
+        for q, value in enumerate(np.dot(inverse, error)):
+            u[held[q]] += value
 
 
 @compiled
@@ -178,7 +180,8 @@ def _solve(
     """Moves the state, writes θ and u, and returns the new size."""
     points = z.shape[1]
     lower, upper = np.empty(points + l1.size), np.empty(points + l1.size)
-    lower[:points], upper[:points] = box.lower, box.upper
+    for i in range(points):
+        lower[i], upper[i] = box.lower[i], box.upper[i]
     for j in range(l1.size):
         lower[points + j], upper[points + j] = -l1[j], l1[j]
     budget = 100 * (points + min(points, l1.size)) + 1000

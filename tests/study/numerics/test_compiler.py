@@ -106,6 +106,12 @@ def test_the_count_of_cached_variants_grows_only_with_compiling(package):
     assert counts == [0, 2, 2, 4]
 
 
+def test_a_helper_is_compiled_once_whatever_constants_it_is_passed(package):
+    (package / "caller.py").write_text(CALLER.replace("step(x)", "(step(x) + step(0))"))
+    assert call() == (30, False)
+    assert compiler.cached_variants() == 2
+
+
 @pytest.mark.slow
 def test_variants_for_other_types_and_processors_never_write_the_same_file(package):
     """Each starts on an empty cache, as it would if all compiled at once."""

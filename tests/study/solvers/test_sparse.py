@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 from svmstudy import InputError, Status, fit_path
 from svmstudy.losses import LOSSES
+from svmstudy.solvers.sparse.screening import order_statistic
 
 
 class Lines:
@@ -179,13 +180,19 @@ def test_every_convex_fit_on_tied_data_is_certified(tied, name, penalty):
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
 def test_features_that_are_screened_out_would_not_have_entered(loss):
-    """Wide enough that most pulls are bounded and not computed."""
+    """Wide enough that most correlations are bounded and not computed."""
     x, y, _ = sample(40, 8000)
     wide = linear(x, y, loss, lambdas=2.0 ** -np.arange(1, 6))
     used = wide.beta.any(axis=0)
     assert (wide.status == Status.CERTIFIED).all()
     narrow = linear(x[:, used], y, loss, lambdas=wide.lambdas)
     assert wide.objective == pytest.approx(narrow.objective, rel=1e-7)
+
+
+@given(st.lists(st.integers(-5, 5), min_size=1))
+def test_selection_finds_each_entry_of_the_sorted_values(values):
+    found = [order_statistic(np.array(values, float), rank) for rank in range(len(values))]
+    assert found == sorted(values)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
