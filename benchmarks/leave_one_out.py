@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 from svmstudy import fit_path
 from svmstudy.kernels import KERNELS
-from svmstudy.learners import Recipe, learner_for
+from svmstudy.learners import LambdaPath, Recipe, learner_for
 from svmstudy.losses import LOSSES
 from svmstudy.measures import Trial
 from svmstudy.numerics import FloatArray
@@ -51,7 +51,7 @@ def left_out(x: FloatArray, y: FloatArray, loss: Any, kernel: Any, n_lambdas: Fl
     whole = Sample(x, (y > 0).astype(int))
 
     def refit(part: Sample) -> Any:
-        return learner.fit([part], model, n_lambdas)[0]
+        return learner.fit([part], LambdaPath(model, n_lambdas, len(x)))[0]
 
     nothing: Any = None
     return Trial(nothing, nothing, refit(whole), refit).left_out

@@ -63,7 +63,7 @@ def breiman_by_svc(number: int, precomputed: bool) -> float:
     for group in scenario.groups:
         for n in scenario.n:
             replicate = group.replicate(0, n, number)
-            x, y, _ = replicate.sample
+            x, y = replicate.sample[:2]
             points, labels = replicate.source.draw(TEST_POINTS, np.random.default_rng(number))
             started = time.perf_counter()
             for sigma in group.axes.get("sigma", [None]):

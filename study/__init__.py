@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import pickles  # noqa: F401
 from .errors import DamagedStoreError, InputError, StoreError
 from .fit_status import Status
 
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from .estimators import KernelClassifier
     from .finishing.run import run
     from .finishing.verify import verify
-    from .learners.path import Fits, fit_path
+    from .fits import Fits, fit_path
     from .operations.check import check
     from .operations.replay import replay
     from .operations.sample import sample
@@ -20,12 +21,12 @@ if TYPE_CHECKING:
     from .store.read import open_results
 
 # Imported on first use, so that `svmstudy --help` loads neither Dask, Numba nor xarray.
-_HOMES = {
-    "Fits": ".learners.path",
+_MODULES = {
+    "Fits": ".fits",
     "KernelClassifier": ".estimators",
     "Scenario": ".spec.model",
     "check": ".operations.check",
-    "fit_path": ".learners.path",
+    "fit_path": ".fits",
     "load_scenario": ".spec.load",
     "open_results": ".store.read",
     "replay": ".operations.replay",
@@ -58,9 +59,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in ("analysis", "population"):
         return import_module(f".{name}", __name__)
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)
 
 
 def __dir__() -> list[str]:

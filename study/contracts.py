@@ -1,16 +1,13 @@
-"""What each kind of component must satisfy. `svmstudy check` and the tests run the same checks."""
+"""What a loss and a kernel must satisfy. `svmstudy check` and the tests run the same checks."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from .distributions.quadrature import probe_count
 from .kernels import Kernel
 from .losses import MarginLoss
 from .numerics import FloatArray
-from .sources import Source
-from .sources.sampler import Sampler
 
 # Irrational steps, so that no margin falls on a kink.
 MARGINS = np.arange(-40, 41) * 0.0997 + 0.0141
@@ -56,36 +53,3 @@ def kernel_breaches(kernel: Kernel, x: FloatArray) -> Iterator[str]:
         yield "K(s, t) must depend on the two points alone"
     if np.abs(kernel.diag(x) - matrix.diagonal()).max() > slack:
         yield "diag must be the diagonal of the matrix"
-
-
-def distribution_breaches(source: Source) -> Iterator[str]:
-    if source.knows_p:
-        x, p = source.probes
-        if not np.allclose(source.probabilities(x[10:50]), p[10:50], rtol=0, atol=1e-12):
-            yield "p must depend on each point alone, and not on chance or on the other points"
-    if isinstance(source.core, Sampler):
-        yield from _sampler_breaches(source.core)
-
-
-def _sampler_breaches(sampler: Sampler) -> Iterator[str]:
-    count = probe_count(sampler.dimension)
-    (x, labels), again = (sampler.draw_unbiased(count, np.random.default_rng(1)) for _ in range(2))
-    if not (np.array_equal(x, again[0]) and np.array_equal(labels, again[1])):
-        yield "sample(n, rng) must take all its chance from rng, or no sample could be drawn again"
-    another = sampler.draw_unbiased(count, np.random.default_rng(2))
-    if np.array_equal(_sorted_rows(x, labels), _sorted_rows(*another)):
-        yield "sample(n, rng) gives the same points for every rng. Do not seed it yourself"
-    if sampler.knows_p:
-        # Given x, these sums have the mean 0 if p is right, and a known variance.
-        p = sampler.probabilities(x)
-        weights = np.array([np.ones_like(p), p - p.mean(axis=0), 1.0 * (p > p.mean(axis=0))])
-        sums = (weights * (np.eye(sampler.classes)[labels] - p)).sum(axis=1)
-        if (abs(sums) > 6 * np.sqrt((weights**2 * p * (1 - p)).sum(axis=1)) + 3).any():
-            yield (
-                f"the labels of {count:,} draws do not follow p(x), which must be P(y = +1 | x), "
-                "or have a column for each class"
-            )
-
-
-def _sorted_rows(x: FloatArray, labels: FloatArray) -> FloatArray:
-    return np.sort(x.sum(axis=1) + labels)

@@ -1,5 +1,6 @@
 """The scikit-learn face of the solvers."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -14,9 +15,9 @@ from .components import Registry, parameters_of
 from .costs import as_cost_matrix
 from .errors import InputError, require, unknown
 from .fit_status import Status
+from .fits import SEPARABLE, fit_path
 from .kernels import KERNELS
 from .learners.inputs import as_weights
-from .learners.path import SEPARABLE, fit_path
 from .losses import LOSSES, MarginLoss
 from .numerics import FloatArray
 from .penalties import PENALTIES
@@ -24,16 +25,20 @@ from .penalties import PENALTIES
 REGISTRIES: dict[str, Registry[Any]] = {"kernel": KERNELS, "loss": LOSSES, "penalty": PENALTIES}
 
 
-def _loss_determines_p(estimator: "KernelClassifier") -> bool:
+def _loss_for_p(estimator: "KernelClassifier") -> Any:
+    """The loss whose target gives p, or None. A fit keeps its own, whatever is set afterwards."""
+    if hasattr(estimator, "_fitted_loss"):
+        return estimator._fitted_loss
+    return _loss_in_parameters(estimator)
+
+
+def _loss_in_parameters(estimator: "KernelClassifier") -> Any:
     try:
-        return bool(getattr(LOSSES.build(estimator.loss), "determines_p", False))
+        determines_p = getattr(LOSSES.build(estimator.loss), "determines_p", False)
     except InputError:
-        return False  # `fit` says what is wrong
-
-
-def _estimates_p(estimator: "KernelClassifier") -> bool:
+        return None  # `fit` says what is wrong
     plain = estimator.multiclass != "pairwise" and estimator.cost is None
-    return plain and _loss_determines_p(estimator)
+    return estimator.loss if plain and determines_p else None
 
 
 class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -142,8 +147,14 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         reason = SEPARABLE if penalty else "the sample is not separable"
         require(fits.status[0] != Status.NOT_SEPARABLE, reason)
-        self.fits_ = fits
+        self.fits_, self._fitted_loss = fits, copy.deepcopy(_loss_in_parameters(self))
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 1 had no `penalty`, and neither it nor release 2 kept the fit's loss."""
+        super().__setstate__({"penalty": "l2"} | state)
+        if "fits_" in state:
+            self._fitted_loss = copy.deepcopy(_loss_for_p(self))
 
     @property
     def coef_(self) -> FloatArray:
@@ -162,10 +173,10 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         f = self.decision_function(X)
         return np.asarray(self.classes_[(f > 0).astype(int) if f.ndim == 1 else f.argmax(axis=1)])
 
-    @available_if(_estimates_p)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: _loss_for_p(self) is not None)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         """The p whose target is the fitted f. One-vs-rest estimates are scaled to sum to 1."""
-        f, loss = self.decision_function(X), LOSSES.build(self.loss)
+        f, loss = self.decision_function(X), LOSSES.build(self._fitted_loss)
         assert isinstance(loss, MarginLoss)
         columns = np.column_stack([-f, f]) if f.ndim == 1 else f
         p = loss.probability(columns) + 1e-300

@@ -23,11 +23,11 @@ LAYERS = [
     {"store"},
     {"experiment"},
     {"spec"},
-    {"measures", "estimators", "contracts"},
+    {"measures", "estimators", "contracts", "fits", "pickles"},
     {"learners"},
     {"sources", "population", "solvers"},
     {"distributions", "losses", "kernels", "penalties"},
-    {"components", "costs", "errors", "fit_status", "numerics", "paths", "scenarios"},
+    {"components", "costs", "errors", "fit_status", "numerics", "paths", "randomness", "scenarios"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 HEAVY = ("dask", "distributed", "xarray", "zarr")

@@ -38,9 +38,8 @@ class Distribution(ABC):
         """The law of X, if the distribution fixes it and the scenario cannot choose."""
         return None
 
-    @property
-    def bayes_risk(self) -> float | None:
-        """A closed form for equal costs, if there is one. Otherwise it is integrated."""
+    def bayes_risk(self, cost: FloatArray) -> float | None:
+        """A closed form, if there is one. Otherwise it is integrated."""
         return None
 
     @property

@@ -136,9 +136,9 @@ class Margin(Distribution):
     def probabilities(self, x: FloatArray) -> FloatArray:
         return two_classes(np.where(x[:, 0] > 0.5, 1 - self.noise, self.noise))
 
-    @property
-    def bayes_risk(self) -> float:
-        return self.noise
+    def bayes_risk(self, cost: FloatArray) -> float:
+        on_each_side = two_classes(np.array([self.noise, 1 - self.noise]))
+        return float((on_each_side @ cost).min(axis=1).mean())
 
     def essential(self) -> tuple[list[int], Distribution]:
         return [0], replace(self, dimension=1)

@@ -130,12 +130,12 @@ class GaussianClasses(Distribution):
     def class_shares(self) -> FloatArray:
         return np.bincount(self.design.labels, self.design.shares)
 
-    @property
-    def bayes_risk(self) -> float | None:
+    def bayes_risk(self, cost: FloatArray) -> float | None:
         """Known for two components whose covariances are proportional."""
-        shares, means, roots, _ = self.design
+        shares, means, roots, labels = self.design
         if len(shares) != 2 or (scales := self.design.relative_scales()) is None:
             return None
+        shares = shares * cost[labels, 1 - labels]  # a cost acts as a class's share does
         ratio = scales[1]
         narrow, wide = (0, 1) if ratio > 1 else (1, 0)
         distance2 = float(np.square(roots[narrow].whiten(means[1] - means[0])).sum())
@@ -157,12 +157,14 @@ class GaussianClasses(Distribution):
 
 def GaussianMixture(
     means: tuple[Vector, ...] | Vector,
-    covariances: tuple[Covariance, ...] = (),
+    covariances: tuple[Covariance, ...] | float = (),
     shares: Vector = (),
     labels: tuple[int, ...] = (),
     dimension: int | None = None,
 ) -> GaussianClasses:
-    """Means are padded with zeros up to `dimension`."""
+    """Means are padded with zeros up to `dimension`. One number is every component's variance."""
+    if not isinstance(covariances, tuple):
+        covariances = (covariances,) * len(means)
     require(len(means) >= 2, "means must hold at least two components")
     lengths = {np.size(mean) for mean in means}
     if dimension is None:
@@ -175,7 +177,7 @@ def GaussianMixture(
 
 def Gaussians(
     means: tuple[Vector, ...] | Vector,
-    covariances: tuple[Covariance, ...] = (),
+    covariances: tuple[Covariance, ...] | float = (),
     shares: Vector = (),
     dimension: int | None = None,
 ) -> GaussianClasses:

@@ -7,11 +7,10 @@ import numpy as np
 
 from ..distributions.families import Tent
 from ..errors import InputError
-from ..learners import Recipe, learner_for
+from ..learners import LambdaPath, Recipe, learner_for
 from ..measures import MEASURES, Case
 from ..measures.integration.line import LineIntegrator
-from ..sources import Sample, Sampling
-from ..sources.truth import Truth
+from ..sources import Sample, Sampling, source_for
 from ..spec.model import Group
 from ..spec.parts import points_of
 from .job import unpack
@@ -35,7 +34,7 @@ def preflight(payload: bytes) -> None:
 def warm_up(groups: Sequence[Group], largest_n: int) -> None:
     """Tiny problems along the study's routes, so that the other workers find them compiled."""
     sample = Sample(np.linspace(0, 1, 12)[:, None], np.arange(12) // 6)
-    truth = Truth(Tent(), Sampling())
+    tent = source_for(Tent(), Sampling())
     integrands = [*MEASURES["excess_risk"].integrands, *MEASURES["gckl"].integrands]
     done = set()
     for group in groups:
@@ -51,5 +50,7 @@ def warm_up(groups: Sequence[Group], largest_n: int) -> None:
             structured = largest_n > 600 and built.markov_order(1) and max(group.dimensions) == 1
             for operator in ["auto", "spline"] if structured else ["auto"]:
                 learner = learner_for(Recipe(loss.build(setting), 2, operator=operator))
-                paths = learner.fit([sample], built, np.ones(1))
-                LineIntegrator(Case(truth, learner), truth, integrands, paths).totals()
+                paths = learner.fit([sample], LambdaPath(built, np.ones(1), len(sample.x)))
+                case = Case(tent, learner)
+                assert case.line
+                LineIntegrator(case, case.line, integrands, paths).totals()

@@ -59,10 +59,10 @@ class Outcome:
     def inputs(self) -> tuple[object, ...]:
         """Equal for the outcomes that have the same replicates."""
         group = self.group
-        home = group.path.partition("/")[0]
+        label = group.path.partition("/")[0]
         reserved = group.tuning_count(self.n) if group.reserves_tuning_set else 0
         sets = group.points, group.folds, group.stratify, group.tuning_n, reserved
-        return home, group.distribution.text, group.seed, *sets, self.cell, self.n, self.numbers
+        return label, group.distribution.text, group.seed, *sets, self.cell, self.n, self.numbers
 
     def note_failure(self, number: int, setting: Point, message: str) -> None:
         if len(self.failures) < MOST_MESSAGES:

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..fit_status import Status
-from ..learners import Fitted
-from ..learners.standardized import fit_standardized
+from ..learners import Fitted, LambdaPath, Learner
 from ..measures import Measure, Trial
-from ..measures.integration.means import integrate, is_on_line
+from ..measures.integration.means import integrate
 from ..measures.needs import LEFT_OUT
 from ..numerics import FloatArray
 from ..sources import Sample
@@ -22,7 +21,6 @@ from ..spec.parts import Point, points_of
 MOST_HELD = 2**23  # numbers in the coefficients or the matrices of paths that are held together
 
 Announce = Callable[[Sequence[Replicate], Point], None]
-Fit = Callable[[Sequence[Sample], Any, FloatArray], Sequence[Fitted]]
 
 
 def settings_together(group: Group, cell: int, n: int) -> Iterator[list[tuple[int, Point]]]:
@@ -30,7 +28,7 @@ def settings_together(group: Group, cell: int, n: int) -> Iterator[list[tuple[in
     numbered = enumerate(points_of(group.method.setting_axes))
     for case, same_loss in groupby(numbered, lambda pair: group.case(cell, pair[1])):
         settings: list[tuple[int, Point]] = list(same_loss)
-        alone = is_on_line(case) or case.source.fixed_design or group.method.estimator
+        alone = case.line or case.source.fixed_design or group.method.estimator
         step = 1 if alone else max(1, min(16, MOST_HELD // (n * max(n, group.path_values))))
         yield from (settings[start : start + step] for start in range(0, len(settings), step))
 
@@ -52,26 +50,22 @@ def fit_trials(
     announce: Announce | None = None,
 ) -> list[Trial]:
     """For each setting, the trial of each replicate."""
-    n_lambdas = group.lambdas(replicates[0].n)[1]
-    trials = []
+    n, trials = replicates[0].n, []
     for setting in settings:
         if announce:
             announce(replicates, setting)
         case = group.case(cell, setting)
-        model = group.method.model.build(setting)
-        fit: Fit = case.learner.fit
-        if group.method.standardize:
-            fit = partial(fit_standardized, case.learner)
-        refit = partial(_fit_one, fit, model, n_lambdas)
-        paths = fit([replicate.sample for replicate in replicates], model, n_lambdas)
-        described = partial(group.settings, cell, setting, replicates[0].n)
-        pairs = zip(replicates, paths, strict=True)
+        path = LambdaPath(group.method.model.build(setting), group.lambdas(n)[1], n)
+        fits = case.learner.fit([replicate.sample for replicate in replicates], path)
+        refit = partial(_fit_one, case.learner, path)
+        described = partial(group.settings, cell, setting, n)
+        pairs = zip(replicates, fits, strict=True)
         trials += [Trial(case, *pair, refit, described) for pair in pairs]
     return trials
 
 
-def _fit_one(fit: Fit, model: Any, n_lambdas: FloatArray, sample: Sample) -> Fitted:
-    return fit([sample], model, n_lambdas)[0]
+def _fit_one(learner: Learner[Any], path: LambdaPath[Any], sample: Sample) -> Fitted:
+    return learner.fit([sample], path)[0]
 
 
 def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatArray:
@@ -88,7 +82,8 @@ def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> Floa
         for trial in stale:
             trial.integrals.clear()
         integrate(stale, integrands)
-    uses_folds = any(measure.refits_folds(trials[0].case.platt) for measure in applying.values())
+    platt = trials[0].case.learner.recipe.platt
+    uses_folds = any(measure.refits_folds(platt) for measure in applying.values())
     leaves_out = any(LEFT_OUT in measure.needs for measure in applying.values())
     for row, trial in solved.items():
         for column, measure in applying.items():

@@ -1,37 +1,59 @@
-"""How a sample becomes a path of fits."""
+"""How a sample becomes a path of fits: a base learner, inside any wrappers."""
 
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError, unknown
-from .base import Fitted, Learner, Offer, Recipe
-from .linear import LinearBinary, LinearOneVsRest, LinearPairwise
-from .machines import BinaryMachine, JointMachine
+from .base import Fitted, LambdaPath, Learner, Offer, Recipe
+from .kernel_machines import BinaryMachine, JointMachine
+from .linear import LinearMachine
 from .outside import OutsideEstimator
-from .reductions import OneVsRest, Pairwise
+from .platt import Platt
+from .reductions import REDUCTIONS
+from .standardized import Standardized
+from .wrappers import Threshold, Ties
 
 # The first kind that takes a method's recipe gets it.
-LEARNERS: list[type[Learner[Any]]] = [
-    OutsideEstimator,
-    LinearBinary,
-    LinearOneVsRest,
-    LinearPairwise,
-    JointMachine,
-    BinaryMachine,
-    OneVsRest,
-    Pairwise,
-]
+LEARNERS: list[type[Learner[Any]]] = [OutsideEstimator, LinearMachine, JointMachine, BinaryMachine]
 
 
 def schemes() -> list[str]:
     """The values of the key `multiclass`."""
-    return [*dict.fromkeys(kind.scheme for kind in LEARNERS if kind.scheme)]
+    return [*REDUCTIONS, *(kind.scheme for kind in LEARNERS if kind.scheme)]
 
 
 def learner_for(recipe: Recipe) -> Learner[Any]:
+    if reduction := REDUCTIONS.get(recipe.multiclass or ""):
+        # The reduction weights the points, so its binary fits have equal costs.
+        cost = None if recipe.cost is None else 1 - np.eye(2)
+        binary = _base_learner(recipe._replace(classes=2, cost=cost, multiclass=None))
+        learner: Learner[Any] = reduction(binary, recipe)
+    else:
+        learner = _base_learner(recipe)
+    if recipe.threshold:
+        learner = Threshold(learner, recipe.threshold)
+    if recipe.loss:
+        learner = Ties(learner)
+    if recipe.standardize:
+        learner = Standardized(learner)
+    return Platt(learner) if recipe.platt else learner
+
+
+def _base_learner(recipe: Recipe) -> Learner[Any]:
     for kind in LEARNERS:
         if learner := kind.of(recipe):
             return learner
     raise InputError(unknown("multiclass scheme", recipe.multiclass, schemes()))
 
 
-__all__ = ["LEARNERS", "Fitted", "Learner", "Offer", "Recipe", "learner_for", "schemes"]
+__all__ = [
+    "LEARNERS",
+    "Fitted",
+    "LambdaPath",
+    "Learner",
+    "Offer",
+    "Recipe",
+    "learner_for",
+    "schemes",
+]

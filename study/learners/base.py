@@ -1,17 +1,20 @@
 """What every learner and every fitted path offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum
-from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from ..fit_status import Status
 from ..losses import Loss
-from ..numerics import FloatArray, IntArray
+from ..numerics import BoolArray, FloatArray, IntArray
 from ..penalties import Penalty
 from ..sources import Sample
-from .rules import Largest, Rule, Sign
+from .decisions import Decision, Largest, Sign
+from .surrogates import Surrogate
 
 Model = TypeVar("Model")
 
@@ -22,10 +25,17 @@ class Offer(Enum):
     SOLUTION = "a kernel machine"  # Fitted.solution
     CERTIFICATE = "a machine with a convex loss and penalty"  # Solution.gap
     MARGIN = "a binary machine, on two classes"  # one column f, which is on the margin's scale
-    SURROGATE = "a machine that minimises one penalised loss"  # losses, conditional_risk
-    TARGET = "a machine with a penalty"  # minimum
+    SURROGATE = "a machine that minimises one penalised loss"  # Surrogate.losses, conditional_risk
+    TARGET = "a machine with a penalty"  # Surrogate.minimum
     PROBABILITY = "a binary loss whose target determines p"
     LEFT_OUT = "a binary machine with a convex loss and penalty"  # Fitted.left_out
+    SLOPES = "a machine with the linear kernel"  # Fitted.slopes
+    DECISION_VALUES = "a classifier with decision_function"  # Fitted.decision_values
+    RANKING = "a classifier with decision_function or predict_proba"  # Fitted.scores
+    ESTIMATE_OF_P = (  # Learner.estimate_of_p
+        "a binary loss whose target determines p, or a classifier with predict_proba, or else "
+        'probability = "platt" on two classes'
+    )
 
 
 class Recipe(NamedTuple):
@@ -38,6 +48,28 @@ class Recipe(NamedTuple):
     threshold: float = 0.0
     operator: str = "auto"
     penalty: Penalty | None = None  # None is the kernel machine's λ|h|²
+    standardize: bool = False
+    platt: bool = False
+
+    @property
+    def has_lambda(self) -> bool:
+        penalised = bool(self.loss and self.loss.penalised)
+        return penalised and (self.penalty is None or self.penalty.has_lambda)
+
+
+class LambdaPath(NamedTuple, Generic[Model]):
+    """What is tuned: a model, such as a kernel or an unfitted estimator, and nλ at the size n.
+
+    On a fold, which has fewer points, a kernel machine keeps nλ and a sparse penalty keeps λ.
+    """
+
+    model: Model
+    n_lambdas: FloatArray
+    n: int
+
+    @property
+    def lambdas(self) -> FloatArray:
+        return self.n_lambdas / self.n
 
 
 class Solution(NamedTuple):
@@ -47,13 +79,6 @@ class Solution(NamedTuple):
     norm2: FloatArray
     n_support: FloatArray
     gap: FloatArray
-
-
-class Minimum(NamedTuple):
-    """At each point, the columns that minimise the conditional risk, and that risk."""
-
-    target: FloatArray
-    risk: FloatArray
 
 
 class Resolution(NamedTuple):
@@ -73,12 +98,17 @@ class Fitted(ABC):
 
     @abstractmethod
     def values(self, points: FloatArray) -> FloatArray:
-        """The columns that the learner's rule turns into classes."""
+        """The columns that the learner's decision turns into classes."""
 
     @classmethod
     def values_together(cls, paths: Sequence[Self], points: FloatArray) -> Iterator[FloatArray]:
         """The values of each path. A subclass may share work between them."""
         return (path.values(points) for path in paths)
+
+    @classmethod
+    def side_by_side(cls, sample: Sample, parts: Sequence[Self]) -> "Fitted":
+        """One path with the columns of all the parts. A subclass may share work between them."""
+        return Columns(sample, parts)
 
     def at_sample(self) -> FloatArray:
         return self.values(self.sample.x)
@@ -92,11 +122,11 @@ class Fitted(ABC):
         return self
 
     def probabilities(self) -> "Fitted | None":
-        """An outside classifier's estimate, with a column for each class."""
+        """The classifier's own estimate, with a column for each class."""
         return None
 
     def noise(self) -> FloatArray:
-        """A generous estimate of the rounding error in each fit's values."""
+        """For each fit, a difference in its values that is too small to mean anything."""
         return np.full(len(self.status), 1e-12)
 
     def resolution(self) -> Resolution:
@@ -106,7 +136,23 @@ class Fitted(ABC):
         """If f is linear, its gradient, with the axes (fit, coordinate, column)."""
         return None
 
+    def coefficients(self) -> FloatArray | None:
+        """If f = b + Σ c_i K(x_i, ·), those c, with the axes (fit, point, column)."""
+        return None
+
+    def intercepts(self) -> FloatArray:
+        """The b of either form, with the axes (fit, column)."""
+        return self.values(np.zeros((1, self.sample.x.shape[1])))[:, 0]
+
+    def estimator(self) -> Any:
+        """The user's own object, as it was fitted."""
+        return None
+
     def solution(self) -> Solution:
+        raise NotImplementedError
+
+    def support(self) -> BoolArray:
+        """The points whose dual variable is not zero, with the axes (fit, point)."""
         raise NotImplementedError
 
     def left_out(self) -> FloatArray:
@@ -116,21 +162,76 @@ class Fitted(ABC):
         """
         return np.full_like(self.at_sample(), np.nan)
 
+    def terms(self) -> list[dict[str, Any]]:
+        """Plain data that determine the values: an entry for each run of columns."""
+        raise NotImplementedError
+
+
+def joint_status(sample: Sample, parts: Sequence[Fitted]) -> IntArray:
+    """A column that saw one class is a constant by definition, and does not lower the status."""
+    statuses = np.array([part.status for part in parts])
+    status = np.where(statuses == Status.ONE_CLASS, Status.CERTIFIED, statuses).max(axis=0)
+    status[(status == Status.NO_CERTIFICATE) & (statuses == Status.INEXACT).any(0)] = Status.INEXACT
+    return np.where(sample.has_one_class, Status.ONE_CLASS.value, status)
+
+
+@dataclass(eq=False)
+class Columns(Fitted):
+    """Paths as the columns of one. It has their summed objective and their worst gap."""
+
+    sample: Sample
+    parts: Sequence[Fitted]
+
+    def __post_init__(self) -> None:
+        self.status = joint_status(self.sample, self.parts)
+
+    def values(self, points: FloatArray) -> FloatArray:
+        return np.concatenate([part.values(points) for part in self.parts], axis=-1)
+
+    def noise(self) -> FloatArray:
+        return np.asarray(np.sum([part.noise() for part in self.parts], axis=0))
+
+    def resolution(self) -> Resolution:
+        return self.parts[0].resolution()
+
+    def slopes(self) -> FloatArray | None:
+        slopes = [found for part in self.parts if (found := part.slopes()) is not None]
+        return np.concatenate(slopes, axis=-1) if len(slopes) == len(self.parts) else None
+
+    def estimator(self) -> list[Any] | None:
+        estimators = [part.estimator() for part in self.parts]
+        return None if all(each is None for each in estimators) else estimators
+
+    def solution(self) -> Solution:
+        objective, norm2, _, gap = np.stack([part.solution() for part in self.parts], axis=1)
+        support = np.any([part.support() for part in self.parts], axis=0).sum(axis=1)
+        total = objective.sum(axis=0)
+        n_support = np.where(np.isnan(total), np.nan, support)
+        return Solution(total, norm2.sum(axis=0), n_support, np.fmax.reduce(gap))
+
+    def terms(self) -> list[dict[str, Any]]:
+        return [term for part in self.parts for term in part.terms()]
+
+
+class Estimate(NamedTuple):
+    """`link` turns the path's values into probabilities: of two classes, only the second's. Each
+    class's odds are raised by the weight that it had in the fit."""
+
+    path: Fitted
+    link: Callable[[FloatArray], FloatArray]
+    class_weights: FloatArray
+
 
 class Learner(ABC, Generic[Model]):
-    """A method on one source. What is tuned comes with each call: a model, such as a kernel or an
-    unfitted estimator, and the path of nλ. The defaults suit a learner that only predicts."""
+    """A method on one source. The defaults suit a learner that only predicts."""
 
     scheme: ClassVar[str | None] = None  # the value of `multiclass` that asks for this kind
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.rule: Rule = Sign() if recipe.classes == 2 else Largest(recipe.classes)
+        self.decision: Decision = Sign() if recipe.classes == 2 else Largest(recipe.classes)
         self.class_weights: FloatArray = np.ones(recipe.classes)  # on the points' losses
-
-    @property
-    def offers(self) -> set[Offer]:
-        return set()
+        self.surrogate = Surrogate()
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self | None:
@@ -138,36 +239,31 @@ class Learner(ABC, Generic[Model]):
         return cls(recipe) if recipe.multiclass == cls.scheme else None
 
     @abstractmethod
-    def fit(
-        self, samples: Sequence[Sample], model: Model, n_lambdas: FloatArray
-    ) -> Sequence[Fitted]:
-        """A path for each sample. They all have the same x."""
+    def fit(self, samples: Sequence[Sample], path: LambdaPath[Model]) -> Sequence[Fitted]:
+        """The fits of each sample. They all have the same x, so they can share its matrices."""
+
+    def offers(self, model: Model) -> set[Offer]:
+        return set()
 
     def check(self, model: Model, points: FloatArray) -> None:
         """Raise if the model cannot serve on such points."""
-
-    def lacks_decision_values(self, model: Model) -> bool:
-        return False
-
-    def is_linear(self, model: Model) -> bool:
-        """Whether its fits have `slopes`."""
-        return False
 
     def bytes_needed(self, model: Model, n: int, dimension: int) -> float:
         """The memory of a fit, beyond arrays of the length n."""
         return 0.0
 
-    def kinks(self) -> FloatArray:
-        """Rows (a, level): the rule or the loss is not smooth where a·columns equals the level."""
-        return self.rule.boundaries()
+    def weights(self, sample: Sample) -> FloatArray:
+        """On the loss of each point."""
+        by_class: FloatArray = self.class_weights[sample.labels]
+        return by_class if sample.weight is None else sample.weight * by_class
 
-    def losses(self, f: FloatArray, labels: IntArray) -> FloatArray:
-        """The weighted loss of each fit at each labelled point."""
-        raise NotImplementedError
-
-    def conditional_risk(self, f: FloatArray, mass: FloatArray) -> FloatArray:
-        """The loss summed over the classes, whose weights at each point are the rows of `mass`."""
-        raise NotImplementedError
-
-    def minimum(self, mass: FloatArray) -> Minimum:
-        raise NotImplementedError
+    def estimate_of_p(self, fitted: Fitted, held_out: Callable[[], FloatArray]) -> Estimate | None:
+        """`held_out` gives each point's scores from the fits without its fold."""
+        columns = slice(1 if self.recipe.classes == 2 else 0, None)
+        if (fitted.status == Status.ONE_CLASS).all():
+            sure = np.eye(self.recipe.classes)[fitted.sample.labels[0], columns]
+            return Estimate(fitted, lambda f: np.tile(sure, (*f.shape[:2], 1)), self.class_weights)
+        if own := fitted.probabilities():
+            return Estimate(own, lambda p: p[..., columns], self.class_weights)
+        link = self.surrogate.link
+        return Estimate(fitted, link, self.class_weights) if link else None

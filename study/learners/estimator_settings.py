@@ -1,5 +1,9 @@
-"""Seeds and weights for a scikit-learn classifier, however deeply its parts are nested."""
+"""Seeds, weights and output for a scikit-learn classifier, however deeply its parts are nested.
 
+scikit-learn is slow to import, so each function does that for itself.
+"""
+
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -7,8 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, require
 from ..numerics import FloatArray, IntArray
+
+WAYS_OUT = (
+    "so it cannot be told the costs or the sampling bias. Choose a classifier that does, or wrap "
+    "this one in FixedThresholdClassifier to move its threshold, and then set weighted = false. "
+    "With weighted = false alone it is fitted as if costs were equal, and still scored with them"
+)
 
 
 def parts_of(given: Any) -> Iterator[Any]:
@@ -22,57 +32,82 @@ def parts_of(given: Any) -> Iterator[Any]:
             yield from parts_of(given.get_params(deep=False))
 
 
-@contextmanager
-def seeded(estimator: Any, random_state: int) -> Iterator[None]:
-    """Set each unset `random_state`, and lend NumPy's global generator to code that has none."""
+def set_seeds(estimator: Any, random_state: int) -> None:
+    """Set each unset `random_state`."""
     for part in parts_of(estimator):
         if hasattr(part, "get_params"):
             if part.get_params(deep=False).get("random_state", 0) is None:
                 part.set_params(random_state=random_state)
         elif getattr(part, "random_state", 0) is None:
             part.random_state = random_state
-    before = np.random.get_state()  # noqa: NPY002
-    np.random.seed(random_state)  # noqa: NPY002
-    try:
-        yield
-    finally:
-        np.random.set_state(before)  # noqa: NPY002
 
 
 def _is_search(part: Any) -> bool:
-    from sklearn.model_selection._search import BaseSearchCV  # slow to import
+    from sklearn.model_selection._search import BaseSearchCV
 
     return isinstance(part, BaseSearchCV)
 
 
+def _candidates(search: Any) -> Iterator[Any]:
+    """The search's estimator, with each choice of the parts that its grid swaps."""
+    from sklearn.model_selection import ParameterGrid
+
+    grids = getattr(search, "param_grid", None) or getattr(search, "param_distributions", {})
+    for grid in [grids] if isinstance(grids, Mapping) else grids:
+        swapped = {
+            key: values
+            for key, values in grid.items()
+            if any(hasattr(part, "fit") for part in parts_of(values))
+        }
+        for choice in ParameterGrid(swapped):
+            yield copy.deepcopy(search.estimator).set_params(**copy.deepcopy(choice))
+
+
 def weight_argument(estimator: Any) -> str:
-    """The keyword of `fit` that takes sample weights to the classifier at the core."""
-    from sklearn.pipeline import Pipeline  # slow to import
+    """The keyword of `fit` that takes sample weights to every classifier at the core."""
+    from sklearn.ensemble import StackingClassifier, VotingClassifier
+    from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import has_fit_parameter
 
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
+    name = type(estimator).__name__
     if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{weight_argument(last)}"
+        step, last = estimator.steps[-1]
+        return f"{step}__{weight_argument(last)}"
     if _is_search(estimator):
-        return weight_argument(estimator.estimator)
-    raise InputError(
-        f"{type(estimator).__name__} takes no sample weights, so it cannot be told the costs or "
-        "the sampling bias. Choose a classifier that does, or wrap this one in "
-        "FixedThresholdClassifier to move its threshold, and then set weighted = false. With "
-        "weighted = false alone it is fitted as if costs were equal, and still scored with them"
-    )
+        keyword, *others = {*map(weight_argument, _candidates(estimator))}
+        require(not others, f"the candidates of {name} take weights by different names, {WAYS_OUT}")
+        return keyword
+    if isinstance(estimator, VotingClassifier | StackingClassifier):
+        members = [member for _, member in estimator.estimators]
+        for member in [*members, getattr(estimator, "final_estimator", None)]:
+            require(
+                member in (None, "drop") or weight_argument(member) == "sample_weight",
+                f"{name} hands no weights to a {type(member).__name__}, {WAYS_OUT}",
+            )
+    elif not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(f"{name} takes no sample weights, {WAYS_OUT}")
+    return "sample_weight"
 
 
-def weight_searches(estimator: Any, class_weights: FloatArray) -> None:
+def fit_weighted(estimator: Any, x: FloatArray, labels: IntArray, weight: FloatArray) -> None:
     """A search must also weight the scores by which it chooses."""
-    from sklearn.metrics import check_scoring  # slow to import
+    from sklearn import config_context
+    from sklearn.metrics import check_scoring
 
-    for search in filter(_is_search, parts_of(estimator)):
-        if not callable(search.scoring) or hasattr(search.scoring, "get_metadata_routing"):
-            scorer = check_scoring(search.estimator, search.scoring)
-            search.scoring = partial(_weighted_score, scorer, class_weights)
+    keyword, of_class = weight_argument(estimator), np.zeros(labels.max() + 1)
+    of_class[labels] = weight
+    # With routing on, weights would reach only the parts that have asked for them.
+    with config_context(enable_metadata_routing=False):
+        for search in filter(_is_search, parts_of(estimator)):
+            require(
+                (of_class[labels] == weight).all(),
+                "a search weights its scores by class, and under one_vs_rest the rest have several "
+                'costs. Use multiclass = "pairwise", or leave that key out',
+            )
+            if not callable(search.scoring) or hasattr(search.scoring, "get_metadata_routing"):
+                scorer = check_scoring(search.estimator, search.scoring)
+                search.scoring = partial(_weighted_score, scorer, of_class)
+        estimator.fit(x, labels, **{keyword: weight})
 
 
 def _weighted_score(
@@ -85,3 +120,36 @@ def _weighted_score(
 ) -> Any:
     """A search hands weights to its scorer only in some cases, so they come from the labels."""
     return scorer(estimator, x, labels, sample_weight=class_weights[labels])
+
+
+def _deciding_parts(fitted: Any) -> Iterator[Any]:
+    """The fitted classifiers whose decision values are passed on as those of the whole."""
+    from sklearn.ensemble import BaggingClassifier
+    from sklearn.pipeline import Pipeline
+
+    yield fitted
+    inner = [fitted.steps[-1][1]] if isinstance(fitted, Pipeline) else []
+    inner += fitted.estimators_ if isinstance(fitted, BaggingClassifier) else []
+    inner += [
+        vars(fitted).get(key) for key in ("best_estimator_", "final_estimator_", "estimator_")
+    ]
+    for part in inner:
+        yield from () if part is None else _deciding_parts(part)
+
+
+@contextmanager
+def with_class_columns(fitted: Any) -> Iterator[None]:
+    """An SVC may be set to give a column for each pair. Three classes have three pairs, so the
+    shape would not show it."""
+    by_pairs = [
+        part
+        for part in _deciding_parts(fitted)
+        if getattr(part, "decision_function_shape", None) == "ovo"
+    ]
+    for part in by_pairs:
+        part.decision_function_shape = "ovr"
+    try:
+        yield
+    finally:
+        for part in by_pairs:
+            part.decision_function_shape = "ovo"

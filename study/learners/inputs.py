@@ -1,11 +1,24 @@
-"""Checks on what a caller hands to `fit_path`."""
+"""Checks on the arrays that a caller hands to a learner."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from ..errors import InputError, require
-from ..numerics import FloatArray, IntArray
+from ..numerics import EPSILON, FloatArray, IntArray
+
+ROUNDING_SPREAD = 16 * EPSILON  # values that differ by this share, as 0.1 + 0.2 and 0.3, are equal
+
+
+def without_rounding_spread(x: FloatArray) -> FloatArray:
+    """Makes a column constant if only rounding keeps it from that. Scaling would blow it up."""
+    reach = ROUNDING_SPREAD * np.abs(x[0])
+    suspects = np.flatnonzero(np.abs(x[-1] - x[0]) <= reach)
+    spread = np.abs(x[:, suspects] - x[0, suspects]).max(axis=0)
+    if (rounded := suspects[(spread > 0) & (spread <= reach[suspects])]).size:
+        x = x.copy()
+        x[:, rounded] = x[0, rounded]
+    return x
 
 
 def as_floats(name: str, given: ArrayLike) -> FloatArray:

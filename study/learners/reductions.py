@@ -1,91 +1,105 @@
-"""Binary machines for k classes: each against the rest, or each pair."""
+"""Any binary learner on k classes: each class against the rest, or each pair."""
 
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from ..fit_status import Status
-from ..kernels.gram import Gram
+from ..costs import as_cost_matrix, class_weights
+from ..errors import require
 from ..losses import MarginLoss
-from ..numerics import FloatArray, IntArray
+from ..numerics import FloatArray
 from ..population.multicategory import one_vs_rest_target, pairwise_target
-from ..solvers.problem import Solutions
-from ..solvers.routing import constant, gram_for, solve_binary
-from .base import Minimum, Recipe
-from .machines import MarginMachine
-from .rules import Largest, Votes
+from ..sources import Sample
+from .base import Fitted, LambdaPath, Learner, Offer, Recipe
+from .decisions import Largest, Sign, Votes
+from .surrogates import ColumnTargets
+from .wrappers import Wrapper
+
+OF_ONE_COLUMN = {
+    Offer.MARGIN,
+    Offer.SURROGATE,
+    Offer.PROBABILITY,
+    Offer.ESTIMATE_OF_P,
+    Offer.LEFT_OUT,
+}
 
 
-class OneVsRest(MarginMachine):
-    scheme = "one_vs_rest"
+class Reduction(Wrapper):
+    """Each column is a binary fit. Costs can only weight the points."""
 
-    def __init__(self, recipe: Recipe, loss: MarginLoss) -> None:
-        super().__init__(recipe, loss)
-        self.rule = Largest(recipe.classes)
-
-    def solve(self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray) -> Solutions:
-        weight = weight * self.class_weights[labels]
-        return side_by_side(
-            [
-                solve_binary(self.loss, gram, labels == j, weight, C, self.recipe.operator)
-                for j in range(self.recipe.classes)
-            ]
+    def __init__(self, inner: Learner[Any], recipe: Recipe) -> None:
+        require(
+            isinstance(inner.decision, Sign),
+            "a multicategory loss handles all classes itself: leave out multiclass",
         )
+        super().__init__(inner, recipe)
+        self.class_weights = class_weights(as_cost_matrix(recipe.cost, recipe.classes))
+        if isinstance(recipe.loss, MarginLoss):
+            self.surrogate = ColumnTargets(partial(self.targets, recipe.loss))
 
-    def minimum(self, mass: FloatArray) -> Minimum:
-        return Minimum(one_vs_rest_target(self.loss, mass.T), np.full(mass.shape[1], np.nan))
+    @staticmethod
+    @abstractmethod
+    def targets(loss: MarginLoss, mass: FloatArray) -> FloatArray:
+        """What each column aims at."""
+
+    @abstractmethod
+    def contests(self, sample: Sample) -> Iterator[Sample]:
+        """The binary sample of each column."""
+
+    def offers(self, model: Any) -> set[Offer]:
+        offers = super().offers(model) - OF_ONE_COLUMN
+        return offers | ({Offer.DECISION_VALUES} if Offer.RANKING in offers else set())
+
+    def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
+        binary = [
+            contest._replace(weight=self.weights(sample))
+            for sample in samples
+            for contest in self.contests(sample)
+        ]
+        parts = [fitted.scores() or fitted for fitted in self.inner.fit(binary, path)]
+        count = len(parts) // len(samples)
+        return [
+            parts[start].side_by_side(sample, parts[start : start + count])
+            for sample, start in zip(samples, range(0, len(parts), count), strict=True)
+        ]
 
 
-class Pairwise(MarginMachine):
-    scheme = "pairwise"
+class OneVsRest(Reduction):
+    targets = staticmethod(one_vs_rest_target)
 
-    def __init__(self, recipe: Recipe, loss: MarginLoss) -> None:
-        super().__init__(recipe, loss)
-        self.rule = Votes(recipe.classes)
+    def __init__(self, inner: Learner[Any], recipe: Recipe) -> None:
+        super().__init__(inner, recipe)
+        self.decision = Largest(recipe.classes)
 
-    def solve(self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray) -> Solutions:
-        pairs = combinations(range(self.recipe.classes), 2)
-        return side_by_side([self._solve_pair(gram, labels, weight, C, pair) for pair in pairs])
+    def check(self, model: Any, points: FloatArray) -> None:
+        self.require_scores(model, "one_vs_rest")
+        super().check(model, points)
 
-    def _solve_pair(
-        self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray, pair: tuple[int, int]
-    ) -> Solutions:
+    def contests(self, sample: Sample) -> Iterator[Sample]:
+        for label in range(self.recipe.classes):
+            yield sample._replace(labels=(sample.labels == label).astype(np.int64))
+
+
+class Pairwise(Reduction):
+    targets = staticmethod(pairwise_target)
+
+    def __init__(self, inner: Learner[Any], recipe: Recipe) -> None:
+        super().__init__(inner, recipe)
+        self.decision = Votes(recipe.classes)
+
+    def contests(self, sample: Sample) -> Iterator[Sample]:
         """A pair is fitted on its own points, with λ kept and n cut to their share of weight."""
-        rows = (labels == pair[0]) | (labels == pair[1])
-        if not rows.any():
-            return constant(len(C), gram.n, np.array(-1.0), 0.0)
-        operator = self.recipe.operator
-        own = gram_for(self.loss, gram.kernel, gram.x[rows], len(C), operator)
-        share = weight[rows].sum() / weight.sum()
-        weighted = (weight * self.class_weights[labels])[rows]
-        part = solve_binary(self.loss, own, labels[rows] == pair[1], weighted, C / share, operator)
-        coef = np.zeros((len(C), gram.n))
-        coef[:, rows] = part.coef
-        part.coef = coef
-        part.fitted = gram.multiply(coef)
-        part.objective /= share if self.loss.penalised else 1
-        return part
-
-    def minimum(self, mass: FloatArray) -> Minimum:
-        return Minimum(pairwise_target(self.loss, mass.T), np.full(mass.shape[1], np.nan))
+        weight = np.ones(len(sample.x)) if sample.weight is None else sample.weight
+        for first, second in combinations(range(self.recipe.classes), 2):
+            positive = sample.labels == second
+            rows = positive | (sample.labels == first)
+            share = weight[rows].sum() / weight.sum() or 1.0
+            labels = positive.astype(np.int64)
+            yield sample._replace(labels=labels, rows=rows, share=sample.share * share)
 
 
-def joint_status(of_columns: list[IntArray]) -> IntArray:
-    """A column that saw one class is a constant by definition, and does not lower the status."""
-    statuses = np.array(of_columns)
-    status = np.where(statuses == Status.ONE_CLASS, Status.CERTIFIED, statuses).max(axis=0)
-    status[(status == Status.NO_CERTIFICATE) & (statuses == Status.INEXACT).any(0)] = Status.INEXACT
-    return np.asarray(status)
-
-
-def side_by_side(parts: list[Solutions]) -> Solutions:
-    """Binary fits as the columns of one machine, with their summed objective and worst gap."""
-    return Solutions(
-        coef=np.stack([part.coef for part in parts], axis=-1),
-        fitted=np.stack([part.fitted for part in parts], axis=-1),
-        intercept=np.stack([part.intercept for part in parts], axis=-1),
-        objective=np.sum([part.objective for part in parts], axis=0),
-        gap=np.fmax.reduce([part.gap for part in parts]),
-        status=joint_status([part.status for part in parts]),
-        support_known=np.all([part.support_known for part in parts], axis=0),
-    )
+REDUCTIONS: dict[str, type[OneVsRest | Pairwise]] = {"one_vs_rest": OneVsRest, "pairwise": Pairwise}

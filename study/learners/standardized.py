@@ -1,7 +1,7 @@
 """Any learner, fitted on coordinates of mean 0 and deviation 1 and seen in the original units."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from ..errors import InputError
 from ..numerics import FloatArray
 from ..sources import Sample
-from .base import Fitted, Learner, Resolution, Solution
+from .base import Fitted, LambdaPath, Resolution
+from .inputs import without_rounding_spread
+from .wrappers import WrappedFit, Wrapper
 
 
 class Scaling(NamedTuple):
@@ -29,60 +31,31 @@ class Scaling(NamedTuple):
         return scaled
 
 
-def check_standardized(learner: Learner[Any], model: Any, points: FloatArray) -> None:
-    try:
-        learner.check(model, Scaling.of(points)(points))
-    except InputError as error:
-        raise InputError(f"with standardize = true, {error}") from None
+def _scaled(x: FloatArray) -> tuple[FloatArray, Scaling]:
+    x = without_rounding_spread(x)
+    scaling = Scaling.of(x)
+    return scaling(x), scaling
 
 
-def fit_standardized(
-    learner: Learner[Any], samples: Sequence[Sample], model: Any, n_lambdas: FloatArray
-) -> list[Fitted]:
-    """As `learner.fit`."""
-    scaling = Scaling.of(samples[0].x)
-    x = scaling(samples[0].x)
-    paths = learner.fit([sample._replace(x=x) for sample in samples], model, n_lambdas)
-    return [Standardized(*pair, scaling) for pair in zip(samples, paths, strict=True)]
+class Standardized(Wrapper):
+    def check(self, model: Any, points: FloatArray) -> None:
+        try:
+            self.inner.check(model, _scaled(points)[0])
+        except InputError as error:
+            raise InputError(f"with standardize = true, {error}") from None
+
+    def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
+        x, scaling = _scaled(samples[0].x)
+        fits = self.inner.fit([sample._replace(x=x) for sample in samples], path)
+        return [ScaledFit(*pair, scaling) for pair in zip(samples, fits, strict=True)]
 
 
 @dataclass(eq=False)
-class Standardized(Fitted):
-    """It must pass on every method of Fitted, and a test holds it to that."""
-
-    sample: Sample
-    inner: Fitted
+class ScaledFit(WrappedFit):
     scaling: Scaling
 
-    def __post_init__(self) -> None:
-        self.status = self.inner.status
-
-    def values(self, points: FloatArray) -> FloatArray:
-        return self.inner.values(self.scaling(points))
-
-    @classmethod
-    def values_together(cls, paths: Sequence[Self], points: FloatArray) -> Iterator[FloatArray]:
-        """The paths have the same x, and so the same scaling."""
-        inner = [path.inner for path in paths]
-        return inner[0].values_together(inner, paths[0].scaling(points))
-
-    def at_sample(self) -> FloatArray:
-        return self.inner.at_sample()
-
-    def _seen_here(self, inner: Fitted | None) -> Fitted | None:
-        return self if inner is self.inner else inner and replace(self, inner=inner)
-
-    def decision_values(self) -> Fitted | None:
-        return self._seen_here(self.inner.decision_values())
-
-    def scores(self) -> Fitted | None:
-        return self._seen_here(self.inner.scores())
-
-    def probabilities(self) -> Fitted | None:
-        return self._seen_here(self.inner.probabilities())
-
-    def noise(self) -> FloatArray:
-        return self.inner.noise()
+    def inward(self, points: FloatArray) -> FloatArray:
+        return self.scaling(points)
 
     def resolution(self) -> Resolution:
         inner = self.inner.resolution()
@@ -93,9 +66,9 @@ class Standardized(Fitted):
         slopes = self.inner.slopes()
         return None if slopes is None else slopes / self.scaling.scale[:, None]
 
-    def solution(self) -> Solution:
-        return self.inner.solution()
+    def intercepts(self) -> FloatArray:
+        return Fitted.intercepts(self)
 
     def left_out(self) -> FloatArray:
         """Each point moves the scaling, so no shortcut is exact."""
-        return super().left_out()
+        return Fitted.left_out(self)

@@ -1,31 +1,40 @@
 """One learner on one source: all that is known before a sample is drawn."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..costs import class_weights
 from ..learners import Learner, Offer
-from ..learners.base import Minimum
-from ..learners.rules import at_level_zero
+from ..learners.decisions import Sign, at_level_zero
+from ..learners.surrogates import Minimum
 from ..numerics import FloatArray
 from ..population.multicategory import pair_differences
 from ..sources import Source
+from ..sources.base import Line
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
     source: Source
     learner: Learner[Any]
-    platt: bool = False  # whether p is estimated by Platt's scaling
-    estimator_methods: frozenset[str] = frozenset()  # of an outside classifier, in some setting
-    is_linear: bool = False  # whether every fit has slopes, whatever is tuned
+    offers: frozenset[Offer] = frozenset()
+
+    @classmethod
+    def of(cls, source: Source, learner: Learner[Any], models: Iterable[Any]) -> Self:
+        """A field of coefficients needs slopes from every model that is tuned. Any other field is
+        stored if some model has it."""
+        each = [learner.offers(model) for model in models]
+        lacking = set() if all(Offer.SLOPES in offers for offers in each) else {Offer.SLOPES}
+        return cls(source, learner, frozenset().union(*each) - lacking)
 
     @cached_property
-    def offers(self) -> set[Offer]:
-        return self.learner.offers
+    def line(self) -> Line | None:
+        """If integrals are exact, and need no test points."""
+        return self.source.scoring.line
 
     @cached_property
     def emphasis(self) -> FloatArray:
@@ -39,7 +48,10 @@ class Case:
     @cached_property
     def fit_breaks(self) -> FloatArray:
         """Rows (a, level): some measure is not smooth where a·f crosses the level."""
-        return distinct_forms(self.learner.kinks())
+        boundaries = self.learner.decision.boundaries()
+        # The field gckl bends at the margins, and so may an own metric.
+        margins = [[1.0, 1.0], [1.0, -1.0]] if isinstance(self.learner.decision, Sign) else []
+        return distinct_forms(np.vstack([boundaries, *margins, *self.learner.surrogate.kinks()]))
 
     @property
     def columns(self) -> int:
@@ -91,7 +103,7 @@ class Nodes:
 
     @cached_property
     def minimum(self) -> Minimum:
-        return self.case.learner.minimum(self.mass)
+        return self.case.learner.surrogate.minimum(self.mass)
 
     @cached_property
     def target(self) -> FloatArray:
@@ -99,5 +111,5 @@ class Nodes:
         target = self.minimum.target
         if np.isfinite(target).all():
             return target
-        farthest = self.case.learner.minimum(np.array([[1.0], [2.0**-54]])).target
+        farthest = self.case.learner.surrogate.minimum(np.array([[1.0], [2.0**-54]])).target
         return np.where(np.isinf(target), np.copysign(farthest, target), target)

@@ -3,26 +3,25 @@
 import numpy as np
 
 from ..numerics import BoolArray, FloatArray
-from ..sources.bayes_rule import BayesRule, bayes_rule
+from ..sources.bayes_rule import BayesRule
 from .base import measure
 from .case import Case
-from .needs import MARGIN, Need
+from .needs import MARGIN, SLOPES, Need
 from .trial import Trial
 
-LINEAR = Need("a machine with the linear kernel", lambda case: case.is_linear)
 KNOWN_SIGNAL = Need(
     "a known p, which reads at most 1,000 coordinates unless the classes are Gaussian with one "
     "covariance",
-    lambda case: bayes_rule(case.source) is not None,
+    lambda case: case.source.bayes_rule is not None,
 )
 LINEAR_BAYES_RULE = Need(
-    "a Bayes rule that is linear", lambda case: _rule(case).direction is not None
+    "a Bayes rule that is linear", lambda case: _bayes_rule(case).direction is not None
 )
-SELECTION = {"needs": [LINEAR, KNOWN_SIGNAL], "oracle": True, "default_if_sparse": True}
+SELECTION = {"needs": [SLOPES, KNOWN_SIGNAL], "oracle": True, "default_if_sparse": True}
 
 
-def _rule(case: Case) -> BayesRule:
-    rule = bayes_rule(case.source)
+def _bayes_rule(case: Case) -> BayesRule:
+    rule = case.source.bayes_rule
     assert rule is not None
     return rule
 
@@ -46,34 +45,34 @@ def _without_lone_column(values: FloatArray) -> FloatArray:
     return values[..., 0] if values.shape[-1] == 1 else values
 
 
-@measure("selected variables", needs=[LINEAR], better=None, default_if_sparse=True, shown="mean")
+@measure("selected variables", needs=[SLOPES], better=None, default_if_sparse=True, shown="mean")
 def n_selected(trial: Trial) -> FloatArray:
     return np.asarray(_selected(trial).sum(axis=1))
 
 
 @measure("selected signal variables", better="higher", **SELECTION)
 def n_signal(trial: Trial) -> FloatArray:
-    return np.asarray(_selected(trial)[:, _rule(trial.case).uses].sum(axis=1))
+    return np.asarray(_selected(trial)[:, _bayes_rule(trial.case).uses].sum(axis=1))
 
 
 @measure("selected noise variables", **SELECTION)
 def n_noise(trial: Trial) -> FloatArray:
-    return np.asarray(_selected(trial)[:, ~_rule(trial.case).uses].sum(axis=1))
+    return np.asarray(_selected(trial)[:, ~_bayes_rule(trial.case).uses].sum(axis=1))
 
 
 @measure("share of right models", better="higher", shown="mean", **SELECTION)
 def right_model(trial: Trial) -> FloatArray:
-    return np.asarray((_selected(trial) == _rule(trial.case).uses).all(axis=1))
+    return np.asarray((_selected(trial) == _bayes_rule(trial.case).uses).all(axis=1))
 
 
 @measure(
     "angle to the Bayes rule, in degrees",
-    needs=[LINEAR, MARGIN, KNOWN_SIGNAL, LINEAR_BAYES_RULE],
+    needs=[SLOPES, MARGIN, KNOWN_SIGNAL, LINEAR_BAYES_RULE],
     oracle=True,
 )
 def angle(trial: Trial) -> FloatArray:
     """β = 0 counts as 90, the mean of a guess. An arc cosine would lose a small angle's digits."""
-    slopes, direction = _slopes(trial)[..., 0], _rule(trial.case).direction
+    slopes, direction = _slopes(trial)[..., 0], _bayes_rule(trial.case).direction
     assert direction is not None
     along = slopes @ direction
     across = np.linalg.norm(slopes - np.outer(along, direction), axis=1)
@@ -81,13 +80,13 @@ def angle(trial: Trial) -> FloatArray:
 
 
 def _bayes_coordinates(case: Case) -> dict[str, FloatArray]:
-    rule = bayes_rule(case.source)
+    rule = case.source.bayes_rule
     return {} if rule is None else {"bayes_uses": rule.uses.astype(float)}
 
 
 @measure(
     "coefficient",
-    needs=[LINEAR],
+    needs=[SLOPES],
     better=None,
     axes=lambda case: {"feature": range(1, case.source.dimension + 1)} | _columns(case),
     coordinates=_bayes_coordinates,
@@ -96,7 +95,7 @@ def beta(trial: Trial) -> FloatArray:
     return _without_lone_column(_slopes(trial))
 
 
-@measure("intercept", needs=[LINEAR], better=None, axes=_columns)
+@measure("intercept", needs=[SLOPES], better=None, axes=_columns)
 def intercept(trial: Trial) -> FloatArray:
     origin = np.zeros((1, trial.case.source.dimension))
     return _without_lone_column(trial.fitted.values(origin)[:, 0])

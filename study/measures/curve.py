@@ -7,7 +7,6 @@ import numpy as np
 from ..learners import Offer
 from ..numerics import FloatArray
 from ..sources import Source
-from ..sources.truth import Truth
 from .base import measure
 from .case import Case, Nodes
 from .trial import Trial
@@ -19,11 +18,7 @@ MOST_COORDINATES = 4  # of the points, that a store records
 @lru_cache(maxsize=8)
 def fixed_points(source: Source) -> tuple[FloatArray, FloatArray]:
     """They have equal weights under the law of X, so a mean over them stands for an integral."""
-    if isinstance(source, Truth) and source.dimension == source.inputs == 1:
-        return source.at((np.arange(POINTS)[:, None] + 0.5) / POINTS)
-    x, p = source.test_points(POINTS, np.random.default_rng(0))
-    evenly = np.unique(np.linspace(0, len(x) - 1, POINTS).astype(int))
-    return x[evenly], p[evenly]
+    return source.even_points(POINTS)
 
 
 def _axes(case: Case) -> dict[str, range]:
@@ -37,10 +32,10 @@ def _coordinates(case: Case) -> dict[str, FloatArray]:
     found = {}
     if (dimension := x.shape[1]) <= MOST_COORDINATES:
         found = {f"curve_x{j + 1 if dimension > 1 else ''}": x[:, j] for j in range(dimension)}
-    if case.source.knows_p and Offer.TARGET in case.learner.offers:
+    if case.source.knows_p and Offer.TARGET in case.offers:
         target = Nodes(case, x, p).minimum.target.reshape(len(x), -1)
         with np.errstate(invalid="ignore"):
-            found["curve_target"] = case.learner.rule.decision(target)
+            found["curve_target"] = case.learner.decision.shown(target)
     return found
 
 
@@ -49,4 +44,4 @@ def curve(trial: Trial) -> FloatArray:
     x = fixed_points(trial.case.source)[0]
     if (fitted := trial.fitted.decision_values()) is None:
         return np.full((len(trial.fitted.status), *map(len, _axes(trial.case).values())), np.nan)
-    return trial.case.learner.rule.decision(fitted.values(x))
+    return trial.case.learner.decision.shown(fitted.values(x))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..learners import Offer
-from ..sources.truth import Truth
 from .case import Case, Nodes
 
 TAIL_MASSES = 2.0 ** -np.arange(13, 53, 0.5)
@@ -33,11 +32,10 @@ def _target_is_square_integrable(case: Case) -> bool:
     probed = Nodes(case, p[:, :0], p).minimum.target
     if not np.isfinite(probed).all():
         return False
-    core = case.source.core
-    if not (isinstance(core, Truth) and core.dimension == 1):
+    tails = case.source.p_at_quantiles(np.concatenate([TAIL_MASSES, 1 - TAIL_MASSES]))
+    if tails is None:
         return True
-    ends = np.concatenate([TAIL_MASSES, 1 - TAIL_MASSES])
-    target = Nodes(case, *core.at(ends[:, None])).minimum.target
+    target = Nodes(case, tails[:, :0], tails).minimum.target
     lost = np.isinf(target)
     lost_mass = np.tile(TAIL_MASSES, 2)[lost].max(initial=0)
     reach = np.abs(np.append(probed, target[~lost])).max()
@@ -45,26 +43,10 @@ def _target_is_square_integrable(case: Case) -> bool:
 
 
 def _target_is_bounded(case: Case) -> bool:
-    at_certainty = case.learner.minimum(np.array([[1.0], [0.0]])).target
+    at_certainty = case.learner.surrogate.minimum(np.array([[1.0], [0.0]])).target
     return bool(np.isfinite(at_certainty).all() or case.source.probed_p.min() > 1e-9)
 
 
-def _ranks(case: Case) -> bool:
-    return case.learner.recipe.loss is not None or bool(case.estimator_methods)
-
-
-def _estimates_p(case: Case) -> bool:
-    if case.platt:
-        return case.source.classes == 2 and _ranks(case)
-    return Offer.PROBABILITY in case.learner.offers or "predict_proba" in case.estimator_methods
-
-
-RANKING = Need("a classifier with decision_function or predict_proba", _ranks)
-ESTIMATE_OF_P = Need(
-    "a binary loss whose target determines p, or a classifier with predict_proba, or else "
-    'probability = "platt" on two classes',
-    _estimates_p,
-)
 KNOWN_P = Need("a distribution whose p is known", lambda case: case.source.knows_p)
 NO_OUTLIERS = Need(
     "a sample without outliers, since p does not describe them",
@@ -81,3 +63,6 @@ MARGIN = offered(Offer.MARGIN)
 SURROGATE = offered(Offer.SURROGATE)
 PROBABILITY = offered(Offer.PROBABILITY)
 LEFT_OUT = offered(Offer.LEFT_OUT)
+SLOPES = offered(Offer.SLOPES)
+RANKING = offered(Offer.RANKING)
+ESTIMATE_OF_P = offered(Offer.ESTIMATE_OF_P)

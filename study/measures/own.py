@@ -11,18 +11,20 @@ import numpy as np
 
 from ..errors import InputError, require, unknown
 from ..numerics import FloatArray
+from ..randomness import seeded_globally
+from ..sources.base import Stream
 from .base import Measure, mean_of
 from .case import Case, Nodes
+from .integration.points import at_equal_weights
 from .integration.totals import Integrand
-from .integration.whole import at_equal_weights
-from .own_inputs import Fit, LabelledSample, Path, signed
+from .own_inputs import FitView, LabelledSample, PathView, signed
 from .trial import Trial
 
 Metric = Callable[..., Any]
 ON_REQUEST = ("fit", "sample", "setting")
 
 
-def _wishes(function: Metric, arguments: Mapping[str, Any]) -> tuple[bool, list[str]]:
+def _requests(function: Metric, arguments: Mapping[str, Any]) -> tuple[bool, list[str]]:
     """Whether it takes (f, p, x), and what else it asks for.
 
     The first three may have any names, and a parameter with a default asks for nothing.
@@ -37,7 +39,7 @@ def _wishes(function: Metric, arguments: Mapping[str, Any]) -> tuple[bool, list[
 
 
 def check_arguments(function: Metric, arguments: Mapping[str, Any]) -> None:
-    takes_points, asked = _wishes(function, arguments)
+    takes_points, asked = _requests(function, arguments)
     signature = inspect.signature(function)
     known = [name for name in [*signature.parameters][3 * takes_points :] if name not in asked]
     if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
@@ -53,7 +55,7 @@ def check_arguments(function: Metric, arguments: Mapping[str, Any]) -> None:
 
 def own_measure(name: str, function: Metric, arguments: Mapping[str, Any], case: Case) -> Measure:
     """The function gets copies, and one fit at a time."""
-    takes_points, asked = _wishes(function, arguments)
+    takes_points, asked = _requests(function, arguments)
     bound = partial(_with_copies, function, arguments)
     if takes_points and not asked and not _gives_one_number(bound, case):
         integrand = Integrand(partial(_at_nodes, bound), of_decision_values=True, reads_x=True)
@@ -78,13 +80,13 @@ def _gives_one_number(metric: Metric, case: Case) -> bool:
     x, p = (values[3:63] for values in case.source.probes)
     f = np.random.default_rng(0).normal(size=(len(x), case.columns))
     with suppress(Exception), np.errstate(all="ignore"):  # the check before a run reports it
-        return bool(metric(case.learner.rule.decision(f), _user_p(p), x).ndim == 0)
+        return bool(metric(case.learner.decision.shown(f), _user_p(p), x).ndim == 0)
     return False
 
 
 def _at_nodes(metric: Metric, f: FloatArray, nodes: Nodes) -> FloatArray:
     fits = f.reshape(-1, *f.shape[-2:])
-    decide = nodes.case.learner.rule.decision
+    decide = nodes.case.learner.decision.shown
     values = np.array([metric(decide(fit), _user_p(nodes.p), nodes.x) for fit in fits])
     _require_shape(values.shape[1:], fits.shape[1:2])
     return values.reshape(f.shape[:-1])
@@ -100,20 +102,22 @@ def _require_shape(shape: tuple[int, ...], *allowed: tuple[int, ...]) -> None:
 
 def _for_each_fit(metric: Metric, takes_points: bool, asked: list[str], trial: Trial) -> FloatArray:
     values = np.full(len(trial.fitted.status), np.nan)
-    deciding, rule = trial.fitted.decision_values(), trial.case.learner.rule
+    deciding, decision = trial.fitted.decision_values(), trial.case.learner.decision
     if takes_points and deciding is None:
         return values
-    whole = at_equal_weights(trial, deciding, reads_x=True) if takes_points and deciding else None
-    path, (x, labels, _) = Path(trial), trial.fitted.sample
+    at = at_equal_weights(trial, deciding, reads_x=True) if takes_points and deciding else None
+    path, (x, labels) = PathView(trial), trial.fitted.sample[:2]
     settings = trial.settings() if "setting" in asked else []
     inputs: dict[str, Callable[[int], Any]] = {
-        "fit": partial(Fit, path),
+        "fit": partial(FitView, path),
         "sample": lambda _: LabelledSample(x.copy(), signed(labels, trial.case)),
         "setting": lambda row: copy.deepcopy(settings[row]) | {"replicate": trial.replicate.number},
     }
+    seed = trial.replicate.seed_of(Stream.OWN_METRICS)
     for row in np.flatnonzero(np.isfinite(trial.at_sample).all(axis=(1, 2))).tolist():
-        arrays = (rule.decision(whole.f[row]), _user_p(whole.p), whole.x) if whole else ()
-        found = metric(*arrays, **{name: inputs[name](row) for name in asked})
-        _require_shape(found.shape, (), whole.weight.shape if whole else ())
+        arrays = (decision.shown(at.f[row]), _user_p(at.p), at.x) if at else ()
+        with seeded_globally(seed):  # the same for each fit, so that none depends on the grid
+            found = metric(*arrays, **{name: inputs[name](row) for name in asked})
+        _require_shape(found.shape, (), at.weight.shape if at else ())
         values[row] = found.mean()
     return values

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import InputError, require
+from ..errors import require
 from ..learners import Fitted
-from ..learners.expansion import Expansion
 from ..learners.inputs import as_points
 from ..numerics import FloatArray, IntArray
 from .case import Case
@@ -26,7 +25,7 @@ def signed(labels: IntArray, case: Case) -> IntArray:
     return np.array(2 * labels - 1 if case.source.classes == 2 else labels, dtype=int)
 
 
-class Path:
+class PathView:
     """Its fits are evaluated together, so the latest values are kept for the next fit."""
 
     def __init__(self, trial: Trial) -> None:
@@ -49,30 +48,29 @@ class Path:
         return self._latest[key]
 
 
-class Fit:
+class FitView:
     """One fit of a path. With more than two classes, arrays have a last axis of columns."""
 
-    def __init__(self, path: Path, row: int) -> None:
+    def __init__(self, path: PathView, row: int) -> None:
         self._path, self._row = path, row
         self._fitted, self._case = path.trial.fitted, path.trial.case
-        self._inner = getattr(self._fitted, "inner", self._fitted)
         self.status = int(self._fitted.status[row])
 
     def decision_function(self, x: ArrayLike) -> FloatArray:
         f = self._path.values(self._path.deciding or self._fitted, x)[self._row]
-        decided = self._case.learner.rule.decision(f)
+        decided = self._case.learner.decision.shown(f)
         return np.array(decided if self._path.deciding else decided * np.nan)
 
     def predict(self, x: ArrayLike) -> IntArray:
         f = self._path.values(self._fitted, x)[self._row]
-        return signed(self._case.learner.rule.predict(f), self._case)
+        return signed(self._case.learner.decision.predict(f), self._case)
 
     @property
     def coef(self) -> FloatArray:
         """The c of f = b + Σ c_i K(x_i, ·)."""
-        if not isinstance(self._inner, Expansion):
-            raise InputError('only a machine with the penalty "l2" has coef')
-        return self._own(self._inner.solved.coef)
+        coef = self._fitted.coefficients()
+        require(coef is not None, 'only a machine with the penalty "l2" has coef')
+        return self._own(coef)
 
     @property
     def beta(self) -> FloatArray:
@@ -84,7 +82,7 @@ class Fit:
     @property
     def estimator(self) -> Any:
         """The fitted scikit-learn classifier. None for a machine, or on a sample of one class."""
-        return getattr(self._inner, "estimator", None)
+        return self._fitted.estimator()
 
     def _own(self, values: Any) -> FloatArray:
         return np.array(values[self._row, :, 0] if values.shape[-1] == 1 else values[self._row])

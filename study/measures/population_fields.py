@@ -9,7 +9,7 @@ from ..losses.power import Hinge
 from ..numerics import FloatArray, IntArray, compiled
 from .base import integral, measure
 from .case import Nodes
-from .integration.linear_rule import exact_regret
+from .integration.means import exact_regret
 from .integration.totals import Integrand
 from .needs import (
     BOUNDED_TARGET,
@@ -44,7 +44,7 @@ def pick(predicted: IntArray, by_class: FloatArray) -> FloatArray:
 
 
 def regret(f: FloatArray, nodes: Nodes) -> FloatArray:
-    predicted = nodes.case.learner.rule.predict(f)
+    predicted = nodes.case.learner.decision.predict(f)
     rows = np.ascontiguousarray(predicted).reshape(-1, len(nodes.x))
     return pick(rows, nodes.regret).reshape(predicted.shape)
 
@@ -69,17 +69,17 @@ def excess_risk_no_majority(f: FloatArray, nodes: Nodes) -> FloatArray:
 
 @integral("false negative rate", needs=[TWO_CLASSES], given_class=1, shown="mean")
 def false_negative_rate(f: FloatArray, nodes: Nodes) -> FloatArray:
-    return np.asarray(nodes.case.learner.rule.predict(f) == 0, dtype=float)
+    return np.asarray(nodes.case.learner.decision.predict(f) == 0, dtype=float)
 
 
 @integral("false positive rate", needs=[TWO_CLASSES], given_class=0, shown="mean")
 def false_positive_rate(f: FloatArray, nodes: Nodes) -> FloatArray:
-    return np.asarray(nodes.case.learner.rule.predict(f) == 1, dtype=float)
+    return np.asarray(nodes.case.learner.decision.predict(f) == 1, dtype=float)
 
 
 @integral("excess surrogate risk", needs=[KNOWN_P, SURROGATE], default=True)
 def excess_surrogate_risk(f: FloatArray, nodes: Nodes) -> FloatArray:
-    excess = nodes.case.learner.conditional_risk(f, nodes.mass)
+    excess = nodes.case.learner.surrogate.conditional_risk(f, nodes.mass)
     excess -= nodes.minimum.risk
     # NaN is 0 times an overflow, in the term of a class that never occurs.
     return np.fmax(excess, 0, out=excess)

@@ -1,29 +1,20 @@
-"""The error in an estimate of p: a loss's inverted target, `predict_proba`, or Platt's scaling."""
+"""The error in an estimate of p, and the area under the ROC curve."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from ..fit_status import Status
 from ..learners import Fitted
-from ..learners.base import Resolution
-from ..learners.rules import at_level_zero
-from ..losses import MarginLoss
+from ..learners.base import Estimate, Resolution
+from ..learners.decisions import at_level_zero, margin_of
 from ..numerics import FloatArray
-from ..sources.truth import Truth
 from .base import measure
 from .case import Case
 from .integration.line import LineIntegrator
-from .integration.means import is_on_line
-from .integration.points import values_at_test_points
+from .integration.points import following_p, values_at_test_points
 from .integration.totals import Integrand, Totals
-from .needs import ESTIMATE_OF_P, KNOWN_P
-from .platt import platt_line
-from .ranking import margin_of
+from .needs import ESTIMATE_OF_P, KNOWN_P, RANKING, TWO_CLASSES
 from .trial import Trial
 
 # Of the estimate less p. Of two classes only the second has a column, which counts for both.
@@ -34,16 +25,17 @@ ERRORS = [
 UNRESOLVED = 1e-8  # differences in p that the panels need not follow
 
 
-class Estimate(NamedTuple):
-    """`link` turns the path's values into the probabilities under which it was fitted. Those have
-    each class's odds raised by `emphasis`."""
+class Difference(Fitted):
+    """The estimate less p, as a fit of its own. The panels then follow it, and cut it at zero."""
 
-    path: Fitted
-    link: Callable[[FloatArray], FloatArray]
-    emphasis: FloatArray
+    def __init__(self, estimate: Estimate, case: Case) -> None:
+        self.estimate, self.source = estimate, case.source
+        self.sample, self.status = estimate.path.sample, estimate.path.status
+        self.emphasis = case.source.oversampling * estimate.class_weights
 
-    def error(self, f: FloatArray, p: FloatArray) -> FloatArray:
-        fitted = self.link(f)
+    def given(self, f: FloatArray, p: FloatArray) -> FloatArray:
+        """Class weights and sampling shares are undone, to estimate the population's p."""
+        fitted = self.estimate.link(f)
         if len(self.emphasis) > 2:
             fitted = fitted / self.emphasis
             return np.asarray(fitted / fitted.sum(axis=-1, keepdims=True) - p)
@@ -51,46 +43,10 @@ class Estimate(NamedTuple):
             fitted = fitted / (fitted + ratio * (1 - fitted))
         return np.asarray(fitted - p[:, 1:])
 
-
-def _by_platt(trial: Trial) -> Estimate | None:
-    fitted = trial.fitted
-    if (path := fitted.scores()) is None:
-        return None
-    held_out = trial.cross_validation.values
-    if path is not fitted:
-        held_out = trial.held_out(trial.folds(), np.empty_like(held_out), scoring=True).values
-    slope, intercept = (each[:, None] for each in platt_line(margin_of(held_out), trial.labels))
-    oversampling = trial.case.source.oversampling  # the curve is fitted without weights
-    return Estimate(
-        path, lambda f: expit(slope * margin_of(f) + intercept)[..., None], oversampling
-    )
-
-
-def _estimate(trial: Trial) -> Estimate | None:
-    case, fitted = trial.case, trial.fitted
-    columns = slice(1 if case.source.classes == 2 else 0, None)
-    if case.platt:
-        return _by_platt(trial)
-    if (fitted.status == Status.ONE_CLASS).all():
-        sure = np.eye(case.source.classes)[trial.labels[0], columns]
-        return Estimate(fitted, lambda f: np.tile(sure, (*f.shape[:2], 1)), case.emphasis)
-    if isinstance(loss := case.learner.recipe.loss, MarginLoss):
-        return Estimate(fitted, loss.probability, case.emphasis)
-    path = fitted.probabilities()
-    return Estimate(path, lambda f: f[..., columns], case.emphasis) if path else None
-
-
-class Difference(Fitted):
-    """The estimate less p, as a fit of its own. The panels then follow it, and cut it at zero."""
-
-    def __init__(self, estimate: Estimate, truth: Truth) -> None:
-        self.estimate, self.truth = estimate, truth
-        self.sample, self.status = estimate.path.sample, estimate.path.status
-
     def values(self, points: FloatArray) -> FloatArray:
         f = self.estimate.path.values(points)
         with np.errstate(over="ignore"):
-            return np.nan_to_num(self.estimate.error(f, self.truth.probabilities(points)))
+            return np.nan_to_num(self.given(f, self.source.probabilities(points)))
 
     def noise(self) -> FloatArray:
         return np.maximum(self.estimate.path.noise(), UNRESOLVED)
@@ -116,7 +72,7 @@ def _errors(trial: Trial) -> FloatArray:
     """Both at once, with the axes (error, fit)."""
     if _errors not in trial.shared:
         errors = np.full((len(ERRORS), len(trial.fitted.status)), np.nan)
-        if estimate := _estimate(trial):
+        if estimate := trial.case.learner.estimate_of_p(trial.fitted, trial.held_out_scores):
             at_one_point = estimate.link(estimate.path.values(trial.fitted.sample.x[:1]))
             exists = np.isfinite(at_one_point).all(axis=(1, 2))
             errors[:, exists] = _integrated(trial, estimate)[:, 0, exists]
@@ -125,13 +81,12 @@ def _errors(trial: Trial) -> FloatArray:
 
 
 def _integrated(trial: Trial, estimate: Estimate) -> FloatArray:
-    case = trial.case
-    if isinstance(truth := case.source, Truth) and is_on_line(case):
-        paths = [Difference(estimate, truth)]
-        return LineIntegrator(_of_differences(case), truth, ERRORS, paths).totals()
+    case, difference = trial.case, Difference(estimate, trial.case)
+    if case.line:
+        return LineIntegrator(_of_differences(case), case.line, ERRORS, [difference]).totals()
     totals = Totals(ERRORS, 1, len(trial.fitted.status))
     for _, f, nodes, weight in values_at_test_points(case, [estimate.path], trial.replicate):
-        totals.add_shared(0, estimate.error(f, nodes.p), nodes, weight)
+        totals.add_shared(0, difference.given(f, nodes.p), nodes, weight)
     return totals.values
 
 
@@ -146,3 +101,33 @@ def probability_mae(trial: Trial) -> FloatArray:
 @measure("squared error in p", estimates_p=True, uses_test_points=True, **PROPERTIES)
 def probability_mse(trial: Trial) -> FloatArray:
     return np.asarray(_errors(trial)[1])
+
+
+def _area(scores: FloatArray, mass: FloatArray, noise: float) -> float:
+    """`mass` has a column for each class. Scores within `noise` of each other tie, for a half."""
+    order = np.argsort(scores, kind="stable")  # which is quick on the runs of a smooth function
+    scores, (negative, positive) = scores[order], mass[order].T
+    passed = np.append(0, negative.cumsum())
+    below = passed[np.searchsorted(scores, scores - noise)]
+    not_above = passed[np.searchsorted(scores, scores + noise, side="right")]
+    pairs = positive @ np.full(len(scores), passed[-1])  # summed alike, so that all ties give ½
+    return float(positive @ (below + not_above) / (2 * pairs)) if pairs else np.nan
+
+
+@measure(
+    "area under the ROC curve",
+    needs=[TWO_CLASSES, RANKING],
+    oracle=True,
+    better="higher",
+    uses_test_points=True,
+    shown="mean",
+)
+def auc(trial: Trial) -> FloatArray:
+    fitted = trial.fitted
+    if (path := fitted.scores()) is None:
+        return np.full(len(fitted.status), np.nan)
+    f, _, p, weight = following_p(trial, path)
+    mass, rows = p * weight[:, None], zip(margin_of(f), path.noise(), strict=True)
+    return np.array(
+        [_area(row, mass, noise) if np.isfinite(row).all() else np.nan for row, noise in rows]
+    )

@@ -10,12 +10,12 @@ from .trial import Trial
 
 def point_losses(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> FloatArray:
     """The axes are (fit, point). The labels are the sample's by default."""
-    return trial.case.learner.losses(f, trial.labels if labels is None else labels)
+    return trial.case.learner.surrogate.losses(f, trial.labels if labels is None else labels)
 
 
 def point_costs(trial: Trial, f: FloatArray, labels: IntArray | None = None) -> FloatArray:
     """The errors, weighted so that their mean estimates `risk`."""
-    predicted = trial.case.learner.rule.predict(f)
+    predicted = trial.case.learner.decision.predict(f)
     labels = trial.labels if labels is None else labels
     # A fit that does not exist predicts nothing.
     return np.where(np.isnan(f).any(-1), np.nan, trial.case.source.sampling_cost[labels, predicted])
@@ -40,7 +40,7 @@ def error_over_folds(trial: Trial, scores: FloatArray) -> FloatArray:
 
 @measure("training error", default=True)
 def train_error(trial: Trial) -> FloatArray:
-    predicted = trial.case.learner.rule.predict(trial.at_sample)
+    predicted = trial.case.learner.decision.predict(trial.at_sample)
     return np.asarray((predicted != trial.labels).mean(axis=1))
 
 

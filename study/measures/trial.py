@@ -63,15 +63,20 @@ class Trial:
     def cross_validation(self) -> CrossValidation:
         return self.held_out(self.folds(), np.empty_like(self.at_sample))
 
+    def held_out_scores(self) -> FloatArray:
+        """Like the values of `cross_validation`, for a learner that scores apart from those."""
+        if self.fitted.scores() is self.fitted:
+            return self.cross_validation.values
+        return self.held_out(self.folds(), np.empty_like(self.at_sample), scoring=True).values
+
     def folds(self) -> Iterator[BoolArray]:
         return (self.replicate.folds == fold for fold in range(self.replicate.fold_count))
 
     def held_out(
         self, parts: Iterable[BoolArray], values: FloatArray, scoring: bool = False
     ) -> CrossValidation:
-        """Fill each part of `values` from a fit without it. That keeps nλ, as if its points had
-        been given no weight."""
-        x, labels, random_state = self.fitted.sample
+        """Fill each part of `values` from a fit without it."""
+        x, labels, random_state = self.fitted.sample[:3]
         inexact = np.zeros(len(values), dtype=bool)
         for out in parts:
             part = self.refit(Sample(x[~out], labels[~out], random_state))

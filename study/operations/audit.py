@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..contracts import distribution_breaches, kernel_breaches, loss_breaches
+from ..contracts import kernel_breaches, loss_breaches
 from ..errors import InputError
 from ..measures.case import Nodes
 from ..spec.model import Group, Scenario
@@ -29,12 +29,12 @@ def audit(scenario: Scenario) -> None:
 
 
 def _checks(group: Group) -> Iterator[tuple[str, Iterator[str]]]:
-    (home, label), method = group.path.split("/"), group.method
+    (distribution, label), method = group.path.split("/"), group.method
     source = group.distribution.source(0)
     if group.distribution.family.code:
-        yield f"distributions.{home}", distribution_breaches(source)
+        yield f"distributions.{distribution}", source.breaches()
     if (outliers := source.sampling.contamination.outliers) and group.distribution.has_own_code:
-        yield f"distributions.{home}.outliers", distribution_breaches(outliers)
+        yield f"distributions.{distribution}.outliers", outliers.breaches()
     if method.loss and method.loss.code:
         for point in points_of(method.loss.axes):
             yield f"methods.{label}.loss", loss_breaches(method.loss.build(point))

@@ -22,7 +22,6 @@ from ..experiment.paths import (
     replicates_together,
     settings_together,
 )
-from ..measures.integration.means import is_on_line
 from ..spec.load import ScenarioLike, load_scenario
 from ..spec.model import DEFAULT_POINTS, Group, Scenario
 from ..spec.parts import Point, cell_count, points_of
@@ -138,7 +137,7 @@ def _fit_bytes(study: Scenario, group: Group, cell: int, setting: Point) -> floa
     path = n * cell_count(group.method.path_axes) * case.columns
     held = min(2 * MOST_HELD, 2 * study.block * path) if case.source.fixed_design else 0
     entries = BATCH_ENTRIES if d > WIDE else group.points * (d + case.source.classes)
-    test_points = 0 if is_on_line(case) else 4 * entries
+    test_points = 0 if case.line else 4 * entries
     if rows := group.distribution.table:
         test_points = 3 * len(rows) * (d + case.source.classes)
     numbers = n * (80 + 4 * d) + 12 * path + held + test_points

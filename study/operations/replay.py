@@ -136,17 +136,17 @@ def _mesh(replicate: Replicate) -> tuple[dict[str, FloatArray], FloatArray]:
 
 
 def _functions(trial: Trial, points: FloatArray) -> dict[str, FloatArray]:
-    case, rule = trial.case, trial.case.learner.rule
+    case, decision = trial.case, trial.case.learner.decision
     f = trial.fitted.values(points)
     found = {
-        "fitted": rule.decision(trial.at_sample),
-        "curve": rule.decision(f),
-        "predicted": rule.predict(f),
+        "fitted": decision.shown(trial.at_sample),
+        "curve": decision.shown(f),
+        "predicted": decision.predict(f),
     }
     if case.source.knows_p:
         nodes = Nodes(case, points, case.source.probabilities(points))
         found |= {"p": nodes.p, "bayes": nodes.regret.argmin(axis=0)}
-        found |= {"target": nodes.minimum.target} if Offer.TARGET in case.learner.offers else {}
+        found |= {"target": nodes.minimum.target} if Offer.TARGET in case.offers else {}
     return found
 
 
@@ -189,7 +189,7 @@ def _refit(
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """The fields, and the sample with its functions."""
     fields = array.fields
-    x, labels, _ = replicate.sample
+    x, labels = replicate.sample[:2]
     classes = replicate.source.classes
     mesh, points = _mesh(replicate)
     scores, vectors, functions = [], [], []

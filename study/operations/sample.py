@@ -52,7 +52,7 @@ def sample(
     require(number >= 0, f"replicates count from 0, got {number}")
     drawn = group.replicate(cell_index(group, cell), n, number)
     drawn.source.check_size(n)
-    x, labels, _ = drawn.sample
+    x, labels = drawn.sample[:2]
     return np.array(x), 2 * labels - 1 if drawn.source.classes == 2 else labels
 
 

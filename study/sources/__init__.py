@@ -1,13 +1,13 @@
 """What a replicate's data are, and what a fit is judged against."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from ..distributions.covariance import Correlation
 from ..distributions.designs import Normal
 from ..distributions.gaussians import GaussianClasses
-from ..errors import InputError
-from .base import Sample, Sampling, Source
+from ..errors import InputError, require
+from .base import Contamination, Sample, Sampling, Source
 from .classes import Classes
 from .covariates import Covariates
 from .padded import Padded
@@ -30,10 +30,22 @@ def source_for(given: Any, sampling: Sampling) -> Source:
         given, sampling = _correlated(given, sampling, sampling.correlation)
     for kind in SOURCES:
         if source := kind.of(given, sampling):
-            source = Padded(source, sampling) if sampling.noise_features else source
-            sampling.contamination.check(source)
-            return source
+            if outliers := sampling.contamination.outliers:
+                _check_outliers(outliers, source)
+            return cast(Source, Padded(source)) if sampling.noise_features else source
     raise InputError("a distribution needs a method p(x), or sample(n, rng)")
+
+
+def _check_outliers(outliers: Source, source: Source) -> None:
+    require(
+        outliers.dimension - source.dimension in (0, source.sampling.noise_features),
+        f"the outliers have the dimension {outliers.dimension}, "
+        f"and the distribution has {source.dimension}",
+    )
+    require(
+        outliers.classes <= source.classes,
+        f"the outliers have {outliers.classes} classes, and the distribution {source.classes}",
+    )
 
 
 def _correlated(given: Any, sampling: Sampling, correlation: Correlation) -> tuple[Any, Sampling]:
@@ -46,4 +58,4 @@ def _correlated(given: Any, sampling: Sampling, correlation: Correlation) -> tup
     raise InputError('"correlation" needs a Gaussian family, or a p with design = "norm"')
 
 
-__all__ = ["SOURCES", "Sample", "Sampling", "Source", "source_for"]
+__all__ = ["SOURCES", "Contamination", "Sample", "Sampling", "Source", "source_for"]

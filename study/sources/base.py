@@ -2,31 +2,84 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from ..costs import as_cost_matrix
 from ..distributions.base import Design
 from ..distributions.covariance import Correlation
-from ..numerics import FloatArray, IntArray
-from .contamination import Contamination
-from .streams import Stream
-
-if TYPE_CHECKING:
-    from .replicate import Replicate
+from ..distributions.gaussians import Mixture
+from ..numerics import BoolArray, FloatArray, IntArray
+from .bayes_rule import BayesRule
 
 # Raise it whenever a seed would give another sample. Stores record it, and refuse to mix.
 SAMPLER_VERSION = 1
 
 
+class Stream(IntEnum):
+    """These numbers are part of every seed, and must never change."""
+
+    SAMPLE = 0
+    TEST_POINTS = 1
+    FOLDS = 2
+    ESTIMATOR = 3
+    TUNING_SET = 4
+    OWN_METRICS = 8
+    # These follow the stream of the set that they change.
+    NOISE_FEATURES = 5
+    LABEL_NOISE = 6
+    OUTLIERS = 7
+
+
+class Draws(Protocol):
+    """The sizes and the generators of one replicate's sets."""
+
+    @property
+    def n(self) -> int: ...
+
+    @property
+    def tuning_count(self) -> int: ...
+
+    @property
+    def point_count(self) -> int: ...
+
+    def rng(self, *streams: Stream) -> np.random.Generator: ...
+
+
 class Sample(NamedTuple):
-    """Labels count from 0. `random_state` is for a learner that needs chance."""
+    """What a learner is given. Labels count from 0."""
 
     x: FloatArray
     labels: IntArray
-    random_state: int = 0
+    random_state: int = 0  # for a learner that needs chance
+    weight: FloatArray | None = None  # on each point's loss
+    rows: BoolArray | None = None  # if only these points are to be fitted
+    share: float = 1.0  # the n of the objective, over the number of points
+
+    @property
+    def in_use(self) -> BoolArray | slice:
+        return slice(None) if self.rows is None else self.rows
+
+    @property
+    def has_one_class(self) -> bool:
+        labels = self.labels[self.in_use]
+        return bool((labels == labels[:1]).all())
+
+
+class Contamination(NamedTuple):
+    """What spoils training and tuning samples, while scores stay with the clean population."""
+
+    label_noise: float = 0.0
+    share: float = 0.0
+    outliers: "Source | None" = None
+
+    @property
+    def moves_points(self) -> bool:
+        return self.share > 0
 
 
 class Sampling(NamedTuple):
@@ -59,11 +112,35 @@ class Projected(NamedTuple):
     loadings: Callable[[FloatArray], FloatArray]
 
 
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A population in one dimension, as a function of the quantile u of X."""
+
+    design: Design
+    probabilities: Callable[[FloatArray], FloatArray]
+    has_tails: bool
+
+    def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
+        x = self.design.transform(u)
+        return x, self.probabilities(x)
+
+
+class Scoring(NamedTuple):
+    """How a source's means over X are taken: along its line, or else on its test points."""
+
+    name: str | None  # which a store records, so that the analysis can say what scores rest on
+    line: Line | None = None
+    is_noisy: bool = True  # whether the means carry the chance of the test points
+    uses_points: bool = True  # whether the scenario's `points` bears on them
+    reserves_tuning_set: bool = False  # whether the test points depend on the tuning set's size
+
+
 class Source(ABC):
     """A population. The defaults suit one that is known only through its draws."""
 
     sampling: Sampling
     knows_p = False
+    draws_itself = False  # whether its samples come from a user's method
 
     @classmethod
     @abstractmethod
@@ -78,28 +155,43 @@ class Source(ABC):
     def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         """Points of equal weight, and a column for each class: p, or the label's indicator."""
 
-    def training_set(self, replicate: "Replicate") -> tuple[FloatArray, IntArray]:
+    def training_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         return self.draw(replicate.n, replicate.rng(Stream.SAMPLE))
 
-    def tuning_set(self, replicate: "Replicate") -> tuple[FloatArray, IntArray]:
+    def tuning_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         return self.draw(replicate.tuning_count, replicate.rng(Stream.TUNING_SET))
 
-    def test_set(self, replicate: "Replicate") -> tuple[FloatArray, FloatArray]:
+    def test_set(self, replicate: Draws) -> tuple[FloatArray, FloatArray]:
         return self.test_points(replicate.point_count, replicate.rng(Stream.TEST_POINTS))
 
-    def test_batches(self, replicate: "Replicate") -> Iterator[Batch]:
+    def test_batches(self, replicate: Draws) -> Iterator[Batch]:
         """The test set, in parts if its dimension is too large to hold it."""
         x, p = self.test_set(replicate)
         yield Batch(x, p, 1 / len(x))
 
-    def projected(self, replicate: "Replicate", forms: int) -> Projected | None:
+    def projected(self, replicate: Draws, forms: int) -> Projected | None:
         """In place of the test set for fits of that many linear columns, where that saves time."""
         return None
 
+    def even_points(self, count: int) -> tuple[FloatArray, FloatArray]:
+        """Fixed points of equal weight under the law of X, at most `count` of them."""
+        x, p = self.test_points(count, np.random.default_rng(0))
+        evenly = np.unique(np.linspace(0, len(x) - 1, count).astype(int))
+        return x[evenly], p[evenly]
+
+    def p_at_quantiles(self, u: FloatArray) -> FloatArray | None:
+        """Where p is a known function of one coordinate."""
+        return None
+
     @property
-    def core(self) -> "Source":
-        """This source less its noise features, which are the last coordinates."""
-        return self
+    def mixture(self) -> Mixture | None:
+        """Where the classes are Gaussian, and the Bayes risk is exact."""
+        return None
+
+    @property
+    def bayes_rule(self) -> BayesRule | None:
+        """None where p is unknown, or reads more than 1,000 coordinates in no closed form."""
+        return None
 
     @property
     def probed_p(self) -> FloatArray:
@@ -120,19 +212,8 @@ class Source(ABC):
         return int(self.probes[1].shape[1])
 
     @property
-    def scoring(self) -> str | None:
-        """What scores are taken on, as the analysis names it. None is an integral against p."""
-        return "draws" if self.knows_p else "labels"
-
-    @property
-    def uses_points(self) -> bool:
-        """Whether the scenario's `points` bears on the scores."""
-        return True
-
-    @property
-    def reserves_tuning_set(self) -> bool:
-        """Whether the test points depend on the tuning set's size, as the rows of a table do."""
-        return self.scoring == "table"
+    def scoring(self) -> Scoring:
+        return Scoring("draws" if self.knows_p else "labels")
 
     @property
     def fixed_design(self) -> bool:
@@ -162,14 +243,24 @@ class Source(ABC):
         """P(class | x), if `knows_p`."""
         raise NotImplementedError
 
-    def check_size(self, n: int) -> None:  # noqa: B027
-        """Raise if no sample of this size can be drawn."""
+    def check_size(self, n: int, tuning_count: int = 0) -> None:  # noqa: B027
+        """Raise if no sample of this size can be drawn beside such a tuning set."""
 
     def cautions(self) -> list[str]:
         """What a user should be told before a run."""
         return []
 
+    def size_cautions(self, n: int, tuning_count: int) -> list[str]:
+        return []
+
+    def breaches(self) -> Iterator[str]:
+        """The ways in which a user's distribution fails its contract."""
+        if self.knows_p:
+            x, p = self.probes
+            if not np.allclose(self.probabilities(x[10:50]), p[10:50], rtol=0, atol=1e-12):
+                yield "p must depend on each point alone, and not on chance or on the other points"
+
     def facts(self) -> dict[str, Any]:
         """What a store records for the analysis."""
-        scoring = {"scoring": self.scoring} if self.scoring else {}
+        scoring = {"scoring": name} if (name := self.scoring.name) else {}
         return {"classes": self.classes, "dimension": self.dimension} | scoring

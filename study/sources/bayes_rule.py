@@ -1,7 +1,6 @@
 """Which coordinates the Bayes rule uses, and its direction if it is linear."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ from ..distributions.base import WIDE
 from ..distributions.gaussians import Mixture
 from ..errors import InputError
 from ..numerics import BoolArray, FloatArray, IntArray
-from .base import Source
-from .truth import Truth
 
 Classify = Callable[[FloatArray], IntArray]
 
@@ -26,51 +23,38 @@ class BayesRule(NamedTuple):
     uses: BoolArray
     direction: FloatArray | None
 
+    def within(self, dimension: int, columns: list[int]) -> "BayesRule":
+        """The same rule, where its coordinates are these columns of a longer x."""
+        uses, direction = np.zeros(dimension, dtype=bool), np.zeros(dimension)
+        uses[columns] = self.uses
+        if self.direction is None:
+            return BayesRule(uses, None)
+        direction[columns] = self.direction
+        return BayesRule(uses, direction)
 
-@lru_cache(maxsize=64)
-def bayes_rule(source: Source) -> BayesRule | None:
-    """None where p is unknown, or reads more than 1,000 coordinates in no closed form."""
-    core = source.core
-    if not core.knows_p:
-        return None
-    if (slopes := _discriminant(core)) is not None:
-        return _linear(np.pad(slopes, (0, source.dimension - core.dimension)))
-    essential = core.distribution.essential() if isinstance(core, Truth) else None
-    columns, reader = essential or ([*range(core.dimension)], core)
-    if len(columns) > WIDE:
+
+def probed_rule(
+    probabilities: Callable[[FloatArray], FloatArray], cost: FloatArray, x: FloatArray
+) -> BayesRule | None:
+    """From the classes at the points x, and between them."""
+    if x.shape[1] > WIDE:
         return None
     try:
-        found = _probed(
-            lambda x: (reader.probabilities(x) @ core.cost).argmin(axis=1),
-            core.probes[0][:, columns],
-            core.classes == 2,
-        )
+        return _probed(lambda at: (probabilities(at) @ cost).argmin(axis=1), x, len(cost) == 2)
     except InputError:  # p is not defined between the points of the design
         return None
-    uses, direction = np.zeros(source.dimension, dtype=bool), np.zeros(source.dimension)
-    uses[columns] = found.uses
-    if found.direction is None:
-        return BayesRule(uses, None)
-    direction[columns] = found.direction
-    return BayesRule(uses, direction)
 
 
-def _linear(slopes: FloatArray) -> BayesRule:
-    return BayesRule(slopes != 0, slopes / np.linalg.norm(slopes) if slopes.any() else None)
-
-
-def _discriminant(source: Source) -> FloatArray | None:
-    """Fisher's Σ⁻¹(μ₊ - μ₋), for two Gaussian classes of one covariance."""
-    mixture = source.design if isinstance(source, Truth) else None
-    if not (isinstance(mixture, Mixture) and len(mixture.means) == 2):
-        return None
-    if (scales := mixture.relative_scales()) is None or scales[1] != 1:
+def fisher_rule(mixture: Mixture) -> BayesRule | None:
+    """Σ⁻¹(μ₊ - μ₋), for two Gaussian classes of one covariance."""
+    if len(mixture.means) != 2 or (scales := mixture.relative_scales()) is None or scales[1] != 1:
         return None
     negative, positive = mixture.means[np.argsort(mixture.labels)]
     root = mixture.roots[0]
     slopes = root.solve(positive - negative)
     effect = np.abs(slopes * root.deviations)
-    return np.where(effect > NEGLIGIBLE * effect.max(), slopes, 0.0)
+    slopes = np.where(effect > NEGLIGIBLE * effect.max(), slopes, 0.0)
+    return BayesRule(slopes != 0, slopes / np.linalg.norm(slopes) if slopes.any() else None)
 
 
 def _probed(classify: Classify, x: FloatArray, is_binary: bool) -> BayesRule:

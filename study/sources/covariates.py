@@ -10,8 +10,7 @@ from ..distributions.quadrature import Integral
 from ..distributions.rows import RowDesign, Rows
 from ..errors import require
 from ..numerics import FloatArray
-from .base import Batch, Sampling
-from .replicate import Replicate
+from .base import Batch, Draws, Sampling, Scoring
 from .table import table_facts
 from .truth import Truth
 
@@ -36,13 +35,10 @@ class Covariates(Truth):
         assert isinstance(self.design, RowDesign)
         return self.design.data
 
-    @property
-    def scoring(self) -> str:
-        return "covariates_and_noise" if self.sampling.noise_features else "covariates"
-
-    @property
-    def uses_points(self) -> bool:
-        return False
+    @cached_property
+    def scoring(self) -> Scoring:
+        name = "covariates_and_noise" if self.sampling.noise_features else "covariates"
+        return Scoring(name, is_noisy=False, uses_points=False)
 
     @cached_property
     def probes(self) -> tuple[FloatArray, FloatArray]:
@@ -51,10 +47,10 @@ class Covariates(Truth):
     def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         return self.probes
 
-    def test_batches(self, replicate: Replicate) -> Iterator[Batch]:
+    def test_batches(self, replicate: Draws) -> Iterator[Batch]:
         yield Batch(*self.probes, 1 / len(self.rows))
 
-    def projected(self, replicate: Replicate, forms: int) -> None:
+    def projected(self, replicate: Draws, forms: int) -> None:
         """No stand-in has the law of these rows."""
 
     @property

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +11,8 @@ from ..distributions.designs import normal_scores
 from ..distributions.projection import spherical_loadings
 from ..distributions.quadrature import BATCH_ENTRIES, FEW_DIMENSIONS, probe_count
 from ..numerics import FloatArray, IntArray
-from .base import Batch, Projected, Sampling, Source
-from .streams import Stream
-
-if TYPE_CHECKING:
-    from .replicate import Replicate
+from .base import Batch, Draws, Projected, Scoring, Source, Stream
+from .bayes_rule import BayesRule
 
 
 def with_noise(x: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
@@ -25,28 +21,25 @@ def with_noise(x: FloatArray, count: int, rng: np.random.Generator) -> FloatArra
 
 
 @dataclass(frozen=True, eq=False)
-class Padded(Source):
-    """The noise has streams of its own, so the other coordinates are those of `inner` alone."""
+class Padded:
+    """The noise has streams of its own, so the other coordinates are those of `inner` alone.
+
+    It has the members of a source that speak of x. The rest, such as the costs, are `inner`'s.
+    """
 
     inner: Source
-    sampling: Sampling
+    fixed_design = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "knows_p", self.inner.knows_p)
         require_dimension(self.dimension)
 
-    @classmethod
-    def of(cls, given: Any, sampling: Sampling) -> None:
-        """It only ever wraps another source."""
-
-    @property
-    def core(self) -> Source:
-        return self.inner
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "inner"), name)
 
     def _pad(
         self, pair: tuple[FloatArray, FloatArray], rng: np.random.Generator
     ) -> tuple[FloatArray, FloatArray]:
-        return with_noise(pair[0], self.sampling.noise_features, rng), pair[1]
+        return with_noise(pair[0], self.inner.sampling.noise_features, rng), pair[1]
 
     def draw(self, n: int, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
         return self._pad(self.inner.draw(n, rng), rng)
@@ -54,26 +47,28 @@ class Padded(Source):
     def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         return self._pad(self.inner.test_points(count, rng), rng)
 
-    def training_set(self, replicate: "Replicate") -> tuple[FloatArray, IntArray]:
+    even_points = Source.even_points
+
+    def training_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         rng = replicate.rng(Stream.SAMPLE, Stream.NOISE_FEATURES)
         return self._pad(self.inner.training_set(replicate), rng)
 
-    def tuning_set(self, replicate: "Replicate") -> tuple[FloatArray, IntArray]:
+    def tuning_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         rng = replicate.rng(Stream.TUNING_SET, Stream.NOISE_FEATURES)
         return self._pad(self.inner.tuning_set(replicate), rng)
 
-    def test_set(self, replicate: "Replicate") -> tuple[FloatArray, FloatArray]:
+    def test_set(self, replicate: Draws) -> tuple[FloatArray, FloatArray]:
         rng = replicate.rng(Stream.TEST_POINTS, Stream.NOISE_FEATURES)
         return self._pad(self.inner.test_set(replicate), rng)
 
-    def test_batches(self, replicate: "Replicate") -> Iterator[Batch]:
+    def test_batches(self, replicate: Draws) -> Iterator[Batch]:
         rng = replicate.rng(Stream.TEST_POINTS, Stream.NOISE_FEATURES)
         step = BATCH_ENTRIES // self.dimension
         for x, p, weight in self.inner.test_batches(replicate):
             for rows in (slice(start, start + step) for start in range(0, len(x), step)):
                 yield Batch(*self._pad((x[rows], p[rows]), rng), weight)
 
-    def projected(self, replicate: "Replicate", forms: int) -> Projected | None:
+    def projected(self, replicate: Draws, forms: int) -> Projected | None:
         width = self.inner.dimension
         if self.dimension <= FEW_DIMENSIONS:
             return None
@@ -89,7 +84,7 @@ class Padded(Source):
             return np.concatenate(parts, axis=-1)
 
         rng = replicate.rng(Stream.TEST_POINTS, Stream.NOISE_FEATURES)
-        centre = np.pad(centre, (0, self.sampling.noise_features))
+        centre = np.pad(centre, (0, self.inner.sampling.noise_features))
         return Projected(with_noise(features, forms, rng), p, centre, loadings)
 
     @property
@@ -98,41 +93,23 @@ class Padded(Source):
         return self._pad((x, p), np.random.default_rng(1))
 
     @property
-    def probed_p(self) -> FloatArray:
-        return self.inner.probed_p
-
-    @property
     def dimension(self) -> int:
-        return self.inner.dimension + self.sampling.noise_features
+        return self.inner.dimension + self.inner.sampling.noise_features
 
     @property
-    def scoring(self) -> str | None:
-        return self.inner.scoring
+    def scoring(self) -> Scoring:
+        inner = self.inner.scoring
+        return inner._replace(
+            line=None, is_noisy=True, uses_points=inner.uses_points or bool(inner.line)
+        )
 
     @property
-    def uses_points(self) -> bool:
-        return self.inner.uses_points or self.inner.scoring is None
-
-    @cached_property
-    def classes(self) -> int:
-        return self.inner.classes
-
-    @cached_property
-    def oversampling(self) -> FloatArray:
-        return self.inner.oversampling
-
-    @property
-    def least_risk(self) -> float:
-        return self.inner.least_risk
+    def bayes_rule(self) -> BayesRule | None:
+        rule = self.inner.bayes_rule
+        return rule and rule.within(self.dimension, [*range(self.inner.dimension)])
 
     def probabilities(self, x: FloatArray) -> FloatArray:
         return self.inner.probabilities(x[:, : self.inner.dimension])
-
-    def check_size(self, n: int) -> None:
-        self.inner.check_size(n)
-
-    def cautions(self) -> list[str]:
-        return self.inner.cautions()
 
     def facts(self) -> dict[str, Any]:
         return self.inner.facts() | {"dimension": self.dimension}

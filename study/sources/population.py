@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,8 @@ from ..distributions.base import WIDE
 from ..distributions.quadrature import Integral, batch_sizes, probe_count
 from ..errors import require
 from ..numerics import BoolArray, FloatArray, IntArray
-from .base import Batch, Source
-from .streams import Stream
-
-if TYPE_CHECKING:
-    from .replicate import Replicate
+from .base import Batch, Draws, Source, Stream
+from .bayes_rule import BayesRule, probed_rule
 
 LEAST_ACCEPTANCE = 1e-4
 
@@ -74,6 +71,10 @@ class Population(Source):
     def least_risk(self) -> float:
         return float(self.bayes_risk.value[0]) if self.knows_p else 0.0
 
+    @cached_property
+    def bayes_rule(self) -> BayesRule | None:
+        return probed_rule(self.probabilities, self.cost, self.probes[0]) if self.knows_p else None
+
     def facts(self) -> dict[str, Any]:
         if not self.knows_p:
             return super().facts()
@@ -83,14 +84,14 @@ class Population(Source):
             "bayes_risk_se": float(self.bayes_risk.standard_error[0]),
         }
 
-    def check_size(self, n: int) -> None:
+    def check_size(self, n: int, tuning_count: int = 0) -> None:
         if self.sampling.fixed_counts:
             self._counts(n)
 
     def _counts(self, n: int) -> IntArray:
         return class_counts(n, np.array(self.sampling.shares or self.class_shares))
 
-    def test_batches(self, replicate: "Replicate") -> Iterator[Batch]:
+    def test_batches(self, replicate: Draws) -> Iterator[Batch]:
         if self.dimension <= WIDE:
             yield from super().test_batches(replicate)
             return

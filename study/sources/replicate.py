@@ -1,7 +1,7 @@
 """The random inputs of one replicate. They depend on nothing but the seed, the distribution,
 n and the replicate's number, so every method sees the same ones."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -9,8 +9,7 @@ import numpy as np
 
 from ..distributions.base import WIDE
 from ..numerics import FloatArray, IntArray
-from .base import Batch, Projected, Sample, Source
-from .streams import Stream
+from .base import Batch, Projected, Sample, Source, Stream
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,20 +33,20 @@ class Replicate:
             np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=spawn_key))
         )
 
-    def _contaminated(
-        self, clean: tuple[FloatArray, IntArray], stream: Stream
-    ) -> tuple[FloatArray, IntArray]:
-        contamination = self.source.sampling.contamination
-        return contamination.apply(*clean, self.source.classes, partial(self.rng, stream))
+    def seed_of(self, stream: Stream) -> int:
+        """For code that takes a number, and not a generator."""
+        return int(self.rng(stream).random() * 2**31)
 
     @cached_property
     def sample(self) -> Sample:
-        x, labels = self._contaminated(self.source.training_set(self), Stream.SAMPLE)
-        return Sample(x, labels, int(self.rng(Stream.ESTIMATOR).random() * 2**31))
+        clean = self.source.training_set(self)
+        x, labels = contaminated(*clean, self.source, partial(self.rng, Stream.SAMPLE))
+        return Sample(x, labels, self.seed_of(Stream.ESTIMATOR))
 
     @cached_property
     def tuning_set(self) -> tuple[FloatArray, IntArray]:
-        return self._contaminated(self.source.tuning_set(self), Stream.TUNING_SET)
+        clean = self.source.tuning_set(self)
+        return contaminated(*clean, self.source, partial(self.rng, Stream.TUNING_SET))
 
     @cached_property
     def p_at_sample(self) -> FloatArray:
@@ -80,3 +79,31 @@ class Replicate:
         chance = self.rng(Stream.FOLDS).random(self.n)
         order = np.lexsort((chance, self.sample.labels)) if self.stratify else chance
         return np.argsort(order, kind="stable") % self.fold_count
+
+
+def contaminated(
+    x: FloatArray,
+    labels: IntArray,
+    source: Source,
+    rng: Callable[..., np.random.Generator],
+    classes: int = 0,
+) -> tuple[FloatArray, IntArray]:
+    """The same random numbers serve every level, so a higher one only adds to a lower."""
+    label_noise, share, outliers = source.sampling.contamination
+    n, classes = len(labels), classes or source.classes
+    if outliers and share:
+        draws = rng(Stream.OUTLIERS)
+        # A count that is not whole is rounded at random, so that the share holds on average.
+        count = int(share * n + draws.random())
+        rows = np.argsort(draws.random(n), kind="stable")[:count]
+        strays, their_labels = contaminated(
+            *outliers.draw(n, draws), outliers, partial(rng, Stream.OUTLIERS), classes
+        )
+        x, labels = x.copy(), labels.copy()
+        x[rows, : strays.shape[1]] = strays[rows]
+        labels[rows] = their_labels[rows]
+    if label_noise:
+        chance, choice = rng(Stream.LABEL_NOISE).random((2, n))
+        another = (labels + 1 + (choice * (classes - 1)).astype(int)) % classes
+        labels = np.where(chance < label_noise, another, labels)
+    return x, labels

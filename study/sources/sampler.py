@@ -1,7 +1,7 @@
 """A user's object that draws its own samples, with or without a p."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..distributions.base import require_dimension
 from ..distributions.own import OwnDistribution
-from ..distributions.quadrature import Integral, batch_sizes, repeated_mean
+from ..distributions.quadrature import Integral, batch_sizes, probe_count, repeated_mean
 from ..errors import InputError, require
 from ..numerics import FloatArray, IntArray
 from .base import Sampling
@@ -34,6 +34,7 @@ class Sampler(Population):
     given: Any
     sampling: Sampling
     p: OwnDistribution | None
+    draws_itself = True
 
     @classmethod
     def of(cls, given: Any, sampling: Sampling) -> Self | None:
@@ -120,3 +121,30 @@ class Sampler(Population):
 
     def mean(self, function: Callable[[FloatArray], FloatArray]) -> Integral:
         return repeated_mean(lambda *draw: function(self.test_points(*draw)[1]), self.dimension)
+
+    def breaches(self) -> Iterator[str]:
+        yield from super().breaches()
+        count = probe_count(self.dimension)
+        (x, labels), again = (self.draw_unbiased(count, np.random.default_rng(1)) for _ in range(2))
+        if not (np.array_equal(x, again[0]) and np.array_equal(labels, again[1])):
+            yield (
+                "sample(n, rng) must take all its chance from rng, or no sample could be drawn "
+                "again"
+            )
+        another = self.draw_unbiased(count, np.random.default_rng(2))
+        if np.array_equal(_sorted_rows(x, labels), _sorted_rows(*another)):
+            yield "sample(n, rng) gives the same points for every rng. Do not seed it yourself"
+        if self.knows_p:
+            # Given x, these sums have the mean 0 if p is right, and a known variance.
+            p = self.probabilities(x)
+            weights = np.array([np.ones_like(p), p - p.mean(axis=0), 1.0 * (p > p.mean(axis=0))])
+            sums = (weights * (np.eye(self.classes)[labels] - p)).sum(axis=1)
+            if (abs(sums) > 6 * np.sqrt((weights**2 * p * (1 - p)).sum(axis=1)) + 3).any():
+                yield (
+                    f"the labels of {count:,} draws do not follow p(x), which must be "
+                    "P(y = +1 | x), or have a column for each class"
+                )
+
+
+def _sorted_rows(x: FloatArray, labels: FloatArray) -> FloatArray:
+    return np.sort(x.sum(axis=1) + labels)

@@ -10,10 +10,10 @@ import numpy as np
 from ..distributions.rows import Rows
 from ..errors import require
 from ..numerics import FloatArray, IntArray
-from .base import Sampling, Source
+from .base import Draws, Sampling, Scoring, Source, Stream
 from .population import class_counts
-from .replicate import Replicate
-from .streams import Stream
+
+FEW_TEST_ROWS = 10
 
 
 def table_facts(rows: Rows, classes: str = "") -> dict[str, Any]:
@@ -46,12 +46,8 @@ class Table(Source):
         require(len(self.cost) == k, f"cost has {len(self.cost)} classes, and the table has {k}")
 
     @property
-    def scoring(self) -> str:
-        return "table"
-
-    @property
-    def uses_points(self) -> bool:
-        return False
+    def scoring(self) -> Scoring:
+        return Scoring("table", uses_points=False, reserves_tuning_set=True)
 
     @cached_property
     def probes(self) -> tuple[FloatArray, FloatArray]:
@@ -61,10 +57,10 @@ class Table(Source):
     def _shuffled(self, rng: np.random.Generator) -> IntArray:
         return np.argsort(rng.random(len(self.rows)), kind="stable")
 
-    def _split(self, replicate: Replicate) -> list[IntArray]:
+    def _split(self, replicate: Draws) -> list[IntArray]:
         """The rows to train on, to tune on and to test on."""
         n, tuning_count = replicate.n, replicate.tuning_count
-        self.check_split(n, tuning_count)
+        self.check_size(n, tuning_count)
         order = self._shuffled(replicate.rng(Stream.SAMPLE))
         if not self.sampling.fixed_counts:
             return np.split(order, [n, n + tuning_count])
@@ -97,19 +93,16 @@ class Table(Source):
     def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         return self._with_indicators(self._shuffled(rng)[:count])
 
-    def training_set(self, replicate: Replicate) -> tuple[FloatArray, IntArray]:
+    def training_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         return self._labelled(self._split(replicate)[0])
 
-    def tuning_set(self, replicate: Replicate) -> tuple[FloatArray, IntArray]:
+    def tuning_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         return self._labelled(self._split(replicate)[1])
 
-    def test_set(self, replicate: Replicate) -> tuple[FloatArray, FloatArray]:
+    def test_set(self, replicate: Draws) -> tuple[FloatArray, FloatArray]:
         return self._with_indicators(self._split(replicate)[2])
 
-    def check_size(self, n: int) -> None:
-        self.check_split(n, 0)
-
-    def check_split(self, n: int, tuning_count: int) -> None:
+    def check_size(self, n: int, tuning_count: int = 0) -> None:
         tuning = f" and a tuning set of {tuning_count:,} leave" if tuning_count else " leaves"
         require(
             n + tuning_count < len(self.rows),
@@ -123,6 +116,15 @@ class Table(Source):
                 f"with fixed_counts, n = {n:,}{tuning} no row of the class "
                 f'"{self.rows.class_names[left.argmin()]}" to test on',
             )
+
+    def size_cautions(self, n: int, tuning_count: int) -> list[str]:
+        if (left := len(self.rows) - n - tuning_count) >= FEW_TEST_ROWS:
+            return []
+        return [
+            f"at n = {n:,}, only {left} of the table's {len(self.rows):,} rows "
+            f"{'is' if left == 1 else 'are'} left to test on. Each score is then very coarse, and "
+            'one chosen by an oracle far too good. Lower "n"'
+        ]
 
     def facts(self) -> dict[str, Any]:
         names = self.rows.class_names

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from ..distributions.base import WIDE, Design, Distribution
 from ..distributions.designs import Uniform, grid_points, grid_side
+from ..distributions.gaussians import Mixture
 from ..distributions.own import OwnDistribution
 from ..distributions.projection import Projection, projection_of
 from ..distributions.quadrature import (
@@ -20,13 +21,10 @@ from ..distributions.quadrature import (
 )
 from ..errors import require
 from ..numerics import FloatArray, IntArray
-from .base import Projected, Sampling
+from .base import Draws, Line, Projected, Sampling, Scoring, Stream
+from .bayes_rule import BayesRule, fisher_rule, probed_rule
 from .population import Population
 from .sampler import can_sample
-from .streams import Stream
-
-if TYPE_CHECKING:
-    from .replicate import Replicate
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +58,12 @@ class Truth(Population):
     def dimension(self) -> int:
         return self.distribution.dimension
 
-    @property
-    def scoring(self) -> str | None:
-        return None
-
-    @property
-    def uses_points(self) -> bool:
-        return self.dimension > 1
+    @cached_property
+    def scoring(self) -> Scoring:
+        if self.dimension > 1:
+            return Scoring(None)
+        line = Line(self.design, self.probabilities, not isinstance(self.design, Uniform))
+        return Scoring(None, line, is_noisy=False, uses_points=False)
 
     @property
     def inputs(self) -> int:
@@ -91,12 +88,20 @@ class Truth(Population):
     def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         return self.at(cube_points(count, self.inputs, rng))
 
+    def even_points(self, count: int) -> tuple[FloatArray, FloatArray]:
+        if self.dimension == 1:
+            return self.at((np.arange(count)[:, None] + 0.5) / count)
+        return super().even_points(count)
+
+    def p_at_quantiles(self, u: FloatArray) -> FloatArray | None:
+        return self.at(u[:, None])[1] if self.dimension == 1 else None
+
     @cached_property
     def _projection(self) -> Projection | None:
         few = self.dimension <= FEW_DIMENSIONS
         return None if few else projection_of(self.distribution, self.design)
 
-    def projected(self, replicate: "Replicate", forms: int) -> Projected | None:
+    def projected(self, replicate: Draws, forms: int) -> Projected | None:
         projection = self._projection
         if projection is None or projection.inputs(forms) >= self.dimension:
             return None
@@ -138,11 +143,28 @@ class Truth(Population):
 
     @cached_property
     def bayes_risk(self) -> Integral:
-        if self.sampling.cost is None and (known := self.distribution.bayes_risk) is not None:
+        if (known := self.distribution.bayes_risk(self.cost)) is not None:
             return Integral(np.array([known]), np.zeros(1))
         return super().bayes_risk
 
-    def check_size(self, n: int) -> None:
+    @property
+    def mixture(self) -> Mixture | None:
+        """No standard error would cover that of an inexact Bayes risk in an exact excess risk."""
+        if isinstance(self.design, Mixture) and not self.bayes_risk.standard_error.any():
+            return self.design
+        return None
+
+    @cached_property
+    def bayes_rule(self) -> BayesRule | None:
+        if isinstance(self.design, Mixture) and (rule := fisher_rule(self.design)):
+            return rule
+        if not (essential := self.distribution.essential()):
+            return super().bayes_rule
+        columns, reduced = essential
+        rule = probed_rule(reduced.probabilities, self.cost, self.probes[0][:, columns])
+        return rule and rule.within(self.dimension, columns)
+
+    def check_size(self, n: int, tuning_count: int = 0) -> None:
         super().check_size(n)
         if self.on_grid:
             grid_side(n, self.dimension)

@@ -12,9 +12,7 @@ import numpy as np
 from ..components import parameters_of
 from ..distributions.designs import Uniform
 from ..distributions.rows import Rows
-from ..sources import Sampling, Source, source_for
-from ..sources.contamination import Contamination
-from ..sources.sampler import Sampler
+from ..sources import Contamination, Sampling, Source, source_for
 from .formulas import WrittenClasses
 from .parts import Axes, Caching, Part, Point
 
@@ -110,7 +108,7 @@ class DistributionSpec(Caching):
     def canonical(self) -> dict[str, Any]:
         table = self.spelled()
         # Release 1 ignored that method, so its stores must not match.
-        if self.family.code and isinstance(self.source(0).core, Sampler):
+        if self.family.code and self.source(0).draws_itself:
             table["drawn by"] = "its own method sample"
         if self.outliers:
             table["outliers"] |= self.outliers.law.canonical()

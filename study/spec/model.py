@@ -84,7 +84,7 @@ class Group(Caching):
 
     @cached_property
     def reserves_tuning_set(self) -> bool:
-        return self.distribution.source(0).reserves_tuning_set
+        return self.distribution.source(0).scoring.reserves_tuning_set
 
     def settings(self, cell: int, setting: Point, n: int) -> list[dict[str, Any]]:
         """For each fit of a path, n and the parameters that the scenario states."""
@@ -118,18 +118,23 @@ class Group(Caching):
         penalty = method.penalty.build(point) if method.penalty else None
         uneven = source.sampling.cost or source.sampling.shares
         cost = source.sampling_cost if method.weighted and uneven else None
-        recipe = Recipe(loss, source.classes, cost, method.multiclass, method.threshold)
-        learner = learner_for(recipe._replace(penalty=penalty))
-        kernels = map(method.model.build, points_of(method.model.axes))
-        is_linear = bool(method.kernel) and all(map(learner.is_linear, kernels))
-        return Case(source, learner, method.platt, self._estimator_methods, is_linear)
+        recipe = Recipe(
+            loss,
+            source.classes,
+            cost,
+            method.multiclass,
+            method.threshold,
+            penalty=penalty,
+            standardize=method.standardize,
+            platt=method.platt,
+        )
+        return Case.of(source, learner_for(recipe), self.models)
 
     @cached_property
-    def _estimator_methods(self) -> frozenset[str]:
-        part = self.method.estimator
-        models = (part.build(point) for point in points_of(part.axes)) if part else ()
-        names = ("decision_function", "predict_proba")
-        return frozenset(name for model in models for name in names if hasattr(model, name))
+    def models(self) -> list[Any]:
+        """The kernel or the unfitted estimator at each point of its grids."""
+        model = self.method.model
+        return [model.build(point) for point in points_of(model.axes)]
 
     @cached_property
     def _own_measures(self) -> dict[str, Measure]:
@@ -202,7 +207,8 @@ class Group(Caching):
 
     @cached_property
     def uses_points(self) -> bool:
-        return any(self.distribution.source(cell).uses_points for cell in range(self.cells))
+        sources = map(self.distribution.source, range(self.cells))
+        return any(source.scoring.uses_points for source in sources)
 
     @cached_property
     def dimensions(self) -> list[int]:

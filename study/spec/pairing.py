@@ -1,16 +1,15 @@
 """Checks that a method can run on a distribution."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, require, unknown
 from ..learners import Offer
-from ..learners.standardized import check_standardized
 from ..measures import MEASURES
 from ..sources import Source
-from ..sources.table import Table
 from . import limits
 from .metric_formulas import variables_of
 from .model import Group
@@ -63,24 +62,18 @@ def _check_vectors(group: Group, block: int) -> None:
 
 def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -> None:
     method = group.method
-    setting = next(points_of(method.setting_axes))
-    case = group.case(cell, setting)
+    case = group.case(cell, next(points_of(method.setting_axes)))
     for n in sizes:
-        case.source.check_size(n)
-        if isinstance(table := case.source.core, Table):
-            table.check_split(n, group.tuning_count(n))
-        if (count := group.tuning_count(n)) and group.uses_tuning_set:
+        case.source.check_size(n, count := group.tuning_count(n))
+        if count and group.uses_tuning_set:
             _check_tuning_size(case.source, count)
-    has_threshold = Offer.MARGIN in case.learner.offers
-    require(not method.threshold or has_threshold, "only a binary loss has a threshold")
-    model = method.model.build(setting)
+        for caution in case.source.size_cautions(n, count):
+            replace(place, path=f"distributions.{group.path.partition('/')[0]}").warn(caution)
     points = case.source.probes[0]
     if outliers := case.source.sampling.contamination.outliers:
         strays = outliers.probes[0][: len(points)]
         points = np.vstack([points, np.pad(strays, [(0, 0), (0, points[0].size - strays[0].size)])])
-    if method.standardize:
-        check_standardized(case.learner, model, points)
-    else:
+    for model in group.models:
         case.learner.check(model, points)
     reads_p = any(
         m.integrands or m.uses_test_points for m in map(group.measure, method.own_metrics)
@@ -90,9 +83,10 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
             "where p is unknown, your metrics are given the test labels as p: 1 for a point's "
             "class, and else 0. Only a metric that is linear in p keeps its meaning"
         )
-    if reads_p and case.learner.lacks_decision_values(model):
+    blind = [m for m in group.models if Offer.DECISION_VALUES not in case.learner.offers(m)]
+    if reads_p and blind:
         (place / "metrics").warn(
-            f"{type(model).__name__} has no decision_function, so your metrics are given its "
+            f"{type(blind[0]).__name__} has no decision_function, so your metrics are given its "
             "predictions as f: ±1 for two classes, and else a 0 or 1 for each class"
         )
 
@@ -171,8 +165,8 @@ def _why_not_stored(name: str, group: Group) -> str:
 
 
 def _meaningless(name: str, group: Group) -> str:
-    home = group.path.partition("/")[0]
-    return f'"{name}" has no meaning on the distribution "{home}": {group.lacks[name]}'
+    label = group.path.partition("/")[0]
+    return f'"{name}" has no meaning on the distribution "{label}": {group.lacks[name]}'
 
 
 def check_metrics_apply(groups: list[Group], place: Place) -> None:

@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from functools import partial
 from itertools import product
@@ -12,6 +13,7 @@ from typing import Any
 from ..components import Registry, coerce, normal_name, parameters_of
 from ..distributions.rows import Rows
 from ..errors import InputError, require, unknown
+from ..randomness import seeded_globally
 from . import limits
 from .grids import RANGE_KEYS, Grid, plain, read_parameter
 from .own_code import CodeFinder, located
@@ -56,7 +58,9 @@ class Part:
 
     def build(self, point: Point) -> Any:
         try:
-            return self.factory(**self.arguments(point))
+            # Each process builds its own, so what a user's draws at random must come out alike.
+            with seeded_globally(0) if self.code else nullcontext():
+                return self.factory(**self.arguments(point))
         except Exception as error:
             if self.code is None or isinstance(error, InputError):
                 raise

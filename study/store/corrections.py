@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from ..learners import Offer
 from ..spec.model import Group
-from ..spec.parts import points_of
 
 REVISION = 2
 
@@ -26,11 +26,7 @@ def _has_own_metric_of_estimator(spec: dict[str, Any]) -> bool:
 
 
 def _has_decision_values(group: Group) -> bool:
-    method = group.method
-    return any(
-        not group.case(0, setting).learner.lacks_decision_values(method.model.build(setting))
-        for setting in points_of(method.setting_axes)
-    )
+    return Offer.DECISION_VALUES in next(group.cases()).offers
 
 
 def _is_own(spec: dict[str, Any], part: str) -> bool:

@@ -12,7 +12,7 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
-from ..measures.integration.means import is_noisy, is_on_line
+from ..measures.integration.means import is_noisy
 from ..numerics import FloatArray
 from ..sources.base import SAMPLER_VERSION
 from ..spec.model import Group
@@ -180,7 +180,7 @@ def _about_the_fields(group: Group, fields: tuple[str, ...]) -> str:
             "oracle": measure.oracle,
             "better": measure.better,
             "noisy": any(is_noisy(g, *each) for g in measure.integrands for each in tried)
-            or (measure.uses_test_points and not all(is_on_line(case) for case, _ in tried)),
+            or (measure.uses_test_points and not all(case.line for case, _ in tried)),
         }
         | ({"shown": measure.shown} if measure.shown else {})
         for measure in map(group.measure, fields)

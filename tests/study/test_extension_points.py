@@ -50,7 +50,7 @@ class NearestMean(Learner):
         def values(self, points):
             return ((points - np.mean(self.means)) * np.diff(self.means))[None]
 
-    def fit(self, samples, model, n_lambdas):
+    def fit(self, samples, path):
         return [self.Midpoint(sample) for sample in samples]
 
 
@@ -84,7 +84,7 @@ def test_a_new_learner_and_a_new_field_are_stored_and_scored_exactly(registered,
     method = {"multiclass": "nearest_mean", "n_lambda": 1, "metrics": ["default", "positive_share"]}
     scenario = study(method, {"p": "x"}, n=50)
     dataset = run(scenario)["d/m"].sel(n=50, replicate=1)
-    x, labels, _ = svmstudy.load_scenario(scenario).groups[0].replicate(0, 50, 1).sample
+    x, labels = svmstudy.load_scenario(scenario).groups[0].replicate(0, 50, 1).sample[:2]
     cut = (x[labels == 0].mean() + x[labels == 1].mean()) / 2
     assert [*dataset] == ["risk", "excess_risk", "train_error", "status", "positive_share"]
     assert dataset["excess_risk"].values == pytest.approx((cut - 0.5) ** 2)

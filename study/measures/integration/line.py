@@ -5,16 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...distributions.designs import Uniform
 from ...learners import Fitted
 from ...numerics import BoolArray, FloatArray
-from ...sources.truth import Truth
+from ...sources.base import Line
 from ..case import Case, Nodes
 from .crossings import cut_panels, unresolved
-from .panels import Panels, gauss, panel_rule, truth_edges
+from .panels import Panels, gauss, quadrature_of, truth_edges
 from .totals import MOST_VALUES, Integrand, Totals
 
-PIECE_RULE = gauss(4)
+PIECE_NODES = gauss(4)
 MOST_PANELS = 2**24
 FARTHEST = 2.0**-40  # the mass in each tail of a design that the panels do not resolve
 
@@ -23,21 +22,21 @@ class LineIntegrator:
     """The paths have one model and the same x. Each gets the result that it would get alone."""
 
     def __init__(
-        self, case: Case, truth: Truth, integrands: Sequence[Integrand], paths: Sequence[Fitted]
+        self, case: Case, line: Line, integrands: Sequence[Integrand], paths: Sequence[Fitted]
     ) -> None:
         self.case = case
-        self.truth = truth
+        self.line = line
         self.paths = paths
         self.resolution = paths[0].resolution()
         self.order = 4 if self.resolution.has_knots and len(self.resolution.x) >= 30 else 8
-        self.rule = panel_rule(self.order)
+        self.quadrature = quadrature_of(self.order)
         self.noise = [path.noise() for path in paths]
         self.fits = len(self.noise[0])
         self.columns = case.columns
         self.sums = Totals(integrands, len(paths), self.fits)
         # The nodes of cut panels wait here, so that the truth is evaluated for many at once.
         self.enough = MOST_VALUES // 16 // (2 + self.columns)
-        room = 2 * self.enough + len(PIECE_RULE[0]) * (2 + self.order * len(case.fit_breaks))
+        room = 2 * self.enough + len(PIECE_NODES[0]) * (2 + self.order * len(case.fit_breaks))
         self.owner = np.empty(room, dtype=np.int64)
         self.pieces = np.empty((2 + self.columns, room))
         self.waiting = 0
@@ -47,7 +46,7 @@ class LineIntegrator:
         # Each batch sweeps the whole sample, so there should be few however large n is.
         per_panel = self.fits * self.columns
         step = max(
-            MOST_VALUES // (per_panel * len(self.rule.nodes)),
+            MOST_VALUES // (per_panel * len(self.quadrature.nodes)),
             len(self.resolution.x) // (4 * per_panel),
             1,
         )
@@ -63,12 +62,12 @@ class LineIntegrator:
                         splits[row] += 4 * rough.sum()
             if splits.max() > MOST_PANELS:
                 raise ArithmeticError("the fit is too rough for its scores to be integrated")
-        if not isinstance(self.truth.design, Uniform):
+        if self.line.has_tails:
             self._drop_heavy_tails()
         return self.sums.values
 
     def _nodes(self, u: FloatArray) -> Nodes:
-        return Nodes(self.case, *self.truth.at(u))
+        return Nodes(self.case, *self.line.at(u))
 
     def _first_panels(self) -> Panels:
         x, has_knots, length_scale, least_panels = self.resolution
@@ -80,29 +79,29 @@ class LineIntegrator:
             marks.append(step * near.ravel())
         with_target = any(integrand.follows_target for integrand in self.sums.integrands)
         edges = [
-            truth_edges(self.case, self.truth, self.order, with_target),
+            truth_edges(self.case, self.line, self.order, with_target),
             np.arange(least_panels + 1) / least_panels,
-            *(np.clip(self.truth.design.cdf(np.unique(at)), 0, 1) for at in marks),
+            *(np.clip(self.line.design.cdf(np.unique(at)), 0, 1) for at in marks),
         ]
         return Panels.between(np.unique(np.concatenate(edges)))
 
     def _add_batch(self, panels: Panels, rows: list[int]) -> list[BoolArray]:
         """For each path, integrate over the panels that resolve its fits, and return the others."""
-        nodes = self._nodes(panels.nodes(self.rule))
+        nodes = self._nodes(panels.nodes(self.quadrature))
         values = self.paths[0].values_together([self.paths[row] for row in rows], nodes.x)
         rough = [self._add_path(row, f, panels, nodes) for row, f in zip(rows, values, strict=True)]
         self._add_pieces()
         return rough
 
     def _add_path(self, row: int, f: FloatArray, panels: Panels, nodes: Nodes) -> BoolArray:
-        rule = self.rule
+        quadrature = self.quadrature
         by_panel = np.ascontiguousarray(f.transpose(0, 2, 1))
-        by_panel = by_panel.reshape(self.fits, self.columns, -1, len(rule.nodes))
-        rough = unresolved(by_panel, panels.width, self.noise[row], rule.to_ends)
+        by_panel = by_panel.reshape(self.fits, self.columns, -1, len(quadrature.nodes))
+        rough = unresolved(by_panel, panels.width, self.noise[row], quadrature.to_ends)
         uncut = (panels.width * ~rough)[None].repeat(self.fits, axis=0)
-        bernstein = by_panel.reshape(-1, len(rule.nodes)) @ rule.to_bernstein
+        bernstein = by_panel.reshape(-1, len(quadrature.nodes)) @ quadrature.to_bernstein
         shapes = by_panel, bernstein.reshape(self.fits, self.columns, -1, self.order)
-        constants = self.noise[row], self.case.fit_breaks, rule.to_powers, *PIECE_RULE
+        constants = self.noise[row], self.case.fit_breaks, quadrature.to_powers, *PIECE_NODES
         done = 0
         while done < uncut.size:
             if done or self.waiting > self.enough:
@@ -120,7 +119,7 @@ class LineIntegrator:
                 start,
             )
             self.owner[start : self.waiting] += row * self.fits
-        weight = uncut.reshape(-1, 1) @ rule.weights[None]
+        weight = uncut.reshape(-1, 1) @ quadrature.weights[None]
         self.sums.add_shared(row, f, nodes, weight.reshape(self.fits, -1))
         return rough
 

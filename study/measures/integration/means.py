@@ -4,27 +4,23 @@ from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
+from scipy.special import ndtr
 
-from ...learners import Fitted
+from ...distributions.gaussians import Mixture
+from ...learners import Fitted, Offer
 from ...numerics import FloatArray
-from ...sources.truth import Truth
 from ..case import Case
 from ..trial import Trial
 from .line import LineIntegrator
-from .linear_rule import gaussian_classes
 from .points import mean_over_points
 from .totals import Integrand
 
 
-def is_on_line(case: Case) -> bool:
-    """Whether integrals are exact, and need no test points."""
-    return isinstance(case.source, Truth) and not case.source.scoring and case.source.dimension == 1
-
-
 def is_noisy(integrand: Integrand, case: Case, model: object) -> bool:
     """Whether its integral is estimated on test points."""
-    closed = integrand.closed_form and case.learner.is_linear(model) and gaussian_classes(case)
-    return not (is_on_line(case) or closed or case.source.scoring == "covariates")
+    is_linear = Offer.SLOPES in case.learner.offers(model)
+    closed = integrand.closed_form and is_linear and _gaussian_classes(case)
+    return case.source.scoring.is_noisy and not closed
 
 
 def integrate(trials: Sequence[Trial], integrands: Sequence[Integrand]) -> None:
@@ -47,8 +43,8 @@ def _add_integrals(
     case = trials[0].case
     if not integrands:
         return
-    if isinstance(case.source, Truth) and is_on_line(case):
-        _record(trials, integrands, LineIntegrator(case, case.source, integrands, paths).totals())
+    if case.line:
+        _record(trials, integrands, LineIntegrator(case, case.line, integrands, paths).totals())
         return
     for replicate, pairs in groupby(zip(trials, paths, strict=True), lambda p: p[0].replicate):
         own_trials, own_paths = zip(*pairs, strict=True)
@@ -70,3 +66,25 @@ def _closed_forms(
 def _record(trials: Sequence[Trial], integrands: Sequence[Integrand], totals: FloatArray) -> None:
     for row, trial in enumerate(trials):
         trial.integrals.update(zip(integrands, totals[:, row], strict=True))
+
+
+def _gaussian_classes(case: Case) -> Mixture | None:
+    return case.source.mixture if case.columns == 1 else None
+
+
+def exact_regret(case: Case, fitted: Fitted) -> FloatArray | None:
+    """Of a linear rule where the classes are Gaussian, so that f is normal in each."""
+    if (mixture := _gaussian_classes(case)) is None or (slopes := fitted.slopes()) is None:
+        return None
+    shares, means, roots, labels = mixture
+    threshold = case.learner.decision.boundaries()[0, 1]
+    towards_error = np.where(labels == 1, -1.0, 1.0)
+    beta, on_noise = np.hsplit(slopes[..., 0], [means.shape[1]])
+    centres = fitted.values(np.pad(means, [(0, 0), (0, on_noise.shape[1])]))[..., 0] - threshold
+    spreads = np.array([np.linalg.norm(root.pull(beta), axis=1) for root in roots]).T
+    spreads = np.hypot(spreads, np.linalg.norm(on_noise, axis=1, keepdims=True))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        wrong = ndtr(towards_error * centres / spreads)
+    wrong = np.where(spreads > 0, wrong, (centres > 0) != labels)
+    risk = wrong @ (shares * case.source.cost[labels, 1 - labels])
+    return np.asarray(np.maximum(risk - case.source.least_risk, 0))

@@ -9,14 +9,14 @@ from numpy.polynomial import legendre, polynomial
 
 from ...errors import require
 from ...numerics import FloatArray
-from ...sources.truth import Truth
+from ...sources.base import Line
 from ..case import Case, Nodes
 
 NUDGE = 1e-9  # a panel's ends are probed from just inside, since a jump may sit on its edge
 MOST_TRUTH_PANELS = 2**15
 
 
-class PanelRule(NamedTuple):
+class Quadrature(NamedTuple):
     """A panel's nodes: its two ends, which only test the interpolant, round the Gauss points.
 
     The matrices act on the values at the Gauss points.
@@ -35,14 +35,14 @@ def gauss(order: int) -> tuple[FloatArray, FloatArray]:
 
 
 @cache
-def panel_rule(order: int) -> PanelRule:
+def quadrature_of(order: int) -> Quadrature:
     inner, weights = gauss(order)
     nodes, degree = np.array([NUDGE, *inner, 1 - NUDGE]), order - 1
     to_powers = np.linalg.inv(polynomial.polyvander(inner - 0.5, degree))
     to_ends = polynomial.polyvander(nodes[[0, -1]] - 0.5, degree) @ to_powers
     basis = [comb(degree, k) * inner**k * (1 - inner) ** (degree - k) for k in range(order)]
     to_bernstein = np.pad(np.linalg.inv(basis), [(1, 1), (0, 0)])
-    return PanelRule(nodes, np.array([0, *weights, 0]), to_ends, to_powers, to_bernstein)
+    return Quadrature(nodes, np.array([0, *weights, 0]), to_ends, to_powers, to_bernstein)
 
 
 class Panels(NamedTuple):
@@ -53,8 +53,10 @@ class Panels(NamedTuple):
     def between(cls, edges: FloatArray) -> "Panels":
         return cls(edges[:-1], np.diff(edges))
 
-    def nodes(self, rule: PanelRule) -> FloatArray:
-        return np.asarray((self.left[:, None] + self.width[:, None] * rule.nodes).reshape(-1, 1))
+    def nodes(self, quadrature: Quadrature) -> FloatArray:
+        return np.asarray(
+            (self.left[:, None] + self.width[:, None] * quadrature.nodes).reshape(-1, 1)
+        )
 
     def take(self, chosen: FloatArray | slice) -> "Panels":
         return Panels(self.left[chosen], self.width[chosen])
@@ -69,26 +71,28 @@ PROBES = (np.arange(2**14) + 0.5) / 2**14
 
 
 @lru_cache(maxsize=64)
-def truth_edges(case: Case, truth: Truth, order: int, with_target: bool) -> FloatArray:
+def truth_edges(case: Case, line: Line, order: int, with_target: bool) -> FloatArray:
     """Edges between which x, p and the target are as good as polynomials, and no rule switches."""
 
     def features(u: FloatArray) -> FloatArray:
-        nodes = Nodes(case, *truth.at(u.reshape(-1, 1)))
+        nodes = Nodes(case, *line.at(u.reshape(-1, 1)))
         target = [nodes.target / 100] if with_target else []
         return np.column_stack([nodes.p, np.arcsinh(nodes.x / spread), *target])
 
-    spread = np.ptp(truth.design.transform(np.array([[0.1], [0.9]]))) or 1.0
-    rule, probed = panel_rule(order), features(PROBES)
-    edges = np.union1d(np.linspace(0, 1, 9), switch_points(case, truth))
+    spread = np.ptp(line.design.transform(np.array([[0.1], [0.9]]))) or 1.0
+    quadrature, probed = quadrature_of(order), features(PROBES)
+    edges = np.union1d(np.linspace(0, 1, 9), switch_points(case, line))
     while True:
         panels = Panels.between(edges)
-        values = features(panels.nodes(rule)).reshape(len(panels.left), order + 2, -1)
-        error = np.abs(rule.to_ends @ values[:, 1:-1] - values[:, [0, -1]]).max(axis=(1, 2))
+        values = features(panels.nodes(quadrature)).reshape(len(panels.left), order + 2, -1)
+        error = np.abs(quadrature.to_ends @ values[:, 1:-1] - values[:, [0, -1]]).max(axis=(1, 2))
         # The probes catch a feature so narrow that it falls between a wide panel's nodes.
-        home = np.searchsorted(edges, PROBES, side="right") - 1
-        local = polynomial.polyvander((PROBES - edges[home]) / panels.width[home] - 0.5, order - 1)
-        predicted = np.einsum("ik,ikc->ic", local, (rule.to_powers @ values[:, 1:-1])[home])
-        np.maximum.at(error, home, np.abs(predicted - probed).max(axis=1))
+        holder = np.searchsorted(edges, PROBES, side="right") - 1
+        local = polynomial.polyvander(
+            (PROBES - edges[holder]) / panels.width[holder] - 0.5, order - 1
+        )
+        predicted = np.einsum("ik,ikc->ic", local, (quadrature.to_powers @ values[:, 1:-1])[holder])
+        np.maximum.at(error, holder, np.abs(predicted - probed).max(axis=1))
         rough = (error > 1e-6) & (error * panels.width > 1e-11) & (panels.width > 1e-12)
         if not rough.any():
             return edges
@@ -96,12 +100,12 @@ def truth_edges(case: Case, truth: Truth, order: int, with_target: bool) -> Floa
         edges = np.union1d(edges, (panels.left + panels.width / 2)[rough])
 
 
-def switch_points(case: Case, truth: Truth) -> FloatArray:
+def switch_points(case: Case, line: Line) -> FloatArray:
     """Where the Bayes rule or the target changes sides, by bisection between probes."""
     forms = case.truth_breaks[:, :-1]
 
     def sides(u: FloatArray) -> FloatArray:
-        return np.asarray(truth.at(u[:, None])[1] @ forms.T > 0)
+        return np.asarray(line.at(u[:, None])[1] @ forms.T > 0)
 
     grid = np.concatenate([[0], PROBES, [1]])
     side = sides(grid)

@@ -1,17 +1,21 @@
-"""Means over a replicate's test points."""
+"""A path's values at a replicate's test points, and means over them."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...distributions.quadrature import FEW_DIMENSIONS
 from ...learners import Fitted
 from ...numerics import FloatArray
-from ...sources.base import Projected
+from ...sources.base import Line, Projected
 from ...sources.replicate import Replicate
 from ..case import Case, Nodes
+from ..trial import Trial
+from .panels import PROBES, Panels, truth_edges
 from .totals import MOST_VALUES, Integrand, Totals
 
+PARTS_OF_A_PANEL = 64
 MOST_FORMS = 50  # the columns of a linear fit whose joint law is worth finding
 
 Values = Iterator[tuple[int, FloatArray, Nodes, FloatArray]]  # a path's number, f, nodes, weights
@@ -74,3 +78,44 @@ def _at_features(
         nodes = Nodes(case, features[rows], p[rows])
         f = (at_centre + loadings @ nodes.x.T).mT
         yield row, f, nodes, np.full(len(nodes.x), 1 / len(p))
+
+
+class Evaluated(NamedTuple):
+    """A path at all the test points at once, for what is not a mean over X.
+
+    `f` has the axes (fit, point, column). `x` is empty unless it was asked for.
+    """
+
+    f: FloatArray
+    x: FloatArray
+    p: FloatArray
+    weight: FloatArray
+
+
+def at_equal_weights(trial: Trial, path: Fitted, reads_x: bool = False) -> Evaluated:
+    """In one dimension the points are the middles of 2^14 intervals of equal mass."""
+    if line := trial.case.line:
+        x, p = line.at(PROBES[:, None])
+        return Evaluated(path.values(x), x, p, np.full(len(x), 1 / len(x)))
+    batches = values_at_test_points(trial.case, [path], trial.replicate, reads_x)
+    parts = [(f, at.x if reads_x else np.empty(0), at.p, weight) for _, f, at, weight in batches]
+    fs, *others = zip(*parts, strict=True)
+    return Evaluated(np.concatenate(fs, axis=1), *map(np.concatenate, others))
+
+
+def following_p(trial: Trial, path: Fitted) -> Evaluated:
+    """In one dimension the intervals are cut further where p turns fast, as for a rare class."""
+    case = trial.case
+    if not case.line:
+        return at_equal_weights(trial, path)
+    panels = _fine_panels(case, case.line)
+    x, p = case.line.at((panels.left + panels.width / 2)[:, None])
+    return Evaluated(path.values(x), x, p, panels.width)
+
+
+def _fine_panels(case: Case, line: Line) -> Panels:
+    of_truth = Panels.between(truth_edges(case, line, 8, False))
+    parts = max(1, min(PARTS_OF_A_PANEL, len(PROBES) // len(of_truth.left)))
+    return Panels.between(
+        np.union1d(of_truth.split(parts).left, np.linspace(0, 1, len(PROBES) + 1))
+    )

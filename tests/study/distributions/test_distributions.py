@@ -4,7 +4,6 @@ from scipy import stats
 
 from helpers import study
 from svmstudy import InputError, load_scenario
-from svmstudy.contracts import distribution_breaches
 from svmstudy.distributions import DISTRIBUTIONS
 from svmstudy.distributions.expression import canonical_formula, evaluate
 from svmstudy.distributions.quadrature import expectation
@@ -21,7 +20,7 @@ def truth_of(distribution):
 @pytest.mark.slow
 def test_every_distribution_samples_what_it_integrates(name):
     truth = truth_of({"name": name} | (MEANS if name.startswith("gaussian") else {}))
-    assert not list(distribution_breaches(truth))
+    assert not list(truth.breaches())
     x, labels = truth.draw(200_000, np.random.default_rng(0))
     errors = truth.distribution.probabilities(x).argmax(axis=1) != labels
     assert errors.mean() == pytest.approx(
@@ -57,7 +56,7 @@ def test_closed_form_risks_of_two_gaussians_equal_their_integrals(covariances):
         {"name": "gaussians", **MEANS, "covariances": covariances, "shares": [0.3, 0.7]}
     )
     integral = expectation(lambda u: truth.at(u)[1].min(axis=1)[:, None], truth.inputs)
-    assert truth.distribution.bayes_risk == pytest.approx(
+    assert truth.distribution.bayes_risk(truth.cost) == pytest.approx(
         integral.value[0], abs=5 * integral.standard_error[0]
     )
 

@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 from helpers import tent_sample
 from svmstudy import Status, fit_path
 from svmstudy.kernels import KERNELS
-from svmstudy.learners.rules import Votes
+from svmstudy.learners.decisions import Votes
 
 JOINT = ["llw", "weston_watkins", "crammer_singer"]
 GAUSSIAN = {"name": "gaussian", "sigma": 0.2}

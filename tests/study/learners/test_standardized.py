@@ -10,7 +10,8 @@ from helpers import estimator, scored, study
 from svmstudy import InputError, load_scenario
 from svmstudy.experiment.paths import fit_trials
 from svmstudy.learners import Fitted
-from svmstudy.learners.standardized import Scaling, Standardized
+from svmstudy.learners.standardized import Scaling
+from svmstudy.learners.wrappers import WrappedFit
 
 UNEVEN = {"name": "gaussians", "means": [[0, 500], [1, 700]], "covariances": [[1, 4e4], [1, 4e4]]}
 RIDGE = {"loss": "squared", "kernel": "linear", "n_lambda": 8, "standardize": True}
@@ -63,4 +64,6 @@ def test_a_spline_is_refused_since_the_points_leave_its_cube():
 
 def test_every_method_of_a_fitted_path_is_passed_on():
     """One that is inherited would answer in the wrong units, or not at all."""
-    assert {name for name in vars(Fitted) if name[0] != "_"} <= {*vars(Standardized)}
+    assert {name for name in vars(Fitted) if name[0] != "_"} - {"side_by_side"} <= {
+        *vars(WrappedFit)
+    }

@@ -150,7 +150,7 @@ def test_an_island_between_quadrature_nodes_is_found(half_width):
         def resolution(self):
             return Resolution(np.zeros(1), False, np.inf, 1)
 
-    integrator = LineIntegrator(case, case.source, MEASURES["risk"].integrands, [Parabola()])
+    integrator = LineIntegrator(case, case.line, MEASURES["risk"].integrands, [Parabola()])
     assert_close(integrator.totals().item(), 0.8 * 2 * half_width)
 
 

@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from helpers import scored, study, tent_sample
 from svmstudy import InputError, fit_path, load_scenario
 from svmstudy.kernels import KERNELS
-from svmstudy.learners import Recipe, learner_for
+from svmstudy.learners import LambdaPath, Recipe, learner_for
 from svmstudy.losses import LOSSES
 from svmstudy.sources import Sample
 
@@ -28,7 +28,9 @@ def refitted(x, y, n_lambdas, rows=None, **method):
 def shortcut(x, y, n_lambdas, loss, kernel, cost=None, operator="auto"):
     learner = learner_for(Recipe(LOSSES.build(loss), 2, cost, operator=operator))
     sample = Sample(x.reshape(len(y), -1), (y > 0).astype(int))
-    return learner.fit([sample], KERNELS.build(kernel), n_lambdas)[0].left_out()[..., 0]
+    return learner.fit([sample], LambdaPath(KERNELS.build(kernel), n_lambdas, len(sample.x)))[
+        0
+    ].left_out()[..., 0]
 
 
 @pytest.mark.parametrize("kernel", ["spline", GAUSSIAN, "linear"], ids=str)

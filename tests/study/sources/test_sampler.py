@@ -54,7 +54,7 @@ def test_a_sampler_takes_shares_noise_and_contamination():
         0.8, abs=0.03
     )
     table |= {"fixed_counts": True, "noise_features": 2, "label_noise": 1}
-    x, labels, _ = group_of(table).replicate(0, 50, 0).sample
+    x, labels = group_of(table).replicate(0, 50, 0).sample[:2]
     assert x.shape == (50, 3) and np.bincount(labels).tolist() == [40, 10]
 
 

@@ -37,7 +37,7 @@ def test_fixed_counts_are_n_times_the_shares(distribution, n, counts):
 
 
 def test_fixed_counts_leave_x_given_y_and_the_order_random():
-    x, labels, _ = replicate_of({"p": "x^3", "fixed_counts": True}, 8000).sample
+    x, labels = replicate_of({"p": "x^3", "fixed_counts": True}, 8000).sample[:2]
     assert stats.kstest(x[labels == 1, 0], stats.beta(4, 1).cdf).pvalue > 0.01
     assert stats.kstest(np.flatnonzero(labels) / 8000, "uniform").pvalue > 0.01
 

@@ -1,0 +1,228 @@
+"""`fit_path`: one sample, a whole path of penalties."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .components import normal_name
+from .costs import as_cost_matrix
+from .errors import require
+from .fit_status import CERTIFIED_GAP, Status
+from .kernels import KERNELS
+from .learners import Fitted, LambdaPath, Recipe, learner_for
+from .learners.decisions import Decision, Largest, Sign, Votes
+from .learners.inputs import as_labels, as_lambdas, as_points, as_weights
+from .learners.kernel_fits import Expansion
+from .learners.linear import Affine
+from .losses import LOSSES
+from .numerics import FloatArray, IntArray
+from .penalties import PENALTIES, Penalty
+from .pickles import FITS_VERSION
+from .sources import Sample
+
+DECISIONS: dict[str, Callable[..., Decision]] = {"sign": Sign, "largest": Largest, "votes": Votes}
+INEXACT_ADVICE = "A larger lambda or a rescaled x is easier to certify."
+UNSETTLED_ADVICE = (
+    "A loss such as the logistic has none once the large coefficients separate the sample. "
+    "Use a larger lambda."
+)
+NOT_SEPARABLE = "the sample is not separable with this kernel, so no hard-margin fit exists"
+SEPARABLE = 'the sample is separable, so penalty="none" determines no fit. Use another penalty'
+
+
+class Unpickled(Fitted):
+    """A path made again from the plain data of `Fitted.terms`."""
+
+    def __init__(self, terms: list[dict[str, Any]], noise: FloatArray, decision: Decision) -> None:
+        self._terms, self._noise, self._decision = terms, noise, decision
+
+    @cached_property
+    def _functions(self) -> list[Affine | Expansion]:
+        """On first use, since an operator may hold n² numbers."""
+        return [Affine(**t) if "beta" in t else Expansion.from_data(t) for t in self._terms]
+
+    def values(self, points: FloatArray) -> FloatArray:
+        f = np.concatenate([function(points) for function in self._functions], axis=-1)
+        return self._decision.tied(f, self._noise)
+
+    def slopes(self) -> FloatArray | None:
+        slopes = [f.slopes for f in self._functions if f.slopes is not None]
+        return np.concatenate(slopes, axis=-1) if slopes else None
+
+    def noise(self) -> FloatArray:
+        return self._noise
+
+    def terms(self) -> list[dict[str, Any]]:
+        return self._terms
+
+
+@dataclass(frozen=True)
+class Fits:
+    """The fits of one sample. The first axis of each array follows `lambdas` as they were given.
+
+    f = intercept + K @ coef, and for the linear kernel f = intercept + x @ beta. Under a penalty
+    other than "l2" only the second holds, and `coef` is None. With more than two classes these
+    have a last axis of classes, or of pairs j < l for pairwise voting. `gap` is the relative
+    duality gap.
+    """
+
+    lambdas: FloatArray | None
+    coef: FloatArray | None
+    intercept: FloatArray
+    objective: FloatArray
+    norm2: FloatArray
+    n_support: FloatArray
+    gap: FloatArray
+    status: IntArray
+    _fitted: Fitted = field(repr=False)
+    _decision: Decision = field(repr=False)
+    _dimension: int = field(repr=False)
+
+    @property
+    def beta(self) -> FloatArray:
+        """The coefficients of a linear fit, with the axes (lambdas, features)."""
+        if (slopes := self._fitted.slopes()) is None:
+            raise AttributeError(
+                'only a fit with kernel="linear" has a coefficient for each feature'
+            )
+        return slopes.reshape(*slopes.shape[:2], *self.intercept.shape[1:]).copy()
+
+    def decision_function(self, x: ArrayLike) -> FloatArray:
+        """f at `x`, with the axes (lambdas, points) or (lambdas, points, classes)."""
+        points = as_points(x)
+        require(
+            points.shape[1] == self._dimension,
+            f"x has {points.shape[1]} columns, and the fit was made on {self._dimension}",
+        )
+        return self._decision.shown(self._fitted.values(points))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, which name no class of ours, so that every later release can read them."""
+        kind = next(name for name, each in DECISIONS.items() if each is type(self._decision))
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.repr} | {
+            "version": FITS_VERSION,
+            "dimension": self._dimension,
+            "decision": (kind, asdict(self._decision)),  # type: ignore[call-overload]
+            "terms": self._fitted.terms(),
+            "noise": self._fitted.noise(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        require(
+            state["version"] <= FITS_VERSION,
+            "these fits were pickled by a later release of svmstudy. Upgrade to read them",
+        )
+        kind, parameters = state["decision"]
+        decision = DECISIONS[kind](**parameters)
+        vars(self).update(
+            {f.name: state[f.name] for f in fields(self) if f.repr},
+            _fitted=Unpickled(state["terms"], state["noise"], decision),
+            _decision=decision,
+            _dimension=state["dimension"],
+        )
+
+
+def fit_path(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    loss: Any,
+    kernel: Any,
+    lambdas: ArrayLike | None,
+    penalty: Any = "l2",
+    sample_weight: ArrayLike | None = None,
+    cost: ArrayLike | None = None,
+    multiclass: str | None = None,
+    operator: str = "auto",
+) -> Fits:
+    """Minimise (1/n) Σ w_i V(y_i f(x_i)) + λ‖h‖² over f = b + h, for each λ.
+
+    A fit that misses the duality gap, or has no solution, is marked in `status` and warned of.
+
+    Parameters
+    ----------
+    x, y
+        Points of the shape (n,) or (n, d), and their labels: ±1, or 0 … k-1.
+    loss, kernel
+        A name, a table such as ``{"name": "hinge", "q": 2}``, or your own object.
+    lambdas
+        Positive, in any order. None for the hard margin and for ``penalty="none"``.
+    penalty
+        For the linear kernel and a convex binary loss, ``Σ P(|β_j|)`` in place of λ‖h‖²: "l1",
+        "elastic_net", "scad", "mcp" or "none", or a table such as ``{"name": "scad", "a": 3}``.
+    sample_weight
+        Never renormalised. A zero drops the row and keeps nλ.
+    cost
+        ``cost[true][predicted]``. Its size sets k, so a class may be absent from y.
+    multiclass
+        "one_vs_rest" or "pairwise", to use a binary loss on k classes.
+    operator
+        "dense", "low_rank" or "spline", to overrule the choice of Gram operator.
+
+    Returns
+    -------
+    Fits
+
+    Examples
+    --------
+    >>> fits = fit_path([0, 1, 2, 3], [-1, -1, 1, 1], loss="hinge", kernel="linear", lambdas=1e-3)
+    >>> fits.decision_function([1, 2]).round(6)
+    array([[-1.,  1.]])
+    """
+    points = as_points(x)
+    n = len(points)
+    require(n, "x is empty")
+    labels = as_labels(y, n)
+    weight = as_weights(sample_weight, n)
+    matrix = as_cost_matrix(cost, max(2, labels.max() + 1))
+    require(labels.max() < len(matrix), f"y holds {labels.max()}, beyond the cost matrix")
+    scheme = normal_name(multiclass) if multiclass else None
+    recipe = Recipe(
+        LOSSES.build(loss), len(matrix), matrix, scheme, 0.0, operator, PENALTIES.build(penalty)
+    )
+    learner = learner_for(recipe)
+    penalties = as_lambdas(lambdas, recipe.has_lambda)
+
+    kept = weight > 0
+    size = int(np.count_nonzero(kept))
+    x = points if size == n else points[kept]
+    sample = Sample(x, labels[kept], weight=weight[kept], share=n / size)
+    n_lambdas = np.ones(1) if penalties is None else size * penalties
+    (fitted,) = learner.fit([sample], LambdaPath(KERNELS.build(kernel), n_lambdas, size))
+    _warn_of(fitted.status, recipe.penalty)
+
+    column = 0 if isinstance(learner.decision, Sign) else slice(None)
+    coef = None
+    if (of_kept := fitted.coefficients()) is not None:
+        coef = np.zeros((len(n_lambdas), n, of_kept.shape[2]))
+        coef[:, kept] = of_kept
+    return Fits(
+        lambdas=penalties,
+        coef=None if coef is None else coef[..., column],
+        intercept=fitted.intercepts()[..., column],
+        status=fitted.status,
+        _fitted=fitted,
+        _decision=learner.decision,
+        _dimension=points.shape[1],
+        **fitted.solution()._asdict(),
+    )
+
+
+def _warn_of(status: IntArray, penalty: Penalty | None) -> None:
+    if inexact := np.count_nonzero(status == Status.INEXACT.value):
+        missed, advice = f"a duality gap of {CERTIFIED_GAP:g}", INEXACT_ADVICE
+        if penalty and not penalty.convex:
+            missed, advice = "a local minimum", UNSETTLED_ADVICE
+        warnings.warn(
+            f"{inexact} of {len(status)} fits did not reach {missed} and have status 1. {advice}",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    if (status == Status.NOT_SEPARABLE.value).any():
+        message = SEPARABLE if penalty else NOT_SEPARABLE
+        warnings.warn(f"{message} (status 5)", RuntimeWarning, stacklevel=3)

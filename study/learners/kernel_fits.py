@@ -1,0 +1,183 @@
+"""The fitted path of a kernel machine: f = b + Σ c_i K(x_i, ·)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ..kernels import KERNELS, Kernel
+from ..kernels.base import OwnKernel
+from ..kernels.gram import Gram
+from ..kernels.operators import make_gram
+from ..kernels.polynomial import CentredLinear
+from ..kernels.radial import Radial, radial_expansions
+from ..kernels.spline_gram import SplineGram
+from ..losses import Loss, MarginLoss
+from ..numerics import FloatArray
+from ..solvers.box import active_set_is_cheaper
+from ..solvers.left_out import left_out_values
+from ..solvers.problem import Problem, Solutions
+from ..solvers.routing import support_counts
+from ..sources import Sample
+from .base import Fitted, Resolution, Solution, joint_status
+from .decisions import TIE
+from .inputs import ROUNDING_SPREAD
+
+
+@dataclass(eq=False)
+class Expansion:
+    """`coef` has the axes (fit, point, column)."""
+
+    gram: Gram
+    coef: FloatArray
+    intercept: FloatArray
+
+    @cached_property
+    def rows(self) -> FloatArray:
+        """The coefficients, with a row for each column of each fit."""
+        return self.coef.mT.reshape(-1, self.gram.n)
+
+    def with_intercepts(self, h: FloatArray) -> FloatArray:
+        h += self.intercept.reshape(-1, 1)
+        return h.reshape(*self.intercept.shape, h.shape[1]).mT
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        return self.with_intercepts(self.gram.evaluator(points)(self.rows))
+
+    def noise(self) -> FloatArray:
+        errors = self.gram.rounding_error(self.rows).reshape(self.intercept.shape)
+        return np.asarray((errors + 1e-14 * np.abs(self.intercept)).sum(axis=1))
+
+    @cached_property
+    def slopes(self) -> FloatArray | None:
+        """A slope is zero if its terms cancel and what is left could only break a tie, or if its
+        variable is constant but for rounding."""
+        if not isinstance(kernel := self.gram.kernel, CentredLinear):
+            return None
+        features = kernel.features(self.gram.x)
+        slopes: FloatArray = features.T @ self.coef
+        lengths = np.sqrt(np.einsum("ij,ij->j", features, features))[:, None]
+        spreads, size = lengths / np.sqrt(self.gram.n), np.abs(slopes)
+        unseen = size * spreads <= TIE + self.noise()[:, None, None]
+        if unseen.any():
+            cancelled = size <= TIE * lengths * np.linalg.norm(self.coef, axis=1, keepdims=True)
+            constant = spreads <= ROUNDING_SPREAD * np.abs(kernel.centre[:, None])
+            slopes[unseen & (cancelled | constant)] = 0.0
+        return slopes
+
+    def as_data(self) -> dict[str, Any]:
+        gram = self.gram
+        operator = "spline" if isinstance(gram, SplineGram) else "low_rank"
+        return {
+            "kernel": kernel_as_data(gram.kernel),
+            "operator": "dense" if gram.is_dense else operator,
+            "x": gram.x,
+            "coef": self.coef,
+            "intercept": self.intercept,
+        }
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> Self:
+        given = data["kernel"]
+        is_centred = isinstance(given, dict) and "centre" in given
+        kernel = CentredLinear(**given) if is_centred else KERNELS.build(given)
+        return cls(make_gram(kernel, data["x"], data["operator"]), data["coef"], data["intercept"])
+
+
+def kernel_as_data(kernel: Kernel) -> Any:
+    """A table, or else what the user gave."""
+    if kernel.is_own:
+        return kernel.function if isinstance(kernel, OwnKernel) else kernel
+    names = {kind: name for name, kind in KERNELS.factories.items()}
+    table = asdict(kernel)  # type: ignore[call-overload]
+    return table | {"name": names[type(kernel)]} if type(kernel) in names else table
+
+
+@dataclass(eq=False)
+class KernelFit(Fitted):
+    """`solved.objective` is J."""
+
+    sample: Sample
+    gram: Gram
+    loss: Loss
+    weight: FloatArray
+    C: FloatArray
+    solved: Solutions
+    kernel_is_fixed: bool  # and would be the same on another sample
+
+    def __post_init__(self) -> None:
+        self.status = self.solved.status
+        self.f = Expansion(self.gram, self.solved.coef, self.solved.intercept)
+
+    def values(self, points: FloatArray) -> FloatArray:
+        return self.f(points)
+
+    @classmethod
+    def values_together(cls, paths: Sequence[Self], points: FloatArray) -> Iterator[FloatArray]:
+        """The paths have the same x, and differ in their labels or else in their kernels."""
+        gram, functions = paths[0].gram, [path.f for path in paths]
+        if gram.x.shape[1] == 1 and all(f.gram is gram for f in functions):
+            evaluate = gram.evaluator(points)
+            return (f.with_intercepts(evaluate(f.rows)) for f in functions)
+        radial = {
+            f: kernel
+            for f in functions
+            if isinstance(kernel := f.gram.kernel, Radial) and f.gram.is_dense
+        }
+        rows = [f.rows for f in radial]
+        found = radial_expansions([*radial.values()], rows, gram.x, points) if radial else []
+        h = dict(zip(radial, found, strict=True))
+        return (f.with_intercepts(h[f]) if f in h else f(points) for f in functions)
+
+    @classmethod
+    def side_by_side(cls, sample: Sample, parts: Sequence[Self]) -> Fitted:
+        """They have one kernel on the same points, which then serves all columns at once."""
+        each = [part.solved for part in parts]
+        solved = Solutions(
+            coef=np.concatenate([part.coef for part in each], axis=-1),
+            fitted=np.concatenate([part.fitted for part in each], axis=-1),
+            intercept=np.concatenate([part.intercept for part in each], axis=-1),
+            objective=np.sum([part.objective for part in each], axis=0),
+            gap=np.fmax.reduce([part.gap for part in each]),
+            status=joint_status(sample, parts),
+            support_known=np.all([part.support_known for part in each], axis=0),
+        )
+        return replace(parts[0], sample=sample, solved=solved)
+
+    def at_sample(self) -> FloatArray:
+        return np.asarray(self.solved.fitted + self.solved.intercept[:, None])
+
+    def noise(self) -> FloatArray:
+        return self.f.noise()
+
+    def resolution(self) -> Resolution:
+        kernel = self.gram.kernel
+        return Resolution(self.sample.x[:, 0], kernel.has_knots, kernel.length_scale(), 1)
+
+    def slopes(self) -> FloatArray | None:
+        return self.f.slopes
+
+    def coefficients(self) -> FloatArray:
+        return self.solved.coef
+
+    def intercepts(self) -> FloatArray:
+        """Those of the plain kernel. The operator's own may belong to centred features."""
+        intercept = self.solved.intercept
+        return np.asarray(intercept - self.gram.offset(self.f.rows).reshape(intercept.shape))
+
+    def solution(self) -> Solution:
+        solved = self.solved
+        n_support = support_counts(self.loss, solved)
+        return Solution(solved.objective, solved.norm2(), n_support, solved.gap)
+
+    def left_out(self) -> FloatArray:
+        if not (isinstance(self.loss, MarginLoss) and self.kernel_is_fixed):
+            return super().left_out()
+        small = active_set_is_cheaper(self.gram.n, len(self.C))
+        problem = Problem(self.gram, 2.0 * self.sample.labels - 1, self.weight, self.loss, small)
+        return left_out_values(problem, self.C, self.solved)[..., None]
+
+    def terms(self) -> list[dict[str, Any]]:
+        return [self.f.as_data()]
