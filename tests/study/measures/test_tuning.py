@@ -69,7 +69,7 @@ def test_a_bad_tuning_n_is_refused(given, message):
 def test_stratified_folds_share_out_each_class_and_give_the_standard_error():
     method, population = {"metrics": ["default", "cv_loss", "cv_loss_se"]}, {"p": "x / 2"}
     replicate = replicate_of(method, population, stratify=True)
-    (x, labels, _), folds = replicate.sample, replicate.folds
+    (x, labels), folds = replicate.sample[:2], replicate.folds
     for chosen in (labels == 0, labels == 1, labels >= 0):
         assert np.ptp(np.bincount(folds[chosen], minlength=5)) <= 1
     means = []
