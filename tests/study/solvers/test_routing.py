@@ -51,7 +51,7 @@ def operator(kernel, n, dimension=1, loss="logistic", path_length=1):
         *((spline(order), 300, 1, SplineGram) for order in (1, 2, 3, 4)),
         (spline(2), 5, 1, SplineGram),
         (spline(2), 300, 2, DenseGram),
-        (spline(7), 300, 1, LowRankGram),
+        (spline(7), 1000, 1, LowRankGram),
         (spline(5), 199, 1, DenseGram),
         ("linear", 10, 64, FeatureGram),
         ("linear", 10, 65, DenseGram),
