@@ -222,6 +222,9 @@ def _bare(number: str) -> str:
 def _refuse_identifiers(sheet: Sheet, x: FloatArray, owners: list[int], warn: Warn) -> None:
     """Files are often sorted by class, so that a row's number would give its class away. Other
     identifiers are large, and drown the features."""
+    for column in sorted(sheet.categorical):
+        if len(x) >= 20 and owners.count(column) >= 0.9 * len(x):
+            warn(f"{sheet.title(column)} may hold identifiers: few of its categories repeat")
     for feature in np.flatnonzero(~(x > np.floor(x)).any(axis=0)):
         column, values = owners[feature], x[~np.isnan(x[:, feature]), feature]
         if column in sheet.categorical or len(values) < min(0.75 * len(x), 10):

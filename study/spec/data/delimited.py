@@ -36,7 +36,7 @@ class Record(NamedTuple):
     @property
     def filled(self) -> int:
         """The number of cells, less the empty ones at the end."""
-        return max((i for i, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1].strip()), 0)
 
 
 def read_delimited(text: str, reading: Reading, warn: Warn) -> Sheet:
@@ -101,7 +101,7 @@ def _sniff(lines: list[str]) -> str:
     that are alike, which titles and short rows are not, so it is shown fewer until it decides."""
     top = "\n".join(islice(filter(re.compile(r"\w").search, lines), TOP))
     bare = re.sub(r"[^;\t|, \n]+", "x", QUOTED.sub("x", top))
-    rows = re.sub(r" *([;\t|,\n ]) *", r"\1", bare).strip(" ").split("\n")
+    rows = re.sub(r" +(?!x)|(?<![x ]) +", "", bare).split("\n")  # one space at most, and no padding
     sniffer = csv.Sniffer()
     sniffer.preferred = [*SEPARATORS]
     for first in (0, 1, len(rows) // 2, -1):
@@ -137,8 +137,8 @@ def _find_header(top: list[Record], separator: str, reading: Reading) -> Record:
     wide = [record for record in top if record.filled >= max(width - 1, min(width, 2))]
     others = (name for name in (*reading.features, *reading.ignore) if not name.isdigit())
     wanted = {*map(loose_name, reading.response or others)}
-    naming = [r for r in wide if wanted & {loose_name(plain_name(cell)) for cell in r.cells}]
-    header = top[0] if reading.skip_lines is not None else (naming or wide)[0]
+    naming = next((r for r in wide if wanted & {*map(loose_name, map(plain_name, r.cells))}), None)
+    header = top[0] if reading.skip_lines is not None else naming or wide[0]
     for record in top[: top.index(header) + 1]:
         words = {*re.findall(r"\w+", " ".join(record.cells).casefold())}
         require(
@@ -186,12 +186,14 @@ def _check_rows(
     lines: list[str], separator: str, body: list[Record], columns: int
 ) -> tuple[list[int], int, Record | None]:
     """The line on which each row starts, the most cells in a row, and the first with too few."""
-    shapes = {_shape(lines[r.line - 1], separator) for r in body if r.line == r.last_line}
+    shapes: set[tuple[bool, ...]] = set()  # of ordinary rows. Most files have no need of them
     row_lines, width, short = [], columns, None
     for record in _records(lines, separator, body[0].line - 1):
         line, last_line, cells = record
         row_lines.append(line)
         if last_line > line:
+            ordinary = (lines[r.line - 1] for r in body if r.line == r.last_line)
+            shapes = shapes or {_shape(each, separator) for each in ordinary}
             rows = sum(_shape(each, separator) in shapes for each in lines[line - 1 : last_line])
             require(
                 rows < 2,

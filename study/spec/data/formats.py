@@ -162,7 +162,9 @@ def _from_arff(text: str) -> Sheet:
         records, meta = arff.loadarff(file)
     except NotImplementedError:
         raise InputError("SciPy reads no string attribute. Save the table as CSV") from None
-    except (arff.ArffError, ValueError, IndexError, csv.Error) as error:
+    except (arff.ArffError, StopIteration) as error:
+        raise InputError(f"SciPy cannot read its attributes: {str(error)[:200]}") from None
+    except (ValueError, IndexError, csv.Error) as error:
         number, line = _last_line_read(file, text)
         cause = "it has too few values" if isinstance(error, IndexError) else str(error)[:200]
         cause = "sparse rows are not read" if line.lstrip().startswith("{") else cause
@@ -176,8 +178,8 @@ def _from_arff(text: str) -> Sheet:
     frame = pd.DataFrame({name: records[name].tolist() for name in meta})
     nominal = [column for column, kind in enumerate(meta.types()) if kind == "nominal"]
     for name in frame.columns[nominal]:
-        values = {each: _unescaped(each.decode()) for each in frame[name].unique() if each != b"?"}
-        frame[name] = frame[name].map(values)
+        texts = {each: _unescaped(each.decode()) for each in frame[name].unique() if each != b"?"}
+        frame[name] = frame[name].map(texts)
     return replace(
         _from_frame(frame.rename(columns=lambda name: _unescaped(name).strip("'\""))),
         locate=lambda row: f"line {numbers[row]}",

@@ -173,6 +173,7 @@ REFUSED = {
     "arff, short": (ARFF.replace("12,cat", "12"), {"format": "arff"}, "line 11 is not ARFF"),
     "arff, long": (ARFF.replace("12,cat", "12,cat,3"), {"format": "arff"}, "line 11 has more"),
     "arff, missing": (ARFF.replace("12,", "?,"), {"format": "arff"}, "no value on line 11"),
+    "arff, type": (ARFF.replace("real", "float"), {"format": "arff"}, "unknown attribute float"),
     "arff, string": (ARFF.replace("real", "string"), {"format": "arff"}, "no string attribute"),
     "missing": (CLEAN.replace("12,", "NA,"), {}, '"weight" has no value on line 5'),
     "no label": (CLEAN.replace("12,cat", "12,"), {}, 'missing = "drop"'),
@@ -321,6 +322,8 @@ def test_a_first_column_of_distinct_whole_numbers_is_kept_with_a_warning():
     frame["kind"] = np.arange(50) % 2
     with pytest.warns(UserWarning, match='"scn" may hold identifiers'):
         assert read(frame).feature_names == ("scn", "lipid")
+    with pytest.warns(UserWarning, match='"scn" may hold identifiers'):
+        assert read(frame, categorical="scn").x.shape == (50, 51)
 
 
 def test_a_short_row_lacks_its_last_cells_with_a_warning():
