@@ -4,6 +4,7 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import sys
+from contextlib import nullcontext
 from itertools import count
 
 import pytest
@@ -31,6 +32,12 @@ def client():
         processes=False, n_workers=1, threads_per_worker=1, set_as_default=False, **options
     ) as client:
         yield client
+
+
+@pytest.fixture
+def shared_workers(client, monkeypatch):
+    """What would start local processes, such as a repair, gets the session's cluster."""
+    monkeypatch.setattr("svmstudy.operations.run.local_client", lambda _: nullcontext(client))
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from distributed import LocalCluster
 
 import svmstudy
-from helpers import COMMAND, SMALL_TOML, chunk_files, cli, study
+from helpers import COMMAND, SMALL_TOML, chunk_files, study
 from svmstudy import InputError
 from svmstudy.cli.running import parse_duration
 
@@ -40,13 +40,11 @@ def test_help_imports_neither_dask_numba_nor_xarray():
     assert not imported & {"dask", "numba", "xarray", "numpy"}
 
 
-@pytest.mark.slow
-def test_a_bad_scenario_exits_with_2_and_leaves_no_store(tmp_path):
+def test_a_bad_scenario_exits_with_2_and_leaves_no_store(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "bad.toml").write_text(SMALL_TOML.replace("sigma", "sigm"))
-    done = cli("run", "bad.toml", cwd=tmp_path, expect=2)
-    assert (
-        done.stderr == 'bad.toml: methods.svm.kernel: unknown key "sigm". Did you mean "sigma"?\n'
-    )
+    done = command("run", "bad.toml", expect=2)
+    assert done.err == 'bad.toml: methods.svm.kernel: unknown key "sigm". Did you mean "sigma"?\n'
     assert os.listdir(tmp_path) == ["bad.toml"]
 
 
@@ -74,8 +72,8 @@ def test_a_terminal_gets_a_bar_and_a_second_run_compiles_nothing(store, tmp_path
     assert "least mean excess_risk (an oracle" in out
 
 
-@pytest.mark.slow
-def test_an_existing_scheduler_is_reached_through_its_file(tmp_path):
+def test_an_existing_scheduler_is_reached_through_its_file(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "s.toml").write_text(SMALL_TOML)
     options = {
         "host": "127.0.0.1",
@@ -83,7 +81,7 @@ def test_an_existing_scheduler_is_reached_through_its_file(tmp_path):
         "scheduler_kwargs": {"scheduler_file": str(tmp_path / "dask.json")},
     }
     with LocalCluster(n_workers=1, processes=False, protocol="tcp", **options):
-        cli("run", "s.toml", "--scheduler", "dask.json", cwd=tmp_path)
+        command("run", "s.toml", "--scheduler", "dask.json")
     assert len(chunk_files(tmp_path / "results/small.zarr")) == 6
 
 
@@ -165,10 +163,12 @@ def test_durations_are_read_as_people_and_slurm_write_them():
         parse_duration("1:30")  # minutes to Slurm, and hours to most people
 
 
-@pytest.mark.slow
-def test_a_run_says_why_sizes_that_it_no_longer_lists_are_short_of_replicates(run, tmp_path):
+def test_a_run_says_why_sizes_that_it_no_longer_lists_are_short_of_replicates(
+    run, command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "s.toml").write_text(SMALL_TOML)
     run(tmp_path / "s.toml", tmp_path / "results/small.zarr", replicates=2)
     (tmp_path / "s.toml").write_text(SMALL_TOML.replace("17, 33, 65", "17, 33"))
     run(tmp_path / "s.toml", tmp_path / "results/small.zarr")
-    assert "also holds n = 65" in cli("run", "s.toml", cwd=tmp_path).stderr
+    assert "also holds n = 65" in command("run", "s.toml").err

@@ -78,6 +78,7 @@ def test_each_file_but_the_results_is_noticed_and_restored(run, store, harm, old
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("shared_workers")
 def test_damaged_results_and_failures_are_computed_again(run, store, tmp_path, command):
     scenario = study(None, SWEPT, replicates=4)
     scenario["methods"]["bad"] = scenario["methods"]["m"] | {"metrics": ["default", broken]}

@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import svmstudy
 from helpers import chunk_files, crashes_while_preparing, estimator, overwrite, study
 from svmstudy import InputError, load_scenario, open_results
+from svmstudy.spec.growth import Overlap
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
 
@@ -158,6 +159,7 @@ def test_a_job_from_before_the_growth_still_stores_its_block(run, store):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("shared_workers")
 def test_a_damaged_chunk_of_a_later_piece_is_repaired_bit_for_bit(run, store):
     for scenario in GROWTHS["metrics and a grid"]:
         run(scenario, store)
@@ -184,6 +186,7 @@ def grown_format_1():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*last run under other versions")
 def test_format_1_keeps_its_number_until_it_grows(run, store, tmp_path):
     shutil.copytree(DATA / "format1.zarr", store)
     assert run(DATA / "format1.toml", store, replicates=4).attrs["svmstudy_format"] == 1
@@ -199,7 +202,7 @@ def test_format_1_keeps_its_number_until_it_grows(run, store, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*If a run was killed while it extended")
+@pytest.mark.filterwarnings("ignore:.*(killed while it extended|last run under other versions)")
 def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_path):
     (scenario := tmp_path / "wider.toml").write_text(grown_format_1())
     before = open_results(DATA / "format1.zarr").load()
@@ -219,6 +222,7 @@ def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*last run under other versions")
 def test_the_format_2_fixture_opens_replays_and_grows(run, store, tmp_path):
     shutil.copytree(DATA / "format2.zarr", store)
     before = open_results(store).load()
@@ -244,3 +248,40 @@ def test_an_added_metric_that_raises_fails_those_fits_and_keeps_their_scores(run
     xr.testing.assert_equal(after["risk"], before["risk"])
     assert svmstudy.status(store).failed == 2
     assert "2 of 8 fits failed" in str(svmstudy.analysis.summary_table(store))
+
+
+def normal(**keys):
+    return {"design": {"name": "norm", **keys}}
+
+
+def correlated(rho):
+    return PROBIT | {"correlation": {"name": "ar1", "rho": rho}}
+
+
+def outliers(share, a):
+    return {"p": "x", "outliers": {"share": share, **sloped(a)}}
+
+
+SPELLINGS = {
+    "dist_dimension": (1, lambda v: study(SPARSE, {"p": "x1", "dimension": v})),
+    "dist_label_noise": (0, lambda v: study(None, {"p": "x", "label_noise": v})),
+    "dist_class1_loc": (0.5, lambda v: study(SPARSE, {"classes": [normal(), normal(loc=v)]})),
+    "design_loc": (0, lambda v: study(SPARSE, {"p": "ndtr(x)", **normal(loc=v)})),
+    "correlation_rho": (0, lambda v: study(SPARSE, correlated(v))),
+    "outliers_share": (0.5, lambda v: study(None, outliers(v, 1))),
+    "outliers_dist_a": (0.5, lambda v: study(None, outliers(0.1, v))),
+    "decay": (0, lambda v: study({"n_lambda": None, "lambda": {"scale": 0.1, "decay": v}})),
+    "est_n_neighbors": (5, lambda v: study(neighbours(v))),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_a_stored_value_is_found_wherever_a_spec_spells_it(name):
+    value, scenario = SPELLINGS[name]
+    other = value + (2 if isinstance(value, int) and value else 0.25)
+    scalar, grid = (load_scenario(scenario(v)).groups[0] for v in (value, [value, other]))
+    for stored, given, held in [(scalar, grid, (value,)), (grid, scalar, (value, other))]:
+        both = Overlap(given, stored.canonical(), stored.axes)
+        assert both.as_stored.canonical() == stored.canonical()
+        whole, stored_values = both.widened
+        assert (whole.canonical(), stored_values[name]) == (grid.canonical(), held)

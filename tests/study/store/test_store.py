@@ -103,7 +103,7 @@ def test_a_job_of_the_old_spec_cannot_write_into_the_new_group(store, monkeypatc
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*If a run was killed while it extended")
+@pytest.mark.filterwarnings("ignore:.*(killed while it extended|the store did not list)")
 @pytest.mark.parametrize("replacing", [False, True])
 def test_a_crash_at_any_rename_of_a_change_leaves_a_store_that_opens_and_resumes(
     run, store, tmp_path, replacing
@@ -181,6 +181,7 @@ def test_grids_that_differ_only_in_case_are_refused_where_the_disk_ignores_it(st
         prepare_store(store, load_scenario(scenario))
 
 
+@pytest.mark.filterwarnings("ignore:.*last run under other versions")
 def test_the_format_1_fixture_opens_replays_and_extends(run, store):
     shutil.copytree(DATA / "format1.zarr", store)
     before = open_results(store).load()

@@ -77,6 +77,7 @@ def test_a_vector_of_a_chunk_that_did_not_commit_has_not_run(run, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("shared_workers")
 def test_lost_vectors_are_noticed_and_computed_again(run, tmp_path):
     for name in ("sound", "hurt"):
         run(study(CURVE), store := tmp_path / f"{name}.zarr")
