@@ -209,7 +209,8 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         formulas,
         read_widen(table.get("widen", False), place / "widen"),
     )
-    metrics = (*_unlisted_fields(spec), *metrics)
+    if len(place.found) == mistakes:  # else the method may lack its kernel
+        metrics = (*_unlisted_fields(spec), *metrics)
     spec = replace(spec, metrics=metrics, platt=asks_for_platt(table, metrics, place))
     if spec.widen and not spec.numeric_grids and len(place.found) == mistakes:
         (place / "widen").warn("there is no tuned grid of numbers to widen")
