@@ -13,13 +13,11 @@ from .estimates.estimation_error import bias_variance, risk_bounds
 from .estimates.means import health, quantiles, replicates_needed, summarize
 from .estimates.rates import predicted_rate, rate, verdict
 from .estimates.tuning import select
-from .tables.comparisons import comparison_table
 from .tables.export import export
-from .tables.formats import Table, table
+from .tables.formats import Table
 from .tables.paper import paper_table
 from .tables.published import published_table
-from .tables.rates import rate_table
-from .tables.summaries import summary_table
+from .tables.summaries import comparison_table, rate_table, summary_table, table
 
 __all__ = [
     "Table",

@@ -24,6 +24,7 @@ from .means import (
     wilson,
 )
 
+RATIO_NOTE = "The error of the Bayes risk cancels in a difference, and is included in a ratio's."
 NEWCOMBE_NOTE = "Shares are compared by Newcombe's method, from their Wilson intervals."
 
 
@@ -81,7 +82,7 @@ def comparison(ours: xr.Dataset, theirs: xr.Dataset, metric: str, level: float) 
     counted = [x.notnull() & y.notnull()] * 2 if paired else [x.notnull(), y.notnull()]
     lazy = [moments(x.where(counted[0]), counted[0]), moments(y.where(counted[1]), counted[1])]
     lazy.append(moments(x - y, counted[0]) if paired else {})
-    counts, other_counts = trouble_in(ours), trouble_in(theirs)
+    counts, other_counts = trouble_in(ours, x), trouble_in(theirs, y)
     lazy.append({k: counts[k] + other_counts[k] for k in counts if k in other_counts})
     *sides, differences, trouble = _computed_together(lazy)
     a, b = (
@@ -102,7 +103,7 @@ def comparison(ours: xr.Dataset, theirs: xr.Dataset, metric: str, level: float) 
     shared = _shared_by_both(a.shared, b.shared, ours, theirs)
     log_shared = _shared_by_both(a.shared / mean_a, b.shared / mean_b, ours, theirs)
     se, log_se = np.hypot(own, shared), np.hypot(np.sqrt(spread.clip(min=0)), log_shared)
-    notes = [SHARED_NOTE] * bool(shared.any() or log_shared.any())
+    notes = [SHARED_NOTE] if shared.any() else [RATIO_NOTE] if log_shared.any() else []
     if a.is_share and b.is_share:
         ends = widened(estimate, _newcombe(a, b, covariance, level, np.positive), shared, level)
         logs = widened(np.log(ratio), _newcombe(a, b, covariance, level, np.log), log_shared, level)
@@ -133,17 +134,14 @@ def _side(found: xr.Dataset, dataset: xr.Dataset, metric: str, counted: xr.DataA
 
 
 def welch_degrees(se: Any, count: Any, other_se: Any, other_count: Any) -> Any:
-    parts = se**4 / (count - 1) + other_se**4 / (other_count - 1)
-    return xr.where(parts > 0, (se**2 + other_se**2) ** 2 / parts, count + other_count - 2)
+    se, other_se = (np.maximum(each, 1e-50) for each in (se, other_se))  # constant scores
+    return (se**2 + other_se**2) ** 2 / (se**4 / (count - 1) + other_se**4 / (other_count - 1))
 
 
 def _shared_by_both(a: Any, b: Any, ours: xr.Dataset, theirs: xr.Dataset) -> Any:
     """What the Bayes risk's error leaves in a difference. On one population it is one error."""
-    risks = (
-        each["bayes_risk"].reset_coords(drop=True) if "bayes_risk" in each else 0
-        for each in (ours, theirs)
-    )
-    left = xr.where(np.equal(*risks), abs(a - b), np.hypot(a, b))
+    first, second = (getattr(each.get("bayes_risk"), "variable", 0) for each in (ours, theirs))
+    left = xr.where(first == second, abs(a - b), np.hypot(a, b))
     return unless_cancelled(left, ours if "bayes_risk_se" in ours else theirs)
 
 

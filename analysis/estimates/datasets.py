@@ -1,8 +1,9 @@
 """From what a caller gives to datasets, their fields and their cells."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import xarray as xr
@@ -17,10 +18,31 @@ Data = xr.Dataset | xr.DataTree
 Results = xr.DataTree | str | os.PathLike[str]  # a whole store, opened or not
 
 
+def require_type(value: object, kinds: Any, wanted: str) -> None:
+    """`wanted` is a sentence such as "level must be a number"."""
+    if not isinstance(value, kinds):
+        raise InputError(f"{wanted}, got {type(value).__name__}")
+
+
+def require_numbers(**options: object) -> None:
+    for name, value in options.items():
+        require_type(value, Real | None, f"{name} must be a number")
+
+
+def require_dimension(data: xr.Dataset, name: object) -> None:
+    known = [*map(str, data.dims)]
+    require(name in known, unknown("dimension", name, known))
+
+
+def as_names(given: str | Iterable[str] | None, option: str) -> list[str]:
+    require_type(given, Iterable | None, f"{option} must be a name or a list of names")
+    return [given] if isinstance(given, str) else [] if given is None else [*given]
+
+
 def as_dataset(data: Data) -> xr.Dataset:
     if isinstance(data, xr.Dataset):
         return data
-    require(isinstance(data, xr.DataTree), f"expected a Dataset or a tree's node, got {type(data)}")
+    require_type(data, xr.DataTree, "expected a Dataset or a tree's node")
     inside = ", ".join(leaf.path.lstrip("/") for leaf in data.leaves)
     require(data.data_vars, f'choose one group of the tree, as in tree["…"]: {inside}')
     return _titled(data)
@@ -34,9 +56,15 @@ def _titled(node: xr.DataTree) -> xr.Dataset:
     )
 
 
+def as_tree(results: Results) -> xr.DataTree:
+    wanted = "expected the path of a store, or the tree that open_results returns"
+    require_type(results, xr.DataTree | str | os.PathLike, wanted)
+    return results if isinstance(results, xr.DataTree) else svmstudy.open_results(results)
+
+
 def groups_of(results: Results) -> dict[str, xr.Dataset]:
-    tree = results if isinstance(results, xr.DataTree) else svmstudy.open_results(results)
-    return {leaf.path.lstrip("/"): _titled(leaf) for leaf in tree.leaves if leaf.data_vars}
+    leaves = as_tree(results).leaves
+    return {leaf.path.lstrip("/"): _titled(leaf) for leaf in leaves if leaf.data_vars}
 
 
 def stored_name(metric: str, *datasets: xr.Dataset) -> str:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.special import ndtri, stdtrit
 from svmstudy import Status
 from svmstudy.errors import require
 
-from .datasets import Data, as_dataset, is_wanted, moved_by_bayes_error, values_of
+from .datasets import Data, as_dataset, is_wanted, moved_by_bayes_error, require_numbers, values_of
 from .meanings import may_be_share
 
 # Inexact fits are in every estimate, and the other three are not.
@@ -34,10 +35,16 @@ def status_counts(
     return {name: has(name).sum(dimensions) for name in names}
 
 
-def trouble_in(dataset: xr.Dataset) -> dict[str, xr.DataArray]:
+def trouble_in(dataset: xr.Dataset, values: xr.DataArray) -> dict[str, xr.DataArray]:
+    """A fit without a solution counts only if it has no value. It does have one of `status == 5`,
+    and keeps the earlier ones if it fails in a metric that is added later."""
     if "status" not in dataset:
         return {}
-    return status_counts(dataset, "replicate", TROUBLE)
+    status = values_of(dataset, "status")
+    absent = values.isnull().all([name for name in values.dims if name not in status.dims])
+    left_out = dataset.assign(status=status.where(absent).variable)
+    counts = status_counts(dataset, "replicate", TROUBLE)
+    return counts | status_counts(left_out, "replicate", ["failed", "not_separable"])
 
 
 def health(data: Data) -> xr.Dataset:
@@ -67,7 +74,8 @@ def health(data: Data) -> xr.Dataset:
 
 
 def require_level(level: float) -> None:
-    require(0 < level < 1, f"level must lie between 0 and 1, got {level}")
+    sound = isinstance(level, Real) and 0 < level < 1
+    require(sound, f"level must lie between 0 and 1, got {level!r}")
 
 
 def t_quantile(level: float, degrees: xr.DataArray) -> Any:
@@ -178,7 +186,7 @@ def summarize(data: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
     """
     dataset = as_dataset(data)
     values, shared = values_of(dataset, metric), shared_error(dataset, metric)
-    trouble = trouble_in(dataset)
+    trouble = trouble_in(dataset, values)
     found = computed(moments(values, values.notnull()) | trouble)
     count, (estimate, own) = found["replicates"], mean_and_error(found)
     se, notes = np.hypot(own, shared), [SHARED_NOTE] * bool(shared.any())
@@ -218,6 +226,7 @@ def replicates_needed(
     --------
     >>> needed = analysis.replicates_needed(tuned, "excess_risk", relative=0.02)
     """
+    require_numbers(se=se, relative=relative)
     require((se is None) != (relative is None), "give either se or relative")
     require((se or relative or 0) > 0, "the wanted error must be positive")
     dataset = as_dataset(data)
@@ -266,12 +275,13 @@ def quantiles(
     >>> median = analysis.quantiles(tuned, "excess_risk", [0.5])["estimate"]
     """
     dataset = as_dataset(data)
-    shares = np.atleast_1d(np.asarray(q, dtype=float))
-    require(((shares > 0) & (shares < 1)).all(), "each q must lie between 0 and 1")
+    shares = np.atleast_1d(q)
+    sound = shares.dtype.kind == "f" and ((shares > 0) & (shares < 1)).all()
+    require(sound, "each q must lie between 0 and 1")
     require_level(level)
     values = values_of(dataset, metric)
     lazy = _quantiles_of(values, shares, level) | {"replicates": values.count("replicate")}
-    found, shared = computed(lazy | trouble_in(dataset)), xr.DataArray(0.0)
+    found, shared = computed(lazy | trouble_in(dataset, values)), xr.DataArray(0.0)
     if moved := moved_by_bayes_error(dataset, metric):
         lower, higher = (_quantiles_of(each, shares, level)["estimate"] for each in moved)
         shared = unless_cancelled(computed({"shift": (higher - lower) / 2})["shift"], dataset)

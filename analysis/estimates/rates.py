@@ -1,5 +1,6 @@
 """The slope of log mean on log n, and those that Lin's (2002) Theorems 2.1 and 2.2 predict."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,15 @@ from scipy.special import chdtrc
 
 from svmstudy.errors import InputError, require
 
-from .datasets import Data, as_dataset, cells, describe_cell, kept_dimensions
+from .datasets import (
+    Data,
+    as_dataset,
+    cells,
+    describe_cell,
+    kept_dimensions,
+    require_numbers,
+    require_type,
+)
 from .meanings import is_standard_binary, loss_at, stored, value_at
 from .means import SHARED_NOTE, TROUBLE, error_of_replicates, shared_error, summarize, t_quantile
 
@@ -58,6 +67,8 @@ def rate(
     >>> slope = analysis.rate(tuned, "excess_risk", n_min=65)["estimate"]
     """
     dataset = as_dataset(data)
+    require_numbers(n_min=n_min, n_max=n_max)
+    require_type(log_power, Real | xr.DataArray, "log_power must be a number")
     require("n" in dataset.dims, 'a rate needs the dimension "n"')
     dataset = dataset.sortby("n").sel(n=slice(n_min, n_max))
     means, shared = summarize(dataset, metric), shared_error(dataset, metric)
@@ -273,6 +284,8 @@ def verdict(measured: xr.Dataset, predicted: xr.Dataset) -> xr.DataArray:
     >>> measured = analysis.rate(fits, "l2_squared")
     >>> analysis.verdict(measured, analysis.predicted_rate(fits, "l2_squared"))
     """
+    fitting = "low" in as_dataset(measured) and "tolerance" in as_dataset(predicted)
+    require(fitting, "a verdict needs the result of rate, and then that of predicted_rate")
     slope, tolerance = predicted["slope"], predicted["tolerance"]
     precise = measured["high"] - measured["low"] <= 2 * tolerance
     found = xr.where(

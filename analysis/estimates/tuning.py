@@ -11,7 +11,16 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
-from .datasets import Data, as_dataset, dimensions_within, field_of, stored_name, values_of
+from .datasets import (
+    Data,
+    as_dataset,
+    as_names,
+    dimensions_within,
+    field_of,
+    require_dimension,
+    stored_name,
+    values_of,
+)
 from .meanings import (
     better_of,
     coordinate_of,
@@ -109,7 +118,7 @@ def named_rules(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
 def under_rule(dataset: xr.Dataset, name: str) -> xr.Dataset:
     """The dataset as if this one of the scenario's `rules` were its `select`."""
     rules = named_rules(dataset)
-    require(name in rules, unknown("rule", name, rules))
+    require(name in [*rules], unknown("rule", name, rules))
     before = (stored(dataset, "select") or {}).get("keep", ())
     parts = {grid: parameter_of(dataset, grid).part for grid in before if grid in dataset.dims}
     roles = {grid: "tuned" for grid, part in parts.items() if part in TUNED_PARTS}
@@ -176,9 +185,7 @@ def select(
         dataset = under_rule(dataset, rule)
     elif metric is None:
         dataset = next(iter(competitors("", dataset).values()))
-    tuned = tune(
-        dataset, Overrides(metric, over, better, one_se), [keep] if isinstance(keep, str) else keep
-    )
+    tuned = tune(dataset, Overrides(metric, over, better, one_se), as_names(keep, "keep"))
     if "tuning_warning" in tuned.attrs and tuned.sizes != dataset.sizes:
         warnings.warn(tuned.attrs["tuning_warning"], stacklevel=2)
     return tuned
@@ -187,7 +194,7 @@ def select(
 def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) -> xr.Dataset:
     """`select`, with any warning left in the attributes for a table to show."""
     for name in keep:
-        require(name in dataset.dims, unknown("dimension", name, map(str, dataset.dims)))
+        require_dimension(dataset, name)
     free = [name for name in map(str, dataset.dims) if name not in keep]
     tuned = [name for name in free if parameter_of(dataset, name).role == "tuned"]
     if not tuned:
@@ -268,7 +275,15 @@ def _has_run(dataset: xr.Dataset, tuned: list[str]) -> xr.Variable:
     if "status" not in dataset:
         return xr.Variable((), True)
     status = dataset["status"].variable
-    return status.notnull().all([name for name in tuned if name in status.dims])
+    ran: xr.Variable = status.notnull().all([name for name in tuned if name in status.dims])
+    return ran
+
+
+def waiting_replicates(dataset: xr.Dataset) -> int:
+    """The samples, over all sizes and sweeps, of which only some candidates have run."""
+    ran = values_of(dataset, "status").notnull()
+    tuned = [name for name in map(str, ran.dims) if parameter_of(dataset, name).role == "tuned"]
+    return int(computed({"count": (ran.any(tuned) & ~ran.all(tuned)).sum()})["count"])
 
 
 def _widened(variable: xr.Variable) -> type:

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
-from svmstudy.errors import require, unknown
+from svmstudy.errors import require
 
 from ..estimates import estimation_error
-from ..estimates.datasets import Data, as_dataset, values_of
+from ..estimates.datasets import Data, as_dataset, require_dimension, values_of
 from ..estimates.means import computed
 from .scores import sweep
 from .style import COLOURS, axes_or_new, class_label, label_axis, legend, style
@@ -42,6 +42,7 @@ def fitted(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     --------
     >>> ax = analysis.plots.fitted(one.sel(sigma=0.09, n_lambda=0.5))
     """
+    one = as_dataset(one)
     require("curve" in one, "this draws one fit of what svmstudy.replay returns")
     ax = axes_or_new(ax)
     curve = one["curve"]
@@ -110,6 +111,7 @@ def decision_regions(one: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     --------
     >>> ax = analysis.plots.decision_regions(one.sel(n_lambda=0.5))
     """
+    one = as_dataset(one)
     require("predicted" in one, "this draws one fit of what svmstudy.replay returns")
     ax = axes_or_new(ax)
     require({*one["predicted"].dims} == {"at1", "at2"}, "select one fit of a 2-D replay")
@@ -261,7 +263,7 @@ def coefficient_paths(data: Data, along: str = "lam", *, ax: Axes | None = None)
     >>> ax = analysis.plots.coefficient_paths(tree["d2000/scad"].sel(n=200, replicate=0))
     """
     dataset = as_dataset(data)
-    require(along in dataset.dims, unknown("dimension", along, map(str, dataset.dims)))
+    require_dimension(dataset, along)
     paths = _beta(dataset, [along]).mean("replicate").compute().sortby(along)
     size, uses = abs(paths).max(along).fillna(0).values, _bayes_uses(dataset)
     order = np.lexsort([-size] if uses is None else [-size, ~uses])[:MOST_PATHS]

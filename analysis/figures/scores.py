@@ -20,6 +20,9 @@ from ..estimates.datasets import (
     describe_cell,
     field_of,
     kept_dimensions,
+    require_dimension,
+    require_numbers,
+    require_type,
     stored_name,
 )
 from ..estimates.meanings import better_of, with_basis
@@ -39,6 +42,7 @@ from .style import (
 
 def _bands(ax: Axes, result: xr.Dataset, along: str, label: str | None) -> None:
     """A line with its interval for each cell of the other dimensions."""
+    require_type(label, str | None, "label must be text")
     result = result.sortby(along)
     others = [str(name) for name in result["estimate"].dims if name != along]
     for cell in cells(result, others):
@@ -91,13 +95,21 @@ def rates(
     --------
     >>> ax = analysis.plots.rates(tuned, "excess_risk", slope=-0.8)
     """
-    ax = axes_or_new(ax)
-    means = _for_log_axis(summarize(data, metric))
+    require_numbers(slope=slope, log_power=log_power)
+    means = summarize(data, metric)
+    require_dimension(means, "n")
+    return draw_rates(axes_or_new(ax), means, slope, log_power, label)
+
+
+def draw_rates(
+    ax: Axes, means: xr.Dataset, slope: float | None, log_power: float, label: str | None
+) -> Axes:
+    means, metric = _for_log_axis(means), means.attrs["metric"]
     positive = means["estimate"]
     _bands(ax, means, "n", label)
     n = means["n"].values.astype(float)
     if slope is not None and positive.notnull().any():
-        shape = n**slope * np.log(n) ** log_power
+        shape = n**slope * np.log(n) ** (log_power or 0)
         first = positive.isel(dict.fromkeys(kept_dimensions(positive), 0))
         level = np.nanmedian(first / shape) * 0.7
         text = f"slope {slope:.3g}" + (f" with (log n)^{log_power:g}" if log_power else "")
@@ -140,8 +152,9 @@ def sweep(
     --------
     >>> ax = analysis.plots.sweep(analysis.rate(fits, "l2_squared"), "decay")
     """
+    result = as_dataset(result)
     require("estimate" in result, "a sweep draws the result of summarize, rate or compare")
-    require(along in result.dims, unknown("dimension", along, map(str, result.dims)))
+    require_dimension(result, along)
     ax = axes_or_new(ax)
     _bands(ax, result, along, label)
     label_axis(ax, "x", result, along)
@@ -227,9 +240,9 @@ def heat_map(
     ax = axes_or_new(ax)
     dataset = as_dataset(data)
     for name in (x, y):
-        require(name in dataset.dims, unknown("grid", name, kept_dimensions(dataset)))
+        require(name in [*dataset.dims], unknown("grid", name, kept_dimensions(dataset)))
         require(dataset[name].dtype.kind in "iuf", f"a heat map needs numbers, and {name} is text")
-    metric = metric if metric in dataset.coords else stored_name(metric, dataset)
+    metric = metric if metric in [*dataset.coords] else stored_name(metric, dataset)
     averaged = "replicate" in dataset.dims
     values = summarize(dataset, metric)["estimate"] if averaged else field_of(dataset, metric)
     require({*values.dims} == {x, y}, f"select one value of each dimension but {x} and {y}")

@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..estimates.datasets import require_type
 from ..estimates.meanings import method_of, parameter_of
 
 # Okabe and Ito's palette, less its yellow, which is lost on paper.
@@ -43,6 +44,7 @@ def class_label(text: str, classes: int) -> str | None:
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
+    require_type(ax, Axes | None, "ax must be one Matplotlib Axes")
     if ax is not None:
         return ax
     from matplotlib import pyplot  # it picks a backend, which a report has no use for

@@ -1,18 +1,18 @@
 """The report's sentences on the design: aims, data, targets, methods and measures."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ..estimates.datasets import WANTED
-from ..estimates.meanings import label_titles, method_of, scoring_of, stored, title_of
-from ..tables.paper_notes import tuning_words
-from ..tables.remarks import scoring_notes
-from ..tables.views import GroupView
-from .overview_figures import by_distribution, distribution_title
+from ..estimates.meanings import label_titles, method_of, scoring_of, seed_of, stored, title_of
+from ..tables.entries import means_of
+from ..tables.remarks import scoring_notes, tuning_words
+from ..tables.views import GroupView, by_distribution
+from .overview_figures import distribution_title
 
 MOST_DESCRIBED = 30
 MOST_LISTED = 5
@@ -41,14 +41,14 @@ OPTIONS = {
 SAID_APART = ("p", "classes", "design", "correlation", "cost", "outliers", "data", *OPTIONS)
 
 
-def design(views: list[GroupView], aims: str, metrics: Iterable[str]) -> dict[str, str]:
+def design(views: list[GroupView], aims: str, metrics: Sequence[str]) -> dict[str, str]:
     """A paragraph under each heading."""
     paragraphs = {
         "Aims": [aims],
         "Data": _data(views),
         "Targets": _targets(views),
         "Methods": _methods(views),
-        "Measures": _measures(views, metrics),
+        "Measures": _measures(views, [*dict.fromkeys(metrics)]),
     }
     return {title: text for title, said in paragraphs.items() if (text := " ".join(said))}
 
@@ -64,21 +64,22 @@ def _sizes(views: Sequence[GroupView]) -> str:
 
 
 def _data(views: list[GroupView]) -> Iterator[str]:
-    homes = by_distribution(views).values()
-    alike = len({*map(_sizes, homes)}) == 1
+    distributions = by_distribution(views).values()
+    alike = len({*map(_sizes, distributions)}) == 1
     sentences = [
         f"In “{distribution_title(here[0])}”, {distribution_phrase(here[0].whole)}"
         + ("." if alike else f"; n was {_sizes(here)}.")
-        for here in homes
+        for here in distributions
     ]
     yield from _capped(sentences, "distributions")
     wanted = (np.unique(view.whole.get(WANTED, view.whole.sizes["replicate"])) for view in views)
     least, *more = np.unique(np.concatenate([*wanted])).tolist()
     count = f"{least:,} to {more[-1]:,}" if more else f"{least:,}"
-    seed = stored(views[0].whole, "spec")["seed"]
+    seeds = [*dict.fromkeys(str(seed_of(view.whole)) for view in views)]
     sizes = f", at n = {_sizes(views)}" if alike else ""
-    yield f"For each setting we drew {count} samples from the seed {seed}{sizes}."
-    yield "All methods on a distribution saw the same samples."
+    yield f"For each setting we drew {count} samples from the seed {joined(seeds, ' or ')}{sizes}."
+    which = "Only methods of one seed" if len(seeds) > 1 else "All methods on a distribution"
+    yield f"{which} saw the same samples."
 
 
 def _targets(views: list[GroupView]) -> Iterator[str]:
@@ -121,7 +122,7 @@ def _method(rules: Sequence[GroupView]) -> str:
     return f"“{title}” is {method_phrase(first.whole)}{tuned}."
 
 
-def _measures(views: list[GroupView], metrics: Iterable[str]) -> Iterator[str]:
+def _measures(views: list[GroupView], metrics: Sequence[str]) -> Iterator[str]:
     titles = (title_of(next(v.whole for v in views if v.has(name)), name) for name in metrics)
     if named := [*dict.fromkeys(titles)]:
         yield f"We report means over the replicates of the {joined(named, ' and the ', ', the ')}."
@@ -142,6 +143,8 @@ def _measures(views: list[GroupView], metrics: Iterable[str]) -> Iterator[str]:
         "for means and paired differences, and the delta method's for ratios and for the "
         "unweighted least-squares slope of log mean on log n."
     )
+    results = (means_of(view, name) for view in views for name in metrics if view.has(name))
+    yield from dict.fromkeys(note for each in results for note in each.attrs["notes"])
     history = [entry for view in views for entry in stored(view.whole, "versions")]
     used = (f"{name} {' and '.join(sorted({v[name] for v in history}))}" for name in history[0])
     yield f"The software was {joined([*used])}."

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from ..estimates.choices import tuned_parameters
 from ..estimates.datasets import describe_cell, field_of, kept_dimensions
 from ..estimates.estimation_error import has_curve
-from ..estimates.meanings import is_penalty_strength, method_of
+from ..estimates.meanings import is_penalty_strength, method_of, variables_in
 from ..estimates.means import summarize
 from ..estimates.tuning import BEST, Overrides, tune
 from ..figures import scores
@@ -58,7 +58,7 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
     metric = view.tuned.attrs["tuned_by"]
     sizes = spread(view.whole.sizes["n"], MOST_SIZES)
     whole = view.whole.sel(cell).isel(n=sizes)
-    whole = xr.Dataset({metric: field_of(whole, metric)}, attrs=whole.attrs)
+    whole = whole.drop_vars({*whole} - {"status", *variables_in(whole, metric)})
     has_mean = abs(summarize(whole, metric)["estimate"]) < np.inf
     if not has_mean.any():
         return

@@ -11,16 +11,12 @@ from svmstudy.errors import InputError
 
 from ..estimates.datasets import kept_dimensions
 from ..estimates.meanings import label_titles, scoring_note, title_of, uses_labels, with_basis
-from ..estimates.means import summarize
 from ..estimates.rates import predicted_rate
-from ..figures import scores
-from ..figures.scores import nested_loops, score_spreads
+from ..figures.scores import draw_rates, nested_loops, score_spreads, sweep
 from ..figures.style import canvas, literal
-from ..tables.arrangement import ordered, varying
-from ..tables.entries import Entry, entries_of, factors_of
-from ..tables.paper_notes import heading
-from ..tables.rates import judged_rate
-from ..tables.views import GroupView
+from ..tables.entries import Entry, entries_of, factors_of, heading, means_of, ordered, varying
+from ..tables.summaries import judged_rate
+from ..tables.views import GroupView, by_distribution
 from .group_figures import Illustration, spread
 
 MOST_CURVES = 8
@@ -29,13 +25,6 @@ MOST_SPREADS = 30
 MOST_SETTINGS = 200
 WIDE = (6.0, 3.8)
 SPREADS = "Bars hold the middle half of the scores, and lines 90%. A diamond is the mean."
-
-
-def by_distribution(views: Sequence[GroupView]) -> dict[str, list[GroupView]]:
-    homes: dict[str, list[GroupView]] = {}
-    for view in views:
-        homes.setdefault(view.labels["distribution"], []).append(view)
-    return homes
 
 
 def scored_by_distribution(views: Sequence[GroupView], metric: str) -> dict[str, list[GroupView]]:
@@ -111,14 +100,13 @@ def _axis_title(view: GroupView, metric: str) -> str:
 def _draw_rates(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
     for view in views:
         kept = kept_dimensions(view.tuned)
-        few = view.tuned.isel(
-            {name: spread(view.tuned.sizes[name], MOST_CURVES // len(kept)) for name in kept}
-        )
-        predicted = predicted_rate(few, metric)
+        few = {name: spread(view.tuned.sizes[name], MOST_CURVES // len(kept)) for name in kept}
+        predicted = predicted_rate(view.tuned.isel(few), metric)
         slopes = np.unique(predicted["slope"])
         slope = float(slopes[0]) if len(slopes) == 1 and np.isfinite(slopes[0]) else None
         power = float(predicted["log_power"].max())
-        scores.rates(few, metric, slope=slope, log_power=power, label=_name(view), ax=ax)
+        means = means_of(view, metric).isel(few, missing_dims="ignore")
+        draw_rates(ax, means, slope, power, _name(view))
     ax.set_ylabel(literal(f"mean {_axis_title(views[0], metric)}"))
     title = title_of(views[0].whole, metric)
     return f"Mean {title} after tuning, with 95% bands. A mean of zero is not drawn."
@@ -128,7 +116,7 @@ def _draw_sweep(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
     (along,) = kept_dimensions(views[0].tuned)
     n = min(int(view.tuned["n"].max()) for view in views)
     for view in (view for view in views if n in view.tuned["n"]):
-        scores.sweep(summarize(view.tuned.sel(n=n), metric), along, label=_name(view), ax=ax)
+        sweep(means_of(view, metric).sel(n=n), along, label=_name(view), ax=ax)
     title, swept = (title_of(views[0].whole, name) for name in (metric, along))
     ax.set(xlabel=literal(swept), ylabel=literal(f"mean {_axis_title(views[0], metric)}"))
     return f"Mean {title} after tuning against {swept}, at n = {n}, with 95% bands."
@@ -180,11 +168,11 @@ def _slopes_along_a_sweep(views: list[GroupView], metric: str) -> Iterator[Illus
         figure, (ax,) = canvas(size=WIDE)
         for view in swept:
             try:
-                found = judged_rate(view, metric)
+                found = judged_rate(view, metric, None, None, None)
             except InputError:
                 continue  # the table of rates gives the reason
             if along in found.dims:
-                scores.sweep(found, along, label=_name(view), ax=ax)
+                sweep(found, along, label=_name(view), ax=ax)
         if ax.lines:
             caption = f"The slope of mean {metric} on n against {along}, with 95% bands."
             yield Illustration(f"slopes-{metric}-{along}", caption, figure)

@@ -25,16 +25,16 @@ from svmstudy.operations.stored import load_beside
 from svmstudy.paths import user_path
 from svmstudy.store.catalogue import Catalogue, Ending
 
-from ..estimates.datasets import describe_cell
+from ..estimates.datasets import describe_cell, require_type
 from ..estimates.meanings import stored, uses_labels
-from ..tables.comparisons import comparison_table
-from ..tables.formats import Table, as_frame, rounded, stacked
+from ..tables.entries import as_frame, stacked
+from ..tables.formats import Table
 from ..tables.paper import main_metric, paper_table
-from ..tables.published import table_of
-from ..tables.rates import rate_table
+from ..tables.published import figures_table
 from ..tables.remarks import scoring_notes
-from ..tables.summaries import summary_table
-from ..tables.views import GroupView, one_for_each_group, views_of
+from ..tables.summaries import comparison_table, rate_table, summary_table
+from ..tables.tabular import rounded
+from ..tables.views import GroupView, Views, by_distribution, one_for_each_group, views_of
 from .design import design
 from .group_figures import (
     Illustration,
@@ -45,7 +45,6 @@ from .group_figures import (
 )
 from .overview_figures import (
     MOST_LEADING,
-    by_distribution,
     distribution_figures,
     distribution_title,
     main_figures,
@@ -88,6 +87,8 @@ def report(
     >>> analysis.report("results/lin2002.zarr").name
     'lin2002.html'
     """
+    for name, path in {"out": out, "figures": figures}.items():
+        require_type(path, str | os.PathLike | None, f"{name} must be a path")
     tree = svmstudy.open_results(store)
     views = views_of(tree)
     target = user_path(out) if out else user_path(store).resolve().with_suffix(".html")
@@ -138,21 +139,21 @@ def _progress(total: int) -> Callable[[], None]:
     return drawn
 
 
-def _wide_tables(tree: xr.DataTree, views: list[GroupView], metric: str) -> list[Table]:
+def _wide_tables(tree: xr.DataTree, views: Views, metric: str) -> list[Table]:
     tables = [paper_table(views, metric)]
     with suppress(InputError):  # there may be no published figures
-        tables.append(table_of(stored(tree, "published") or [], views))
+        tables.append(figures_table(stored(tree, "published") or [], views))
     return tables
 
 
-def _long_tables(views: list[GroupView]) -> dict[str, Table]:
+def _long_tables(views: Views) -> dict[str, Table]:
     rated = [
         view
         for view in views
         if stored(view.whole, "expected")
         or (view.whole.sizes["n"] > 2 and not uses_labels(view.whole))
     ]
-    tables = {"Means": summary_table(views), "Rates": rate_table(rated)}
+    tables = {"Means": summary_table(views), "Rates": rate_table(Views(rated))}
     with suppress(InputError):  # there may be no two methods to compare
         tables["Paired comparisons"] = comparison_table(views)
     with suppress(InputError):  # or no method for which the bounds hold
@@ -217,8 +218,10 @@ class Gallery:
         detailed = views[:MOST_DETAILED_GROUPS]
         first_rules = one_for_each_group(views)  # the others have the same fits
         leading = [*scored_by_distribution(views, main)][:MOST_LEADING]
-        for home, here in by_distribution(views).items():
-            scores = self.rendered(home, distribution_figures(here, main, home in leading))
+        for distribution, here in by_distribution(views).items():
+            scores = self.rendered(
+                distribution, distribution_figures(here, main, distribution in leading)
+            )
             probability: list[dict[str, str]] = []
             details = []
             for view in here:
@@ -231,7 +234,9 @@ class Gallery:
                 if view in detailed and view in first_rules:
                     try:
                         samples = SampleFigures(view, self.replay)
-                        probability = probability or self.rendered(home, samples.probability())
+                        probability = probability or self.rendered(
+                            distribution, samples.probability()
+                        )
                         drawn += self.rendered(view.path, samples.figures())
                     except InputError as error:
                         note = f"No single samples are drawn: {error}. {note}".strip()

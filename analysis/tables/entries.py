@@ -1,24 +1,69 @@
-"""The means of a store, one for each place in it, from which a paper's table is laid out."""
+"""Estimates as records, from which tables are arranged.
+
+Any estimate can be the rows of a frame. A mean can also be an `Entry`, which keeps its scores and
+knows its place in the study, as a paper's table and the report's figures need.
+"""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from scipy.special import stdtrit
 
-from svmstudy.errors import require, unknown
 from svmstudy.numerics import FloatArray
 
+from ..estimates.comparison import welch_degrees
 from ..estimates.datasets import cells, values_of
-from ..estimates.meanings import label_titles, parameter_of, renamed, title_of
-from ..estimates.means import summarize
-from .layout import Label
-from .views import GroupView, set_apart
+from ..estimates.meanings import (
+    are_paired,
+    label_titles,
+    parameter_of,
+    renamed,
+    scoring_of,
+    title_of,
+)
+from ..estimates.means import error_of_replicates, shared_error, status_counts, summarize
+from ..estimates.tuning import LEAST_COVERAGE, TIE
+from .tabular import Label
+from .views import LABELS, GroupView, once_for_each_view
 
-LABELS = ("distribution", "method", "rule")
+SAID_IN_NOTES = ("tuning", "scored_on")  # columns for CSV and JSON, which have no notes
 SOURCE_PARTS = ("distribution", "design", "cost", "outliers")
+TEST_LEVEL = 0.05
+
+
+def as_frame(result: xr.Dataset, **labels: str) -> pd.DataFrame:
+    result = renamed(result.reset_coords(drop=True), [*labels, *SAID_IN_NOTES])
+    if "estimate" in result:  # local slopes would repeat every row of a rate
+        result = result.drop_dims(
+            [name for name in result.dims if name not in result["estimate"].dims]
+        )
+    order = sorted(
+        map(str, result.dims),
+        key=lambda name: (name == "n") + 2 * (name in ("q", "quantity", "value", "n_to")),
+    )
+    only = "the only row"  # a result may have no dimension, and no grid can have this name
+    frame = result.expand_dims(only).to_dataframe([only, *order]).reset_index().drop(columns=only)
+    for position, (name, label) in enumerate(labels.items()):
+        frame.insert(position, name, label)
+    if scoring := scoring_of(result):
+        frame["scored_on"] = scoring.basis
+    return frame.assign(tuning=result.attrs["tuning"]) if "tuning" in result.attrs else frame
+
+
+def stacked(frames: list[pd.DataFrame], before: str) -> pd.DataFrame:
+    """Rows of several groups. Columns that only some have go in front of the column `before`."""
+    if not frames:
+        return pd.DataFrame()
+    frame = pd.concat(frames, ignore_index=True)
+    shared = [name for name in frames[0] if all(name in other for other in frames)]
+    cut = shared.index(before)
+    extra = [name for name in frame if name not in shared]
+    return frame[[*shared[:cut], *extra, *shared[cut:]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +79,17 @@ class Entry:
     replicates: int
     ran: int
     inexact: int
+    one_class: int
+    shared: float  # the part of `se` that is the Bayes risk's
     scores: FloatArray
 
     @property
     def metric(self) -> str:
         return str(self.place["metric"])
+
+    @property
+    def own_se(self) -> float:
+        return float(error_of_replicates(self.se, self.shared))
 
     def at(self, factors: Sequence[str]) -> tuple[Any, ...]:
         return tuple(self.place.get(name) for name in factors)
@@ -56,25 +107,30 @@ class Factor(NamedTuple):
     side: str
 
 
-def labels_of(view: GroupView) -> dict[str, str]:
-    return dict(zip(LABELS, view.path.split("/"), strict=False))
+@once_for_each_view
+def means_of(view: GroupView, metric: str) -> xr.Dataset:
+    return summarize(view.tuned, metric)
 
 
-def entries_of(view: GroupView, metric: str) -> Iterator[Entry]:
-    values = values_of(view.tuned, metric).compute()
-    dimensions = [str(name) for name in values.dims if name != "replicate"]
-    found = summarize(view.tuned, metric)
-    found["ran"] = values_of(view.tuned, "status").count("replicate").compute()
-    dimensions += [str(name) for name in found["ran"].dims if name not in dimensions]
-    sizes = {name: view.tuned.sizes[name] for name in dimensions}
-    counts = ("estimate", "se", "replicates", "ran", "inexact")
-    columns = [found[name].variable.set_dims(sizes).values.ravel().tolist() for name in counts]
+@once_for_each_view
+def entries_of(view: GroupView, metric: str) -> list[Entry]:
+    tuned = view.tuned
+    values = values_of(tuned, metric).compute()
+    found: dict[Any, xr.DataArray] = {
+        **means_of(view, metric)[["estimate", "se", "replicates"]].data_vars,
+        "ran": values_of(tuned, "status").count("replicate"),
+        **status_counts(tuned, "replicate", ["inexact", "one_class"]),
+        "shared": abs(shared_error(tuned, metric)),
+    }
+    dimensions = dict.fromkeys(str(name) for name in (*values.dims, *found["ran"].dims))
+    sizes = {name: tuned.sizes[name] for name in dimensions if name != "replicate"}
+    columns = [each.variable.set_dims(sizes).values.ravel().tolist() for each in found.values()]
     count = values.sizes["replicate"]
     scores = values.variable.set_dims(sizes | {"replicate": count}).values.reshape(-1, count)
-    place = labels_of(view) | {"metric": metric}
+    place = view.path_labels | {"metric": metric}
     titles = label_titles(view.whole, view.path) | {"metric": title_of(view.whole, metric)}
-    for cell, *numbers in zip(cells(view.tuned, dimensions), *columns, scores, strict=True):
-        yield Entry(view, place | cell, titles, *numbers)
+    rows = zip(cells(tuned, [*sizes]), *columns, scores, strict=True)
+    return [Entry(view, place | cell, titles, *numbers) for cell, *numbers in rows]
 
 
 def factors_of(entries: Sequence[Entry]) -> dict[str, Factor]:
@@ -93,66 +149,64 @@ def factors_of(entries: Sequence[Entry]) -> dict[str, Factor]:
     return dict(sorted(factors.items(), key=lambda item: order.index(item[1].side)))
 
 
-def known_factors(views: Sequence[GroupView]) -> list[str]:
-    dimensions = (str(name) for view in views for name in view.whole.dims if name != "replicate")
-    return [*dict.fromkeys([*LABELS, "metric", *dimensions])]
+def varying(entries: Sequence[Entry], factors: dict[str, Factor]) -> list[str]:
+    return [name for name in factors if count(entries, [name]) > 1]
 
 
-def narrowed(
-    views: Sequence[GroupView], where: Mapping[str, Sequence[Any]], keep: Collection[str] = ()
-) -> list[GroupView]:
-    """Only the labels and values in `where`. Its dimensions and those in `keep` are not tuned.
-
-    A group that lacks one of those dimensions stays.
-    """
-    for name, wanted in where.items():
-        values = [*dict.fromkeys(value for view in views for value in _values(view, name))]
-        for value in wanted:
-            require(positions(values, [value]), unknown(name, value, map(str, values)))
-    healths: dict[str, xr.Dataset] = {}
-    found = (_narrowed(view, where, keep, healths) for view in views)
-    return [view for view in found if view]
+def count(entries: Sequence[Entry], factors: Sequence[str]) -> int:
+    return len({entry.at(factors) for entry in entries})
 
 
-def _values(view: GroupView, factor: str) -> list[Any]:
-    if factor in LABELS:
-        return [label for name, label in labels_of(view).items() if name == factor]
-    return view.whole[factor].values.tolist() if factor in view.whole.dims else []
+def ordered(entries: Sequence[Entry], factors: Sequence[str]) -> dict[tuple[Any, ...], Entry]:
+    """An entry for each combination of values. Numbers ascend, and text keeps the store's order."""
+    first: dict[tuple[Any, ...], Entry] = {}
+    for entry in entries:
+        first.setdefault(entry.at(factors), entry)
+    starts = dict.fromkeys(key[: level + 1] for key in first for level in range(len(factors)))
+    seen = {start: rank for rank, start in enumerate(starts)}
+
+    def rank(start: tuple[Any, ...]) -> tuple[int, float]:
+        value = start[-1]
+        return (
+            (0, 0) if value is None else (2, seen[start]) if isinstance(value, str) else (1, value)
+        )
+
+    order = sorted(first, key=lambda key: [rank(key[: i + 1]) for i in range(len(key))])
+    return {key: first[key] for key in order}
 
 
-def positions(values: Sequence[Any], wanted: Sequence[Any]) -> list[int]:
-    """A number may be given as text, and to the six digits that a table shows."""
-    found = set()
-    for given in wanted:
-        hits = [i for i, value in enumerate(values) if value == given or str(value) == str(given)]
-        found |= {*(hits or (i for i, value in enumerate(values) if _is_near(value, given)))}
-    return sorted(found)
+def with_scale(title: str, scale: float) -> str:
+    return title if scale == 1 else f"{title} × {scale:g}"
 
 
-def _is_near(value: Any, given: Any) -> bool:
-    try:
-        tolerance = 5e-6 if isinstance(value, float) else 0
-        return not isinstance(value, str) and math.isclose(value, float(given), rel_tol=tolerance)
-    except (TypeError, ValueError):
-        return False
+def heading(entry: Entry, name: str, factor: Factor) -> str:
+    """Labels and metrics speak for themselves, and a number needs its dimension."""
+    text = entry.label(name).text
+    return text if name in (*LABELS, "metric") or not text else f"{factor.title} = {text}"
 
 
-def _narrowed(
-    view: GroupView,
-    where: Mapping[str, Sequence[Any]],
-    keep: Collection[str],
-    healths: dict[str, xr.Dataset],
-) -> GroupView | None:
-    whole = view.whole
-    for name, wanted in where.items():
-        if values := _values(view, name):
-            if not (chosen := positions(values, wanted)):
-                return None
-            whole = whole if name in LABELS else whole.isel({name: np.array(chosen)})
-    for name in {*where, *keep} & {*map(str, whole.dims)}:
-        if parameter_of(whole, name).role == "tuned":
-            kept = whole[name].assign_attrs(role="kept").variable
-            whole = set_apart(whole.assign_coords({name: kept}))
-    if taken := {"rule", "best"} & {*map(str, whole.dims)}:
-        whole = renamed(whole, taken)
-    return view if whole is view.whole else replace(view, whole=whole, healths=healths)
+def winners(contest: Sequence[Entry], better: str) -> list[Entry]:
+    """An entry that lacks many replicates does not compete, since it may have only easy ones."""
+    enough = max(2, LEAST_COVERAGE * max(entry.replicates for entry in contest))
+    able = [e for e in contest if e.replicates >= enough and not math.isnan(e.estimate)]
+    if not able:
+        return []
+    best = (min if better == "lower" else max)(able, key=lambda entry: entry.estimate)
+    finite = (entry for entry in able if math.isfinite(entry.estimate))
+    return [e for e in finite if math.isfinite(best.estimate) and not _differ(e, best)]
+
+
+def _differ(first: Entry, second: Entry) -> bool:
+    """By Student's test over the replicates that both have, or by Welch's if there are no pairs."""
+    if are_paired(first.view.whole, second.view.whole):
+        common = min(len(first.scores), len(second.scores))
+        differences = first.scores[:common] - second.scores[:common]
+        differences = differences[~np.isnan(differences)]
+        if (pairs := len(differences)) < 2:
+            return False
+        mean, se, degrees = differences.mean(), differences.std(ddof=1) / pairs**0.5, pairs - 1
+    else:
+        mean, se = first.estimate - second.estimate, math.hypot(first.own_se, second.own_se)
+        degrees = welch_degrees(first.own_se, first.replicates, second.own_se, second.replicates)
+    bound = stdtrit(degrees, 1 - TEST_LEVEL / 2) * se
+    return bool(abs(mean) > max(bound, TIE * abs(second.estimate)))

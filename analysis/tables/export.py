@@ -54,6 +54,8 @@ def export(
     --------
     >>> rows = analysis.export("results/lin2002.zarr", "tuned.csv", tuned=True)
     """
+    is_file = isinstance(file, str | os.PathLike) or hasattr(file, "write")
+    require(is_file, f"file must be a path or an open text file, got {type(file).__name__}")
     groups = {}
     whole = groups_of(tree)
     if tuned:

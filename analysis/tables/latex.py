@@ -1,12 +1,12 @@
 """A table's cells as LaTeX that fits the line, and prints the user's text as typed."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pylatexenc.latexencode import unicode_to_latex
 
-from .layout import Cell, Column, Layout
+from .tabular import Cell, Column, Tabular
 
 ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -26,33 +26,47 @@ SHRINK_TO_LINE = r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\wi
 ROWS_ON_A_PAGE = 36
 PANEL_CHARACTERS = 95  # what the smallest font sets on a line of 12 cm
 SMALLER_FONTS = (r"\small", r"\footnotesize", r"\scriptsize", r"\tiny")
-MARKS = str.maketrans({"†": r"\dagger", "‡": r"\ddagger"})
+MARKS = str.maketrans({"†": r"\dagger", "‡": r"\ddagger", "§": r"\S"})
 
 
-def as_latex(columns: dict[str, list[str]], numeric: Collection[str], remarks: list[str]) -> str:
-    """A long table comes in parts that each fit a page, and so needs no further package."""
+def as_latex(tabular: Tabular, remarks: list[str]) -> str:
+    return (_wide if tabular.caption else _long)(tabular, remarks)
+
+
+def _long(tabular: Tabular, remarks: list[str]) -> str:
+    """It comes in parts that each fit a page, and so needs no further package."""
+    columns, shared = _without_constants(tabular.columns)
     cells = [
-        [_text(name), *map(_number if name in numeric else _text, values)]
-        for name, values in columns.items()
+        [_text(c.name), *((_number if c.numeric else _text)(cell.value) for cell in c.cells)]
+        for c in columns
     ]
     head, *body = [*map(_row, zip(*cells, strict=True))] or [""]
-    alignment = "".join("r" if name in numeric else "l" for name in columns)
     lines = [r"% Needs \usepackage{booktabs, graphicx}"]
     for start in range(0, len(body) or 1, ROWS_ON_A_PAGE) if columns else ():
         lines += [r"\par\medskip"] if start else []
-        lines += _shrunk(alignment, [head], body[start : start + ROWS_ON_A_PAGE])
-    return "\n".join([*lines, *(rf"\par\smallskip\noindent {_text(each)}" for each in remarks)])
+        lines += _shrunk(_alignment(columns), [head], body[start : start + ROWS_ON_A_PAGE])
+    notes = (rf"\par\smallskip\noindent {_text(each)}" for each in [*shared, *remarks])
+    return "\n".join([*lines, *notes])
 
 
-def layout_as_latex(layout: Layout, remarks: list[str]) -> str:
+def _without_constants(columns: list[Column]) -> tuple[list[Column], list[str]]:
+    """A page is narrow, so what every row of estimates shares is said once, in a note."""
+    if not any(column.name == "estimate" for column in columns):
+        return columns, []
+    constant = [c for c in columns if len({*c.cells}) == 1 and not c.is_estimate]
+    facts = "; ".join(f"{c.name}: {c.cells[0].value}" for c in constant if c.cells[0].value)
+    return [column for column in columns if column not in constant], [f"{facts}."] * bool(facts)
+
+
+def _wide(tabular: Tabular, remarks: list[str]) -> str:
     """One that fits a page is a tabular, which may stand in a float or in one of two columns."""
-    is_long = len(layout.rows) + len(layout.breaks) / 2 > ROWS_ON_A_PAGE
-    lines = [rf"% Needs \usepackage{{booktabs, {'longtable' if is_long else 'graphicx'}}}"]
-    lines.append(rf"\par\noindent {_text(layout.caption)}\par\nopagebreak\smallskip")
-    if is_long:
-        lines += [line for panel in _panels(layout) for line in _longtable(panel)]
+    has_pages = len(tabular.rows) + len(tabular.breaks) / 2 > ROWS_ON_A_PAGE
+    lines = [rf"% Needs \usepackage{{booktabs, {'longtable' if has_pages else 'graphicx'}}}"]
+    lines.append(rf"\par\noindent {_text(tabular.caption)}\par\nopagebreak\smallskip")
+    if has_pages:
+        lines += [line for panel in _panels(tabular) for line in _longtable(panel)]
     else:
-        lines += _shrunk(_alignment(layout), _head(layout), _body(layout))
+        lines += _shrunk(_alignment(tabular.columns), _head(tabular), _body(tabular))
     notes = [rf"\noindent {_text(remark)}\par" for remark in remarks]
     return "\n".join([*lines, r"\par\smallskip{\footnotesize", *notes, "}"])
 
@@ -66,12 +80,12 @@ def _shrunk(alignment: str, head: list[str], body: list[str]) -> list[str]:
     return [*start, *head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}}"]
 
 
-def _alignment(layout: Layout) -> str:
-    return "".join("r" if column.numeric else "l" for column in layout.columns)
+def _alignment(columns: list[Column]) -> str:
+    return "".join("r" if column.numeric else "l" for column in columns)
 
 
-def _head(layout: Layout) -> list[str]:
-    *groups, names = layout.header()
+def _head(tabular: Tabular) -> list[str]:
+    *groups, names = tabular.header()
     lines = []
     for spans in groups:
         lines.append(_row(rf"\multicolumn{{{s.width}}}{{c}}{{{_text(s.text)}}}" for s in spans))
@@ -80,10 +94,10 @@ def _head(layout: Layout) -> list[str]:
     return [*lines, _row(_text(span.text) for span in names)]
 
 
-def _body(layout: Layout) -> list[str]:
+def _body(tabular: Tabular) -> list[str]:
     lines = []
-    for i, row in enumerate(zip(*map(_cells, layout.columns), strict=True)):
-        lines += [r"\addlinespace[0.5em]"] if i in layout.breaks else []
+    for i, row in enumerate(zip(*map(_cells, tabular.columns), strict=True)):
+        lines += [r"\addlinespace[0.5em]"] if i in tabular.breaks else []
         lines.append(_row(row))
     return lines
 
@@ -111,30 +125,30 @@ def _characters(cell: Cell) -> int:
     return len(cell.value) + len(cell.error) + 2 * bool(cell.error)
 
 
-def _panels(layout: Layout) -> Iterator[Layout]:
+def _panels(tabular: Tabular) -> Iterator[Tabular]:
     """A longtable cannot be shrunk as a whole, so a wide one is cut, and repeats its stubs."""
 
     def width(column: Column) -> int:
         return 2 + max(len(column.name.rpartition(", ")[2]), *map(_characters, column.cells))
 
-    stubs = layout.columns[: layout.stubs]
+    stubs = tabular.columns[: tabular.stubs]
     panel: list[Column] = []
-    for column in layout.columns[layout.stubs :]:
+    for column in tabular.columns[tabular.stubs :]:
         if panel and sum(map(width, [*stubs, *panel, column])) > PANEL_CHARACTERS:
-            yield replace(layout, columns=[*stubs, *panel])
+            yield replace(tabular, columns=[*stubs, *panel])
             panel = []
         panel.append(column)
-    yield replace(layout, columns=[*stubs, *panel])
+    yield replace(tabular, columns=[*stubs, *panel])
 
 
-def _longtable(layout: Layout) -> list[str]:
+def _longtable(tabular: Tabular) -> list[str]:
     """TeX measures the widest cells, and takes smaller fonts until they fit the line."""
-    alignment, head = _alignment(layout), _head(layout)
+    alignment, head = _alignment(tabular.columns), _head(tabular)
     widest = [
         column._replace(cells=[max(column.cells, key=_characters)._replace(bold=True)])
-        for column in layout.columns
+        for column in tabular.columns
     ]
-    sample = [*head, *_body(Layout(widest))]
+    sample = [*head, *_body(Tabular(widest))]
     return [
         r"\begingroup",
         rf"\def\shrinkto#1{{\sbox0{{\begin{{tabular}}{{{alignment}}}",
@@ -143,7 +157,7 @@ def _longtable(layout: Layout) -> list[str]:
         "".join(rf"\shrinkto{font}" for font in SMALLER_FONTS),
         rf"\begin{{longtable}}[l]{{{alignment}}}",
         *(r"\toprule", *head, r"\midrule", r"\endhead", r"\bottomrule", r"\endfoot"),
-        *_body(layout),
+        *_body(tabular),
         r"\end{longtable}",
         r"\endgroup",
     ]

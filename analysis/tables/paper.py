@@ -7,16 +7,15 @@ from typing import Any, TypeAlias, TypeVar
 
 from svmstudy.errors import require, unknown
 
-from ..estimates.datasets import stored_name
+from ..estimates.datasets import as_names, stored_name
 from ..estimates.meanings import better_of, stored
 from ..estimates.tuning import Overrides
-from .arrangement import arranged
-from .digits import MOST_DECIMALS, Digits, decimals_for
-from .entries import entries_of, factors_of, known_factors, narrowed
+from .arrangement import WideArrangement, axes_for, decimals_for
+from .entries import entries_of, factors_of
 from .formats import Table
-from .paper_cells import Cells
-from .remarks import chosen_metrics
-from .views import GroupView, Study, views_of
+from .remarks import lacking, notes_on_entries, views_in, warnings_on
+from .tabular import MOST_DECIMALS, Digits
+from .views import GroupView, Study, chosen_metrics, known_factors, narrowed, views_of
 
 BOLD = ("auto", "lower", "higher", "none")
 Value = TypeVar("Value")
@@ -73,13 +72,13 @@ def paper_table(
     >>> table = analysis.paper_table("results/lin2002.zarr", "risk", rows="n", scale=100)
     >>> print(table.render("latex"))
     """
-    views = views_of(tree, Overrides(select, over, better))
-    known = known_factors(views)
+    stored_views = views_of(tree, Overrides(select, over, better))
+    known = known_factors(stored_views)
     down, across = _factors(rows, known), _factors(columns, known)
     placed = [*(down or ()), *(across or ())]
     for name in placed:
         require(placed.count(name) == 1, f'"{name}" is named twice among the rows and columns')
-    views = narrowed(views, _wanted(where, known), placed)
+    views = narrowed(stored_views, _wanted(where, known), placed)
     require(views, "no group has all that `where` asks for")
     metrics = [*dict.fromkeys(chosen_metrics(views, metric or main_metric(views, bayes)))]
     scales = _by_metric(scale, 1, "scale", metrics, views)
@@ -101,8 +100,10 @@ def paper_table(
         for (name, each), given in zip(by_metric.items(), places.values(), strict=True)
     }
     directions = {name: _direction(views, name, bolds[name]) for name in metrics}
-    cells = Cells(entries, factors, arranged(entries, factors, down, across), digits, directions)
-    return cells.table(views, bayes)
+    axes = axes_for(entries, factors, down, across)
+    wide = WideArrangement(entries, factors, axes, digits, directions)
+    notes = [*notes_on_entries(entries), *lacking(views, metrics)]
+    return Table(wide.frame(), notes, warnings_on(views_in(entries), metrics), wide.tabular(bayes))
 
 
 def _factor(given: Any, known: list[str]) -> str:
@@ -118,14 +119,16 @@ def _factors(given: str | Sequence[str] | None, known: list[str]) -> list[str] |
     if given is None:
         return None
     names = [name for name in given.split(",") if name] if isinstance(given, str) else given
-    return [_factor(name, known) for name in names]
+    return [_factor(name, known) for name in as_names(names, "each of rows and columns")]
 
 
 def _wanted(where: Mapping[str, Any] | None, known: list[str]) -> dict[str, list[Any]]:
     require(where is None or isinstance(where, Mapping), 'where is a mapping, as in {"n": 100}')
     names = [name for name in known if name != "metric"]
     return {
-        _factor(name, names): [given] if isinstance(given, str | Real) else [*given]
+        _factor(name, names): [given]
+        if isinstance(given, Real)
+        else as_names(given, "each value of where")
         for name, given in (where or {}).items()
     }
 

@@ -8,21 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-import svmstudy
 from svmstudy.errors import require
 
-from ..estimates.datasets import Results
+from ..estimates.datasets import Results, as_tree
 from ..estimates.meanings import stored
-from .arrangement import varying
-from .digits import NOTHING, Digits
-from .entries import Entry, entries_of, factors_of, narrowed
+from .entries import Entry, entries_of, factors_of, varying, with_scale
 from .formats import Table
-from .layout import Cell, Label, Layout, breaks_between, simple_column, stub_columns
-from .paper_notes import constants, marks_of, notes_on, replicates_note, warnings_on, with_scale
-from .views import GroupView, views_of
-from .wide import LaidOutTable
+from .remarks import constants, marks_of, notes_on_entries, replicates_note, views_in, warnings_on
+from .tabular import (
+    NOTHING,
+    Cell,
+    Digits,
+    Label,
+    Tabular,
+    breaks_between,
+    simple_column,
+    stub_columns,
+)
+from .views import GroupView, narrowed, views_of
 
 VERDICTS = ((3, "agrees"), (4, "doubtful"), (math.inf, "disagrees"))
 HOW = (
@@ -49,7 +53,7 @@ class Check(NamedTuple):
         # Shares near 0 or 1 have a spread that ours may not show at all.
         if 0 <= share <= 1 and np.isin(ours.scores[~np.isnan(ours.scores)], (0, 1)).all():
             return float(figure["scale"] * math.sqrt(share * (1 - share) / count))
-        return float(figure["scale"] * ours.se * math.sqrt(ours.replicates / count))
+        return float(figure["scale"] * ours.own_se * math.sqrt(ours.replicates / count))
 
     @property
     def z(self) -> float:
@@ -98,11 +102,11 @@ def published_table(tree: Results) -> Table:
     --------
     >>> print(analysis.published_table("results/esl_orange.zarr"))
     """
-    tree = tree if isinstance(tree, xr.DataTree) else svmstudy.open_results(tree)
-    return table_of(stored(tree.root, "published") or [], views_of(tree))
+    tree = as_tree(tree)
+    return figures_table(stored(tree.root, "published") or [], views_of(tree))
 
 
-def table_of(figures: list[dict[str, Any]], views: list[GroupView]) -> Table:
+def figures_table(figures: list[dict[str, Any]], views: list[GroupView]) -> Table:
     checks = [*_checks(figures, views)]
     require(checks, 'there are no figures to compare. List them under "published", and run again')
     entries = [check.ours for check in checks]
@@ -119,25 +123,22 @@ def table_of(figures: list[dict[str, Any]], views: list[GroupView]) -> Table:
         f"{sources}. {metric}{f' ({shared})' if shared else ''}, ours {replicates_note(entries)}, "
         "with standard errors in brackets."
     )
-    return LaidOutTable(
+    return Table(
         pd.DataFrame(map(_row, checks)),
-        [*_notes(checks), *notes_on(entries)],
-        warnings_on(entries),
-        Layout(columns, len(names), breaks_between(labels), caption),
+        [*_notes(checks), *notes_on_entries(entries)],
+        warnings_on(views_in(entries), [*dict.fromkeys(entry.metric for entry in entries)]),
+        Tabular(columns, len(names), breaks_between(labels), caption),
     )
 
 
 def _checks(figures: list[dict[str, Any]], views: list[GroupView]) -> Iterator[Check]:
     by_path = {view.path: view for view in views}
     held: dict[tuple[str, ...], GroupView] = {}
-    entries: dict[tuple[GroupView, str], list[Entry]] = {}
     for figure in (figure for figure in figures if figure["path"] in by_path):
         at, key = figure["at"], (figure["path"], *figure["at"])
         if key not in held:
             (held[key],) = narrowed([by_path[figure["path"]]], {}, at)
-        if (source := (held[key], figure["metric"])) not in entries:
-            entries[source] = [*entries_of(*source)]
-        hits = [entry for entry in entries[source] if _lies_at(entry, at)]
+        hits = [entry for entry in entries_of(held[key], figure["metric"]) if _lies_at(entry, at)]
         require(
             len(hits) == 1,
             f"{len(hits)} means of {figure['path']} fit the published {figure['metric']} of "

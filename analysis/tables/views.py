@@ -1,23 +1,28 @@
-"""One group of a store, tuned by its rule, with what a reader should be warned of."""
+"""A store's groups, each tuned by its rule, with what a reader should be warned of."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from svmstudy import Status
-from svmstudy.errors import InputError, require
+from svmstudy.errors import InputError, require, unknown
 from svmstudy.store.corrections import correction_warnings
 
 from ..estimates.choices import edges, only_choices, with_changes
 from ..estimates.datasets import (
     Results,
+    as_names,
     describe_cell,
     field_of,
     groups_of,
     has_metric,
+    stored_name,
     without_vectors,
 )
 from ..estimates.meanings import (
@@ -28,16 +33,20 @@ from ..estimates.meanings import (
     renamed,
     scoring_of,
     stored,
+    variables_in,
 )
-from ..estimates.means import TROUBLE, health
-from ..estimates.tuning import Overrides, competitors, tune
+from ..estimates.means import TROUBLE, computed, health
+from ..estimates.tuning import Overrides, competitors, tune, waiting_replicates
 
+LABELS = ("distribution", "method", "rule")
 LOADED_BYTES = 2**27  # of a tuned group
 SMALL_STORE_BYTES = 2**25
 TROUBLE_WORDS = {
     "inexact": "are not certified, and are included",
-    "failed": "failed, and are left out",
-    "not_separable": "have no solution (not separable), and are left out",
+    "failed": "failed, and are {}",
+    "failed later": "failed in a metric that was added later. They are left out of it, and keep "
+    "their earlier scores",
+    "not_separable": "have no solution (not separable), and are {}",
     "missing": "have not run",
 }
 # Any grid can become a dimension of an estimate, and a kept one becomes a column of each table.
@@ -64,9 +73,15 @@ class GroupView:
     whole: xr.Dataset
     overrides: Overrides = field(default_factory=Overrides)
     healths: dict[str, xr.Dataset] = field(default_factory=dict)  # shared by a group's rules
+    estimates: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def path_labels(self) -> dict[str, str]:
+        return dict(zip(LABELS, self.path.split("/"), strict=False))
 
     @property
     def labels(self) -> dict[str, str]:
+        """As in a long table, where a rule is part of the method's label."""
         return dict(zip(("distribution", "method"), self.path.split("/", 1), strict=True))
 
     @property
@@ -102,7 +117,17 @@ class GroupView:
     @property
     def has_scores(self) -> bool:
         scored = self.health[["certified", "inexact", "no_certificate", "one_class"]]
-        return bool(scored.to_dataarray().any())
+        return bool(scored.to_dataarray().any() or self._failed_later)
+
+    @cached_property
+    def _failed_later(self) -> int:
+        """The fits that failed when they were repeated for more metrics, and so have scores."""
+        if not self.health["failed"].any():
+            return 0
+        fields = without_vectors(self.whole).drop_vars("status").values()
+        scores = sum(each.notnull().variable for each in fields)
+        later = (self.whole["status"].variable == Status.FAILED.value) & (scores > 0)
+        return int(computed({"count": later.sum()})["count"])
 
     def main_metrics(self) -> list[str]:
         """Those that a summary shows unasked."""
@@ -128,16 +153,34 @@ class GroupView:
     def _shown(self, how: str) -> list[str]:
         return [name for name in map(str, self.whole) if meaning_of(self.whole, name).shown == how]
 
+    def troubles(self, metrics: Sequence[str]) -> Iterator[str]:
+        """What became of the fits that are not sound, in a table of these metrics."""
+        counts = self.health.drop_vars("largest_gap", errors="ignore").sum()
+        total = int(counts.to_dataarray().sum())
+        counts["failed later"] = self._failed_later
+        counts["failed"] = counts["failed"] - self._failed_later
+        fate = "left out"
+        if counting := [name for name in metrics if self._uses_only_status(name)]:
+            others = f"left out of all but {' and '.join(counting)}"
+            fate = "included" if len(counting) == len(metrics) else others
+        for name, words in TROUBLE_WORDS.items():
+            if count := int(counts[name]):
+                yield f"{self.group}: {count:,} of {total:,} fits {words.format(fate)}."
+
+    def _uses_only_status(self, metric: str) -> bool:
+        """It is the one field that every fit has, whatever became of it."""
+        return {*variables_in(self.whole, metric)} & {*self.whole} == {"status"}
+
     @cached_property
     def warnings(self) -> list[str]:
         return [*self._warnings()]
 
     def _warnings(self) -> Iterator[str]:
-        counts = self.health.drop_vars("largest_gap", errors="ignore").sum()
-        total = int(counts.to_dataarray().sum())
-        for name in TROUBLE:
-            if count := int(counts[name]):
-                yield f"{self.group}: {count:,} of {total:,} fits {TROUBLE_WORDS[name]}."
+        if self.health["missing"].any() and (waiting := waiting_replicates(self.whole)):
+            yield (
+                f"{self.path}: {waiting:,} {'sample is' if waiting == 1 else 'samples are'} left "
+                "out until all the values that tuning chooses from have run."
+            )
         yield from (f"{self.group}: {text}." for text in correction_warnings(self.whole.attrs))
         rule = self.tuned.attrs
         if "tuning_warning" in rule:
@@ -191,11 +234,30 @@ class GroupView:
         return f"{often} at {describe_cell({str(k): v for k, v in cell.items()})}{elsewhere}"
 
 
-Study = Results | list[GroupView]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def views_of(study: Study, overrides: Overrides | None = None) -> list[GroupView]:
-    if isinstance(study, list):
+def once_for_each_view(function: Function) -> Function:
+    """The report asks for the same estimates for several tables and figures."""
+
+    @wraps(function)
+    def remembered(view: GroupView, *arguments: Any) -> Any:
+        if (key := (function, *arguments)) not in view.estimates:
+            view.estimates[key] = function(view, *arguments)
+        return view.estimates[key]
+
+    return cast(Function, remembered)
+
+
+class Views(list[GroupView]):
+    """Stands for their store in any function that makes a table, and saves tuning them again."""
+
+
+Study = Results | Views
+
+
+def views_of(study: Study, overrides: Overrides | None = None) -> Views:
+    if isinstance(study, Views):
         return study
     groups = groups_of(study)
     require(groups, "the store holds no results")
@@ -206,13 +268,22 @@ def views_of(study: Study, overrides: Overrides | None = None) -> list[GroupView
         by_rule = (competitors(path, data) for path, data in groups.items())
         groups = {path: data for each in by_rule for path, data in each.items()}
     healths: dict[str, xr.Dataset] = {}
-    return [GroupView(path, set_apart(data), overrides, healths) for path, data in groups.items()]
+    return Views(
+        GroupView(path, set_apart(data), overrides, healths) for path, data in groups.items()
+    )
 
 
 def _loaded(dataset: xr.Dataset) -> xr.Dataset:
     """But for its vectors, which are read only if they are asked for."""
     loaded = without_vectors(dataset).compute()
     return dataset.assign_coords(loaded.coords).assign(loaded.data_vars)
+
+
+def by_distribution(views: Sequence[GroupView]) -> dict[str, list[GroupView]]:
+    found: dict[str, list[GroupView]] = {}
+    for view in views:
+        found.setdefault(view.labels["distribution"], []).append(view)
+    return found
 
 
 def one_for_each_group(views: list[GroupView]) -> list[GroupView]:
@@ -228,3 +299,73 @@ def set_apart(dataset: xr.Dataset) -> xr.Dataset:
     grids = [*map(str, dataset.dims)]
     kept = [name for name in grids if parameter_of(dataset, name).role == "kept"]
     return renamed(dataset, ESTIMATE_NAMES.intersection(grids) | COLUMN_NAMES.intersection(kept))
+
+
+def chosen_metrics(views: list[GroupView], metrics: str | Sequence[str]) -> list[str]:
+    names = as_names(metrics, "metric")
+    return [stored_name(name, *(view.whole for view in views)) for name in names]
+
+
+def known_factors(views: Sequence[GroupView]) -> list[str]:
+    dimensions = (str(name) for view in views for name in view.whole.dims if name != "replicate")
+    return [*dict.fromkeys([*LABELS, "metric", *dimensions])]
+
+
+def narrowed(
+    views: Sequence[GroupView], where: Mapping[str, Sequence[Any]], keep: Collection[str] = ()
+) -> list[GroupView]:
+    """Only the labels and values in `where`. Its dimensions and those in `keep` are not tuned.
+
+    A group that lacks one of those dimensions stays.
+    """
+    for name, wanted in where.items():
+        values = [*dict.fromkeys(value for view in views for value in _values(view, name))]
+        for value in wanted:
+            require(_positions(values, [value]), unknown(name, value, map(str, values)))
+    healths: dict[str, xr.Dataset] = {}
+    found = (_narrowed(view, where, keep, healths) for view in views)
+    return [view for view in found if view]
+
+
+def _values(view: GroupView, factor: str) -> list[Any]:
+    if factor in LABELS:
+        return [label for name, label in view.path_labels.items() if name == factor]
+    return view.whole[factor].values.tolist() if factor in view.whole.dims else []
+
+
+def _positions(values: Sequence[Any], wanted: Sequence[Any]) -> list[int]:
+    """A number may be given as text, and to the six digits that a table shows."""
+    found = set()
+    for given in wanted:
+        hits = [i for i, value in enumerate(values) if value == given or str(value) == str(given)]
+        found |= {*(hits or (i for i, value in enumerate(values) if _is_near(value, given)))}
+    return sorted(found)
+
+
+def _is_near(value: Any, given: Any) -> bool:
+    try:
+        tolerance = 5e-6 if isinstance(value, float) else 0
+        return not isinstance(value, str) and math.isclose(value, float(given), rel_tol=tolerance)
+    except (TypeError, ValueError):
+        return False
+
+
+def _narrowed(
+    view: GroupView,
+    where: Mapping[str, Sequence[Any]],
+    keep: Collection[str],
+    healths: dict[str, xr.Dataset],
+) -> GroupView | None:
+    whole = view.whole
+    for name, wanted in where.items():
+        if values := _values(view, name):
+            if not (chosen := _positions(values, wanted)):
+                return None
+            whole = whole if name in LABELS else whole.isel({name: np.array(chosen)})
+    for name in {*where, *keep} & {*map(str, whole.dims)}:
+        if parameter_of(whole, name).role == "tuned":
+            kept = whole[name].assign_attrs(role="kept").variable
+            whole = set_apart(whole.assign_coords({name: kept}))
+    if taken := {"rule", "best"} & {*map(str, whole.dims)}:
+        whole = renamed(whole, taken)
+    return view if whole is view.whole else replace(view, whole=whole, healths=healths)

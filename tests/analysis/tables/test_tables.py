@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 import svmstudy
 from helpers import study
 from svmstudy import analysis, load_scenario
-from svmstudy.analysis.tables.formats import Table, rounded
+from svmstudy.analysis.tables.formats import Table
+from svmstudy.analysis.tables.tabular import rounded
 from svmstudy.analysis.tables.views import GroupView
 from svmstudy.store.prepare import prepare_store
 

@@ -1,9 +1,13 @@
-"""A table as a reader sees it, before it is written in any format."""
+"""A table as a reader sees it, before it is written in any format: headings and rounded cells."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
+
+MOST_DECIMALS = 15
+NOTHING = "–"
 
 
 class Cell(NamedTuple):
@@ -28,6 +32,7 @@ class Column(NamedTuple):
     heading: tuple[Label, ...]
     cells: list[Cell]
     numeric: bool = True
+    is_estimate: bool = False  # or an error or an end of an interval, in a long table
 
     @property
     def name(self) -> str:
@@ -41,13 +46,16 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Tabular:
     """The first `stubs` columns name the rows. A new block of rows starts at each of `breaks`."""
 
     columns: list[Column]
     stubs: int = 0
     breaks: frozenset[int] = frozenset()
-    caption: str = ""
+    caption: str = ""  # a long table has none
+    bold: str = ""  # finishes the note on what is bold
+    # The headings and columns of the CSV, if they are not those of the table's frame.
+    sheet: list[tuple[str, list[object]]] = field(default_factory=list)
 
     @property
     def rows(self) -> list[tuple[Cell, ...]]:
@@ -88,3 +96,41 @@ def breaks_between(rows: list[tuple[Label, ...]]) -> frozenset[int]:
     """Where any label but the last changes, unless that would part every row from the next."""
     found = frozenset(i for i in range(1, len(rows)) if rows[i][:-1] != rows[i - 1][:-1])
     return found if len(found) < len(rows) - 1 else frozenset()
+
+
+class Digits(NamedTuple):
+    scale: float
+    decimals: int
+
+    def text(self, value: float) -> str:
+        value *= self.scale
+        if not math.isfinite(value):
+            return NOTHING if math.isnan(value) else "∞" if value > 0 else "-∞"
+        return f"{value:z.{self.decimals}f}" if abs(value) < 1e12 else f"{value:.2e}"
+
+    def cell(self, estimate: float, se: float, bold: bool = False, mark: str = "") -> Cell:
+        return Cell(self.text(estimate), self.text(se) if math.isfinite(se) else "", bold, mark)
+
+
+def plain(value: Any) -> str:
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    if math.isnan(value):
+        return ""
+    return str(int(value)) if value % 1 == 0 and abs(value) < 1e15 else f"{value:.4g}"
+
+
+def rounded(value: float, se: float) -> str:
+    """To the second digit of the standard error."""
+    if not (math.isfinite(value) and math.isfinite(se) and se > 1e-12 * abs(value)):
+        return plain(float(value))
+    place = -first_place(se) - 1
+    value = round(value, -place) + 0.0
+    if -7 <= place <= 6:
+        return f"{value:.{max(-place, 0)}f}"
+    return f"{value:.{max(int(f'{value:e}'.partition('e')[2]) - place, 0)}e}" if value else "0"
+
+
+def first_place(value: float) -> int:
+    """The decimal place of the first digit."""
+    return -int(f"{value:.1e}".partition("e")[2])
