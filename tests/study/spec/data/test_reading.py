@@ -1,6 +1,7 @@
 import csv
 import gzip
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,9 @@ def read(content, name="t.csv", **keys):
         content = name
     keys = {"data": content, "response": "kind"} | keys
     table = {key: value for key, value in keys.items() if value is not None}
-    return load_scenario(study(LINEAR, table, n=2)).tables[0]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* left to test on")  # these tables are tiny
+        return load_scenario(study(LINEAR, table, n=2)).tables[0]
 
 
 def values(rows):
