@@ -41,6 +41,12 @@ def shared_workers(client, monkeypatch):
 
 
 @pytest.fixture
+def no_syncs(monkeypatch):
+    """For tests that write a store hundreds of times. Only a power cut could tell."""
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+
+
+@pytest.fixture
 def run(client, tmp_path):
     """Runs a scenario, in a new store unless `out` is given."""
     numbers = count()

@@ -54,7 +54,8 @@ def test_a_terminal_gets_a_bar_and_a_second_run_compiles_nothing(store, tmp_path
         SMALL_TOML.replace('{ name = "gaussian", sigma = [0.1, 0.2] }', '"spline"')
     )
     screen, terminal = pty.openpty()
-    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1", "TERM": "xterm"}
+    # Numba then lists the bytecode of whatever it compiles.
+    environment = os.environ | {"NUMBA_DUMP_BYTECODE": "1", "TERM": "xterm"}
     command = [*COMMAND, "run", "s.toml", "--workers", "1"]
     process = subprocess.Popen(
         command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=terminal, env=environment, text=True
@@ -67,8 +68,8 @@ def test_a_terminal_gets_a_bar_and_a_second_run_compiles_nothing(store, tmp_path
     out = process.communicate()[0]
     assert process.returncode == 0
     assert "━" in shown.decode()
-    assert "data loaded" in out
-    assert "data saved" not in out
+    assert out.startswith("distribution")
+    assert "RETURN_VALUE" not in out
     assert "least mean excess_risk (an oracle" in out
 
 
