@@ -89,7 +89,7 @@ def test_the_memory_of_a_sweep_is_that_of_its_most_costly_cell():
     assert memory([1, 40]) == memory([40, 1]) == memory(40) > 10 * memory(1)
 
 
-@pytest.mark.parametrize("slow", [{"c": 2}, {"dist_a": 1}], ids=str)
+@pytest.mark.parametrize("slow", [{"c": 3}, {"dist_a": 1}], ids=str)
 def test_the_pilot_times_every_value_of_a_grid_and_of_a_sweep(slow):
     def wait(setting):
         time.sleep(0.03 * (slow.items() <= setting.items()))
