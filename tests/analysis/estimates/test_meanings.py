@@ -186,7 +186,7 @@ def test_a_users_names_never_overwrite_or_clash_with_a_tables_own(run):
     }
     scenario = study(keys, n=[8, 10, 12])
     scenario["methods"]["own"] = study({"metrics": ["default", method]})["methods"]["m"]
-    tree = run(scenario)
+    tree = run(scenario).load()
     for tuned in (False, True):
         analysis.export(tree, file := io.StringIO(), tuned=tuned)
         frame = pd.read_csv(io.StringIO(file.getvalue())).set_index("method")

@@ -28,10 +28,8 @@ SCENARIO = study(METHOD | {"rules": RULES}, replicates=6, n=[20, 30, 40])
 
 
 @pytest.fixture(scope="module")
-def store(client, tmp_path_factory):
-    store = tmp_path_factory.mktemp("rules") / "s.zarr"
-    svmstudy.run(SCENARIO, out=store, client=client)
-    return store
+def store(stored):
+    return stored(SCENARIO)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +71,8 @@ def test_one_se_takes_the_largest_lambda_near_the_best(data):
 
 
 @pytest.mark.slow
-def test_each_rule_is_a_competitor(store, data):
+def test_each_rule_is_a_competitor(data):
+    store = xr.DataTree.from_dict({"d/m": data})
     labels = [f"m/{name}" for name in RULES]
     summary = analysis.summary_table(store)
     assert summary.frame["method"].unique().tolist() == labels

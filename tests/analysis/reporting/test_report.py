@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import xml.dom.minidom
 from base64 import b64decode
 
@@ -54,13 +55,18 @@ def test_the_report_draws_lins_figures_needs_no_other_file_and_keeps_labels_as_t
         assert any(name.endswith(f"-{kind}") for name in names), kind
 
 
+@pytest.fixture(scope="module")
+def full(stored):
+    return stored(study({"n_lambda": [1, 0.1, 0.01]}, replicates=4, n=[10, 20, 30, 40]))
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     "removed", [slice(None), slice(0, 1), slice(4, 6)], ids=["all", "a block", "a size"]
 )
-def test_a_store_that_is_still_filling_is_summarised_and_reported(run, tmp_path, removed, command):
-    run(study({"n_lambda": [1, 0.1, 0.01]}, replicates=4, n=[10, 20, 30, 40]), tmp_path / "s.zarr")
+def test_a_store_that_is_still_filling_is_summarised_and_reported(full, tmp_path, removed, command):
+    shutil.copytree(full, tmp_path / "s.zarr")
     gone = chunk_files(tmp_path / "s.zarr")[removed]
     for path in gone:
         path.unlink()
@@ -103,15 +109,19 @@ HARMS = {
 }
 
 
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:this replay does not reproduce", "error::UserWarning")
-@pytest.mark.parametrize("harm", HARMS)
-def test_every_output_is_made_whatever_has_failed(run, tmp_path, command, harm):
-    store = tmp_path / "s.zarr"
+@pytest.fixture(scope="module")
+def unharmed(stored):
     method = {"kernel": {"name": "gaussian", "sigma": [0.1, 0.2]}, "metrics": ["excess_risk"]}
     scenario = study(method, n=[8, 10, 12])
     scenario["methods"]["sound"] = scenario["methods"]["m"] | {"kernel": "linear", "n_lambda": 1}
-    run(scenario, store)
+    return stored(scenario)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:this replay does not reproduce", "error::UserWarning")
+@pytest.mark.parametrize("harm", HARMS)
+def test_every_output_is_made_whatever_has_failed(unharmed, tmp_path, command, harm):
+    store = shutil.copytree(unharmed, tmp_path / "s.zarr")
     array = Catalogue.at(store).array("d/m")
     note = {"n": 8, "replicate": 0, "cell": {}, "setting": {}, "message": "MemoryError"}
     for address in (Address(size, 0, 0) for size in range(3)):

@@ -77,7 +77,7 @@ def test_a_table_with_no_columns_prints_its_warning(typeset):
 def test_a_studys_tables_need_only_the_packages_that_they_name(run, typeset):
     scenario = study(replicates=3, n=[20, 30, 40])
     scenario["methods"]["other"] = scenario["methods"]["m"] | {"loss": "squared"}
-    tree = run(scenario)
+    tree = run(scenario).load()
     for build in (analysis.summary_table, analysis.rate_table, analysis.comparison_table):
         table = build(tree)
         printed = typeset(table, preamble="").replace("−", "-").split()

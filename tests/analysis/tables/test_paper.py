@@ -1,5 +1,6 @@
 import io
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -22,8 +23,13 @@ def contest(**top):
 
 
 @pytest.fixture(scope="module")
-def tree(client, tmp_path_factory):
-    return svmstudy.run(contest(), out=tmp_path_factory.mktemp("paper") / "s.zarr", client=client)
+def store(stored):
+    return stored(contest())
+
+
+@pytest.fixture(scope="module")
+def tree(store):
+    return svmstudy.open_results(store).load()
 
 
 def risks(tree, method, n):
@@ -82,7 +88,7 @@ def test_rules_and_a_named_grid_make_rows_and_columns(run):
         analysis.paper_table(tree, rows="methd")
 
 
-def test_verdicts_allow_for_rounding_and_for_a_missing_error(tree, run):
+def test_verdicts_allow_for_rounding_and_for_a_missing_error(store, tree, run, tmp_path):
     scores = risks(tree, "m", 40)
     mean, se = scores.mean(), stats.sem(scores)
     figures = [
@@ -92,7 +98,8 @@ def test_verdicts_allow_for_rounding_and_for_a_missing_error(tree, run):
         {"value": 50.1, "se": 0.1, "scale": 100, "decimals": 1, "erratum": "It is wrong."},
     ]
     shared = {"source": "A paper", "metric": "risk", "method": "m", "n": 40}
-    table = analysis.published_table(run(contest(published=[shared | {"figures": figures}])))
+    scenario = contest(published=[shared | {"figures": figures}])
+    table = analysis.published_table(run(scenario, shutil.copytree(store, tmp_path / "s.zarr")))
     assert table.frame["z"][:3].tolist() == pytest.approx([-4, 3 / 5**0.5, 0])
     assert table.frame["verdict"][1:].tolist() == ["agrees", "agrees", "disagrees"]
     assert "Erratum: It is wrong." in str(table)

@@ -15,15 +15,13 @@ SAID = "A standard error is that of resampling this table of 80 rows"
 
 
 @pytest.fixture(scope="module")
-def store(client, tmp_path_factory):
+def store(stored):
     scenario = study(n=[10, 20, 40], replicates=4)
     table = {"data": FRAME, "response": "<b>"}
     scenario["distributions"] = {"plane": table, "line": table | {"features": "a"}}
     scenario["distributions"]["known"] = {"design": {"data": X}, "p": "expit(x1)"}
     scenario["methods"] = {"svm": SVM, "ridge": SVM | {"loss": "squared", "n_lambda": 1}}
-    out = tmp_path_factory.mktemp("scoring") / "s.zarr"
-    svmstudy.run(scenario, out=out, client=client)
-    return out
+    return stored(scenario)
 
 
 @pytest.mark.parametrize("make", [analysis.summary_table, analysis.comparison_table])

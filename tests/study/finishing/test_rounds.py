@@ -33,7 +33,7 @@ def test_until_adds_replicates_where_needed_and_all_outputs_follow(run, tmp_path
         assert not found["missing"].any()
 
     fixed = paired(replicates=counts[0])
-    del fixed["until"]
+    del fixed["until"], fixed["methods"]["rough"]
     ours = tree["d/m"]["risk"].reset_coords(drop=True)
     xr.testing.assert_equal(
         run(fixed)["d/m"]["risk"].reset_coords(drop=True).where(ours >= 0), ours
