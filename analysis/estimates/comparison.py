@@ -119,7 +119,8 @@ def comparison(ours: xr.Dataset, theirs: xr.Dataset, metric: str, level: float) 
         | {"ratio": ratio, "ratio_se": ratio * log_se}
         | {"ratio_low": ratio_ends[0], "ratio_high": ratio_ends[1]}
     )
-    return result.assign_attrs(_attributes(ours, theirs), metric=metric, level=level, notes=notes)
+    said = {"metric": metric, "level": level, "notes": "\n".join(notes)}
+    return result.assign_attrs(_attributes(ours, theirs) | said)
 
 
 def _computed_together(lazy: list[dict[str, xr.DataArray]]) -> list[xr.Dataset]:

@@ -189,7 +189,7 @@ def renamed(dataset: xr.Dataset, taken: Collection[str]) -> xr.Dataset:
     return dataset.rename(names)
 
 
-class Scoring(NamedTuple):
+class ScoringWords(NamedTuple):
     """`basis` finishes "scored on …". `note` is for any table, and may name the `points`."""
 
     basis: str
@@ -199,26 +199,26 @@ class Scoring(NamedTuple):
 
 # By the group attribute `scoring`.
 SCORINGS = {
-    "labels": Scoring(
+    "labels": ScoringWords(
         "test labels",
         False,
         "p is unknown, so scores use the labels of {points:,} test points, new for each replicate",
     ),
-    "table": Scoring(
+    "table": ScoringWords(
         "held-out rows of one table",
         False,
         "scores use the labels of the rows held out from each sample. A standard error is that of "
         "resampling this table of {rows:,} rows, and does not cover how another table would differ",
     ),
-    "draws": Scoring(
+    "draws": ScoringWords(
         "fresh draws", True, "scores use p at {points:,} test points, new for each replicate"
     ),
-    "covariates": Scoring(
+    "covariates": ScoringWords(
         "all rows of one table",
         True,
         "the population of x is a table of {rows:,} rows, and scores are exact sums over them",
     ),
-    "covariates_and_noise": Scoring(
+    "covariates_and_noise": ScoringWords(
         "all rows of one table",
         True,
         "the population of x is a table of {rows:,} rows, and scores are sums over them, with "
@@ -227,7 +227,7 @@ SCORINGS = {
 }
 
 
-def scoring_of(dataset: xr.Dataset) -> Scoring | None:
+def scoring_of(dataset: xr.Dataset) -> ScoringWords | None:
     return SCORINGS.get(dataset.attrs.get("scoring", ""))
 
 

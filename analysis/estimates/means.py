@@ -152,6 +152,11 @@ def error_of_replicates(se: Any, shared: Any) -> Any:
     return np.sqrt(np.maximum(se**2 - shared**2, 0))
 
 
+def notes_of(result: xr.Dataset) -> list[str]:
+    """What a table must say of how a result's errors were found."""
+    return str(result.attrs.get("notes", "")).splitlines()
+
+
 def computed(variables: dict[str, Any]) -> xr.Dataset:
     """In one pass over the store. An empty cell is NaN and is counted, so it needs no warning."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -199,7 +204,7 @@ def summarize(data: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
         low, high = estimate - half, estimate + half
     result = xr.Dataset({"estimate": estimate, "se": se, "low": low, "high": high})
     result = result.assign({name: found[name] for name in ("replicates", "zeros", *trouble)})
-    return result.assign_attrs(dataset.attrs, metric=metric, level=level, notes=notes)
+    return result.assign_attrs(dataset.attrs, metric=metric, level=level, notes="\n".join(notes))
 
 
 @np.errstate(invalid="ignore")
@@ -245,7 +250,7 @@ def replicates_needed(
         "se": needed * np.sqrt(spread / count),
         "replicates": count,
     }
-    return xr.Dataset(found, attrs=mean.attrs | {"notes": [SHARED_NOTE] * bool(shared.any())})
+    return xr.Dataset(found, attrs=mean.attrs | {"notes": SHARED_NOTE * bool(shared.any())})
 
 
 @np.errstate(invalid="ignore")
@@ -287,7 +292,7 @@ def quantiles(
         shared = unless_cancelled(computed({"shift": (higher - lower) / 2})["shift"], dataset)
     low, high = widened(found["estimate"], (found["low"], found["high"]), shared, level)
     found = found.assign(low=low, high=high, se=(high - low) / (2 * normal_quantile(level)))
-    said = {"metric": metric, "level": level, "notes": [SHARED_NOTE] * bool(shared.any())}
+    said = {"metric": metric, "level": level, "notes": SHARED_NOTE * bool(shared.any())}
     return found.assign_coords(q=shares).assign_attrs(dataset.attrs | said)
 
 

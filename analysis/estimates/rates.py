@@ -115,7 +115,7 @@ def rate(
         **{name: means[name].sum("n") for name in TROUBLE if name in means},
     }
     span = {"n_min": int(means["n"][0]), "n_max": int(means["n"][-1])}
-    said = {"level": level, "refusals": refusals, "notes": [SHARED_NOTE] * bool(shared.any())}
+    said = {"level": level, "refusals": refusals, "notes": SHARED_NOTE * bool(shared.any())}
     return xr.Dataset(found, attrs=means.attrs | span | said)
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..estimates.datasets import WANTED
 from ..estimates.meanings import label_titles, method_of, scoring_of, seed_of, stored, title_of
+from ..estimates.means import notes_of
 from ..tables.entries import means_of
 from ..tables.remarks import scoring_notes, tuning_words
 from ..tables.views import GroupView, by_distribution
@@ -144,7 +145,7 @@ def _measures(views: list[GroupView], metrics: Sequence[str]) -> Iterator[str]:
         "unweighted least-squares slope of log mean on log n."
     )
     results = (means_of(view, name) for view in views for name in metrics if view.has(name))
-    yield from dict.fromkeys(note for each in results for note in each.attrs["notes"])
+    yield from dict.fromkeys(note for each in results for note in notes_of(each))
     history = [entry for view in views for entry in stored(view.whole, "versions")]
     used = (f"{name} {' and '.join(sorted({v[name] for v in history}))}" for name in history[0])
     yield f"The software was {joined([*used])}."

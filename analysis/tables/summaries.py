@@ -15,7 +15,7 @@ from ..estimates.comparison import comparison
 from ..estimates.datasets import as_dataset, require_numbers, require_type
 from ..estimates.estimation_error import bias_variance, has_curve, risk_bounds
 from ..estimates.meanings import main_score, scoring_note, uses_labels
-from ..estimates.means import quantiles, replicates_needed
+from ..estimates.means import notes_of, quantiles, replicates_needed
 from ..estimates.rates import SMOOTHNESS, predicted_rate, rate, verdict
 from ..estimates.tuning import Overrides
 from .entries import as_frame, means_of, stacked
@@ -56,7 +56,7 @@ def table(result: xr.Dataset, **labels: str) -> Table:
     >>> print(analysis.table(analysis.summarize(tuned, "risk"), method="SVM").render("latex"))
     """
     result = as_dataset(result)
-    notes = [*result.attrs.get("notes", ())]
+    notes = notes_of(result)
     notes += [f"Tuning: {result.attrs['tuning']}."] if "tuning" in result.attrs else []
     if note := scoring_note(result):
         notes.append(f"Scoring: {note}.")
@@ -80,7 +80,7 @@ def _long_table(
     warnings: Sequence[str] = (),
 ) -> Table:
     frame = stacked([as_frame(result, **labels) for result, labels in found], before)
-    own_notes = dict.fromkeys(note for each in found for note in each.result.attrs.get("notes", ()))
+    own_notes = dict.fromkeys(note for each in found for note in notes_of(each.result))
     metrics = [*dict.fromkeys(each.labels["metric"] for each in found if "metric" in each.labels)]
     return Table(
         frame,

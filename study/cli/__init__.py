@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
-from . import paper, results, running, scenarios, stores
+from . import results, running, scenarios, stores
 
 app = typer.Typer(
     help="Monte Carlo studies of support vector machines. Try: svmstudy run lin2002",
@@ -24,7 +24,7 @@ for command in (
     *(scenarios.new, scenarios.check, running.run, running.submit),
     *(stores.status, stores.verify, stores.replay),
     *(results.summary, results.rates, results.compare, results.report, results.export),
-    *(paper.table, paper.reproduce, scenarios.consistency),
+    *(results.table, results.reproduce, scenarios.consistency),
 ):
     app.command()(command)
 

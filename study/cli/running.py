@@ -86,8 +86,7 @@ def run(
         from svmstudy import analysis, open_results
 
         from ..execution.plan import Shard
-        from ..finishing.goals import Goals
-        from ..finishing.rounds import run_rounds
+        from ..finishing.run import Goals, run_rounds
         from ..operations.run import block_limit, has_failures, load_for_running
         from ..store.changes import dropped
         from ..store.prepare import prepare_store, store_path
@@ -200,7 +199,7 @@ def submit(
     """
     from svmstudy.cluster.submission import SlurmStudy
 
-    from ..finishing.goals import Goals
+    from ..finishing.run import Goals
     from ..finishing.submitting import Chain
     from ..operations.run import block_limit, load_for_running
     from ..store.prepare import planned_store, prepare_store, store_path

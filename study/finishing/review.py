@@ -19,7 +19,7 @@ from ..spec.until import Until
 from ..store.catalogue import Catalogue
 from ..store.group import Counts
 from ..store.growth import overlap
-from .stopping import Decision, Verdict, decide
+from .stopping import StoppingDecision, Verdict, decide
 from .widening import widen
 
 SCORES, SHARED = "the scores to judge", "their shared error"  # no field can have these names
@@ -154,7 +154,7 @@ class Judged(NamedTuple):
     """One mean of a summary."""
 
     name: str
-    decision: Decision
+    decision: StoppingDecision
 
 
 def _judged(

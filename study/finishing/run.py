@@ -1,22 +1,34 @@
-"""`svmstudy.run`."""
+"""`svmstudy.run`: run what is missing, look at the results, ask for more, and again."""
 
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import xarray as xr
 from distributed import Client
 
 from ..errors import require
-from ..execution.plan import Shard
-from ..operations.run import Workers, block_limit, has_failures, load_for_running, local_workers
-from ..spec.load import ScenarioLike
-from ..store.prepare import prepare_store, store_path
+from ..execution.plan import Plan, Shard, missing_chunks
+from ..operations.run import (
+    Workers,
+    block_limit,
+    execute,
+    has_failures,
+    load_for_running,
+    local_workers,
+)
+from ..spec.load import ScenarioLike, check_totals
+from ..spec.model import Scenario
+from ..spec.pairing import check_until
+from ..spec.problems import Place
+from ..spec.until import DEFAULT_WIDEN, ERRORS, read_until
+from ..store.catalogue import Catalogue, Ending
+from ..store.prepare import Prepared, prepare_store, record_ending, store_path
 from ..store.read import open_results
-from .goals import Goals
-from .rounds import run_rounds
 
 
 def run(
@@ -86,3 +98,95 @@ def run(
     if has_failures(*last, Shard()):
         warnings.warn(f"some fits failed. See `svmstudy status {root}`", RuntimeWarning, 2)
     return open_results(root)
+
+
+@dataclass(frozen=True)
+class Goals:
+    """`until` and `widen` as options of a run, which overrule the scenario's."""
+
+    relative_error: float | None = None
+    absolute_error: float | None = None
+    most: int | None = None
+    widen: bool = False
+
+    @property
+    def flags(self) -> list[str]:
+        """As a job's command line has them."""
+        given = (f"--{key.replace('_', '-')}={value!r}" for key, value in self._until.items())
+        return [*given, *["--widen"] * self.widen]
+
+    @property
+    def _until(self) -> dict[str, float]:
+        return {k: v for k, v in asdict(self).items() if k != "widen" and v is not None}
+
+    def applied_to(self, study: Scenario) -> Scenario:
+        if self.widen:
+            methods = {
+                id(method): replace(method, widen=method.widen or DEFAULT_WIDEN)
+                for method in (group.method for group in study.groups)
+            }
+            groups = (replace(group, method=methods[id(group.method)]) for group in study.groups)
+            study = replace(study, groups=tuple(groups))
+        if not (given := self._until):
+            return study
+        table = study.until.table() if study.until else {}
+        if "most" in table:
+            table["most"] = max(table["most"], study.replicates)
+        if given.keys() & ERRORS:
+            table = {key: value for key, value in table.items() if key not in ERRORS}
+        require(table or given.keys() & ERRORS, "most needs a relative or an absolute error")
+        place = Place("", "until")
+        until = read_until(table | given, study.groups, study.replicates, place)
+        if not study.until:
+            check_until(until, study.groups, place)
+        check_totals(study := replace(study, until=until), place)
+        for caution in place.cautions:
+            warnings.warn(caution, UserWarning, 3)
+        return study
+
+
+def next_round(root: Path, study: Scenario) -> Prepared | Ending:
+    """Either answer is committed. Nothing is decided on part of a round, which is what a run
+    finds if another has just begun the next."""
+    from .review import review  # loads the analysis, which a shard does not need
+
+    tree, prepared = open_results(root), prepare_store(root, study)
+    if any(flags.any() for flags in missing_chunks(*prepared, Shard())):
+        return prepared
+    found = review(tree, Catalogue.at(root), study)
+    if not found.steps:
+        record_ending(root, ending := Ending(found.achieved, found.shortfalls))
+        return ending
+    print("\n  ".join(["Next round:", *found.steps]), file=sys.stderr, flush=True)
+    return prepare_store(root, found.study, asked=found.wanted)
+
+
+def run_rounds(
+    root: Path,
+    study: Scenario,
+    prepared: Prepared,
+    workers: Workers,
+    *,
+    shard: Shard | None = None,
+    retry_failed: bool = False,
+    deadline: float | None = None,
+    block_seconds: float | None = None,
+) -> tuple[Prepared, Ending]:
+    """A shard runs its part of the round in hand, and decides nothing."""
+    decides = study.has_rounds and not shard
+    with _kept(workers) if decides else nullcontext(workers) as where:
+        while True:
+            plan = Plan(prepared.arrays, missing_chunks(*prepared, shard or Shard(), retry_failed))
+            execute(prepared.scenario.groups, plan, where, deadline, block_seconds)
+            following = next_round(root, study) if decides else Ending([], [])
+            if isinstance(following, Ending):
+                return prepared, following
+            prepared, retry_failed = following, False
+
+
+@contextmanager
+def _kept(workers: Workers) -> Iterator[Workers]:
+    """They stay from round to round, since batch jobs would have to queue again."""
+    with ExitStack() as stack:
+        client = cache(lambda: stack.enter_context(workers.connect(None)))
+        yield Workers(lambda _: nullcontext(client()), workers.watch)

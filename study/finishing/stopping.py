@@ -32,7 +32,7 @@ class Verdict(Enum):
     SHARED_ERROR = auto()
 
 
-class Decision(NamedTuple):
+class StoppingDecision(NamedTuple):
     """`replicates` is the count to have, and `error` is relative if the target is."""
 
     verdict: Verdict
@@ -56,20 +56,22 @@ def checkpoints(least: int, most: int, block: int) -> Iterator[int]:
 
 def decide(
     scores: FloatArray, until: Until, least: int, block: int, shared: float = 0.0
-) -> Decision:
+) -> StoppingDecision:
     """`scores` has one for each replicate so far, with NaN where a fit gave none. `shared` is an
     error that they all have in common, and which therefore does not shrink."""
     count, values = len(scores), scores[~np.isnan(scores)]
     ahead = [each for each in checkpoints(least, until.most, block) if each > count]
     if np.isinf(values).any():
-        return Decision(Verdict.INFINITE, count)
+        return StoppingDecision(Verdict.INFINITE, count)
     if not len(values) or (2 * len(values) < count and count >= FEWEST_TO_JUDGE):
-        return Decision(Verdict.NO_SCORES, count)
+        return StoppingDecision(Verdict.NO_SCORES, count)
     mean, deviation = abs(float(values.mean())), float(values.std())
     if deviation <= ROUNDING * mean and not (shared and count >= FEWEST_TO_JUDGE):
         if count >= FEWEST_TO_JUDGE or not ahead:
-            return Decision(Verdict.CONSTANT if len(values) > 1 else Verdict.AT_MOST, count)
-        return Decision(Verdict.MORE, next((c for c in ahead if c >= FEWEST_TO_JUDGE), ahead[-1]))
+            return StoppingDecision(Verdict.CONSTANT if len(values) > 1 else Verdict.AT_MOST, count)
+        return StoppingDecision(
+            Verdict.MORE, next((c for c in ahead if c >= FEWEST_TO_JUDGE), ahead[-1])
+        )
 
     se = deviation / math.sqrt(len(values) - 1)
     target = until.relative_error or until.absolute_error or 0.0
@@ -83,15 +85,15 @@ def decide(
 
     error = like_target(math.hypot(se, shared))
     if shared > target * (mean + 3 * se if until.relative_error else 1):
-        return Decision(Verdict.SHARED_ERROR, count, error)
+        return StoppingDecision(Verdict.SHARED_ERROR, count, error)
     if is_enough(count) or (error <= target and not ahead):
-        return Decision(Verdict.REACHED, count, error)
+        return StoppingDecision(Verdict.REACHED, count, error)
     may_be_zero = values.min() < 0 < values.max() and mean < 3 * se
     # Even the largest mean that these scores allow would miss the target at `most`.
     hopeless = se * math.sqrt(count / until.most) > target * (mean + 3 * se)
     if until.relative_error and may_be_zero and hopeless and count >= FEWEST_TO_JUDGE:
-        return Decision(Verdict.ZERO_MEAN, count, error)
+        return StoppingDecision(Verdict.ZERO_MEAN, count, error)
     if not ahead:
-        return Decision(Verdict.AT_MOST, count, error)
+        return StoppingDecision(Verdict.AT_MOST, count, error)
     near = [each for each in ahead if each <= LONGEST_STRIDE * count] or ahead[:1]
-    return Decision(Verdict.MORE, next(filter(is_enough, near), near[-1]), error)
+    return StoppingDecision(Verdict.MORE, next(filter(is_enough, near), near[-1]), error)

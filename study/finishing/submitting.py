@@ -13,7 +13,7 @@ from ..spec.model import Scenario
 from ..store.catalogue import Ending
 from ..store.prepare import Prepared
 from ..store.repeats import costs_of_repeats
-from .rounds import next_round
+from .run import next_round
 
 
 @dataclass(frozen=True)
