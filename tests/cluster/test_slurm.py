@@ -41,7 +41,7 @@ class Slurm:
     def __init__(self, state):
         self.state = state
         # The temporary folder and the caches of whoever runs the tests are not this user's.
-        variables = ["-u", "NUMBA_CACHE_DIR", "-u", "XDG_CACHE_HOME", "-u", "MPLCONFIGDIR"]
+        variables = ["-u", "XDG_CACHE_HOME", "-u", "MPLCONFIGDIR"]
         self.user = [state / "user", "env", *variables, f"TMPDIR={self.new_folder()}"]
 
     def new_folder(self):
@@ -60,9 +60,9 @@ class Slurm:
 
 
 def install():
-    """The folders of Python and of svmstudy. A private checkout is left out, but not its code."""
+    """The folders of Python, svmstudy and compiled code. Not a private checkout, but its code."""
     packages = ["svmstudy", "svmstudy.analysis", "svmstudy.cluster", "svmstudy.scenarios"]
-    paths = [sys.base_prefix, sys.prefix, *sys.path]
+    paths = [sys.base_prefix, sys.prefix, *sys.path, os.environ.get("NUMBA_CACHE_DIR", "")]
     paths += [Path(find_spec(package).origin).parent for package in packages]
     folders = {Path(path).resolve() for path in paths if os.path.isdir(path)}
     return sorted(folder for folder in folders if folder.stat().st_mode & stat.S_IXOTH)
