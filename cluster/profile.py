@@ -1,5 +1,6 @@
 """A cluster profile: where a study runs, kept apart from what it is."""
 
+import math
 import os
 import re
 import shutil
@@ -12,11 +13,10 @@ from typing import Any
 from dask.utils import parse_bytes
 
 from svmstudy.errors import unknown
+from svmstudy.execution.duration import CLOCK, parse_duration
 from svmstudy.paths import user_path
 from svmstudy.spec.load import read_toml
 from svmstudy.spec.problems import Place, as_list
-
-from .walltime import walltime_for, walltime_warning
 
 CLUSTER_CLASSES = {
     "slurm": "SLURMCluster",
@@ -86,9 +86,9 @@ def _read_options(place: Place, given: Any, scheduler: str) -> tuple[dict[str, A
     _read_memory(place, options, scheduler)
     if "walltime" in options:
         walltime = str(options["walltime"]).strip()  # TOML has numbers and times of day too
-        warnings.append(walltime_warning(scheduler, walltime))
+        warnings.append(_walltime_warning(scheduler, walltime))
         with (place / "walltime").checking():
-            options["walltime"] = walltime_for(scheduler, walltime)
+            options["walltime"] = _walltime_for(scheduler, walltime)
     # Only a warning, since nodes may have programs that this machine lacks.
     if "/" in (python := options.get("python", "")) and not shutil.which(user_path(python)):
         warnings.append(f'python: there is no program "{python}" here. Jobs need it on the nodes')
@@ -108,3 +108,25 @@ def _read_memory(place: Place, options: dict[str, Any], scheduler: str) -> None:
             enough = False
         if not enough:
             (place / "memory").report(f'write it with a unit, as in "8GB"; got "{memory}"')
+
+
+def _walltime_for(scheduler: str, given: str) -> str:
+    """Ours, such as 90m or 01:30:00, in the scheduler's form. Any other is taken to be in it."""
+    if not re.fullmatch(rf"{CLOCK}|[\d.].*[a-zA-Z]", given):
+        return given
+    seconds = math.ceil(parse_duration(given, "it"))
+    if scheduler == "lsf":
+        hours, minutes = divmod(math.ceil(seconds / 60), 60)
+        return f"{hours:02}:{minutes:02}"
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def _walltime_warning(scheduler: str, given: str) -> str | None:
+    if not (match := re.fullmatch(r"(\d+)(?::(\d+))?", given)):
+        return None
+    advice = 'To be sure, write it with units, as in "90m" or "1h30m"'
+    if scheduler != "slurm":
+        return f'batch systems differ on what the walltime "{given}" means. {advice}'
+    minutes, seconds = (int(part or 0) for part in match.groups())
+    reading = f"{minutes} min {seconds} s" if minutes or seconds else "no limit"
+    return f'Slurm reads the walltime "{given}" as {reading}. {advice}'
