@@ -181,7 +181,7 @@ def test_each_rounds_last_job_submits_the_next(slurm, folder, run):
     (folder / "s.toml").write_text(GROWN_TOML.replace("[17, 33, 65]", "33") + "most = 8\n")
     whole = run(folder / "s.toml", folder / "whole.zarr")
     assert whole["tent/svm"].sizes["replicate"] > 4 < whole["tent/svm"].sizes["sigma"]
-    (folder / "p.toml").write_text(PROFILE.format(jobs=2))
+    (folder / "p.toml").write_text(PROFILE.format(jobs=1))
     cli("submit", "s.toml", "--cluster", "p.toml", cwd=folder, prefix=slurm.user)
     slurm.wait_until_idle()
     xr.testing.assert_equal(open_results(folder / "results/small.zarr"), whole)

@@ -86,7 +86,7 @@ def test_kills_during_growth_and_rounds_change_nothing(tmp_path, run, cluster):
     store, whole, rng = tmp_path / "s.zarr", tmp_path / "whole.zarr", random.Random(2)
     run(scenario, whole)
     shutil.copytree(whole, store)
-    scenario.write_text(GROWN_TOML)
+    scenario.write_text(GROWN_TOML.replace("widen = true", "widen = 2").replace("0.02", "0.035"))
     run(scenario, whole)
 
     common = ["run", scenario, "--out", store]
