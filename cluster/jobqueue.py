@@ -20,6 +20,7 @@ from distributed.core import Status
 
 from svmstudy.errors import InputError, StoreError, require
 from svmstudy.execution import workarounds
+from svmstudy.execution.threads import ONE_THREAD
 from svmstudy.paths import user_path
 
 from . import slurm
@@ -62,7 +63,7 @@ def cluster_options(profile: Profile, logs: Path) -> dict[str, Any]:
         *given.get("worker_extra_args", []),
     ]
     if profile.scheduler != "local":  # which runs its script as one command, with no shell
-        variables = workarounds.ALLOCATOR | workarounds.ONE_THREAD
+        variables = workarounds.ALLOCATOR | ONE_THREAD
         exports = [f"export {name}={value}" for name, value in variables.items()]
         options["job_script_prologue"] = [*exports, *given.get("job_script_prologue", [])]
     if profile.scheduler == "slurm":

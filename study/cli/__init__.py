@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
+from ..execution.threads import ONE_THREAD
 from . import results, running, scenarios, stores
 
 app = typer.Typer(
@@ -61,6 +62,7 @@ def main() -> None:
     """Exit 2 is bad input. Exit 1 is an incomplete run, failed fits or a damaged store."""
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     _print_in_any_locale()
+    os.environ.update(ONE_THREAD)  # before NumPy loads, since `replay` and `check` fit here
     try:
         app(prog_name="svmstudy")
     except InputError as error:

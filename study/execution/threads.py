@@ -7,6 +7,9 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+# Apple's Accelerate reads this as it loads. Neither threadpoolctl nor Dask limits it.
+ONE_THREAD = {"VECLIB_MAXIMUM_THREADS": "1"}
+
 _lock = threading.Lock()
 _limits: list[Any] = []  # one for each task that runs, of which the first knows the old counts
 

@@ -20,15 +20,14 @@ from distributed.client import AllExit
 from distributed.comm.core import CommClosedError
 from distributed.core import Status
 
+from .threads import ONE_THREAD
+
 # Settings
 
 LOOPBACK_HTTP = "127.0.0.1:0"  # Dask serves HTTP on every interface unless it is told an address
 MEMORY_LIMIT = 0  # under a limit Dask would pause a large fit for good, having nothing to spill
 # Dask has glibc hand freed memory back at once, and then every temporary array costs page faults.
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
-# Dask limits the threads of the other BLAS libraries, but not of Apple's Accelerate, which
-# threadpoolctl cannot reach either. It reads this variable as it loads.
-ONE_THREAD = {"VECLIB_MAXIMUM_THREADS": "1"}
 SETTINGS: dict[str, Any] = {
     "distributed.scheduler.allowed-failures": 0,  # the dispatcher does its own retries
     "distributed.scheduler.worker-ttl": None,  # a long LAPACK call holds the GIL

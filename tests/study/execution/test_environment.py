@@ -18,6 +18,19 @@ def test_the_command_tells_the_installed_version(command):
     assert command("--version").out == f"svmstudy {version('svmstudy')}\n"
 
 
+def test_the_command_limits_accelerate_to_one_thread_before_numpy_loads():
+    script = """
+import atexit, os, sys
+from svmstudy.cli import main
+atexit.register(lambda: print(os.environ["VECLIB_MAXIMUM_THREADS"]))
+assert "numpy" not in sys.modules
+main()
+"""
+    environment = os.environ | {"VECLIB_MAXIMUM_THREADS": "8"}
+    printed = subprocess.check_output([sys.executable, "-c", script, "--version"], env=environment)
+    assert printed.split()[-1] == b"1"
+
+
 @pytest.mark.parametrize(("terminal", "written"), [(False, "λ".encode()), (True, rb"\u03bb")])
 def test_under_ascii_a_file_gets_utf8_and_a_terminal_escapes(
     terminal, written, tmp_path, monkeypatch
