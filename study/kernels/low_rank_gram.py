@@ -67,9 +67,9 @@ class LowRankGram(Gram):
         schur, schur_lower = cholesky_solver(whitened.T @ whitened, noise[apart])
 
         def inverse(rows: FloatArray) -> FloatArray:
-            pull = (rows * precision) @ features
-            exact = schur(rows[:, apart] - posterior(pull) @ features[apart].T)
-            coef = precision * (rows - posterior(pull + exact @ features[apart]) @ features.T)
+            projected = (rows * precision) @ features
+            exact = schur(rows[:, apart] - posterior(projected) @ features[apart].T)
+            coef = precision * (rows - posterior(projected + exact @ features[apart]) @ features.T)
             coef[:, apart] = exact
             return np.asarray(coef)
 

@@ -79,7 +79,7 @@ class FeatureNewton:
         return np.asarray(C * (beta - self.curvature * change))
 
 
-def _follow_path(
+def _along_path(
     problem: Problem, features: FloatArray, path: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Coefficients and intercepts. Each fit starts on the parabola in λ through the last three."""
@@ -105,7 +105,7 @@ def solve_in_features(problem: Problem, path: FloatArray) -> Solutions:
     gram = problem.gram
     assert isinstance(gram, LowRankGram)
     with np.errstate(over="ignore", invalid="ignore"):
-        solutions = certify(problem, path, *_follow_path(problem, gram.features, path))
+        solutions = certify(problem, path, *_along_path(problem, gram.features, path))
     for row in np.flatnonzero(solutions.gap > 10 * WANTED_GAP).tolist():
         if solutions.gap[row] < 1e-3:
             fit = solutions.take([row])

@@ -68,10 +68,8 @@ class ProximalNewton:
             if settled and not entering.size:
                 break
             chosen = np.concatenate([entering, selected])
-            z, own = (
-                problem.z[chosen],
-                PenaltyWeights(penalties.l1[chosen], penalties.ridge[chosen]),
-            )
+            z = problem.z[chosen]
+            own = PenaltyWeights(penalties.l1[chosen], penalties.ridge[chosen])
             curvature = problem.weight * np.maximum(loss.second_derivative(margin), 0)
             stiffness = damping * (np.abs(u).sum() or problem.weight.sum())
             step = _newton_step(z, own, theta[chosen], u, curvature, stiffness)
@@ -108,7 +106,7 @@ def _newton_step(
 ) -> FloatArray:
     """The intercept is eliminated by centring. Its stiffness counts as a point at the origin."""
     total, curved = curvature.sum() + stiffness, np.flatnonzero(curvature)
-    features, ridge = z[:-1], 2 * penalties.ridge[:-1]
+    features, l1, ridge = z[:-1], penalties.l1[:-1], 2 * penalties.ridge[:-1]
     mean = features @ curvature / total
     A = np.zeros((len(features), len(curved) + 1))
     A[:, :-1] = features if len(curved) == len(u) else features[:, curved]
@@ -117,11 +115,7 @@ def _newton_step(
     correlation = features @ u - mean * u.sum() - ridge * theta[:-1]
     wide = len(A) > max(A.shape[1], FEW_FEATURES) and ridge.all()
     solve = step_through_dual if wide else step_by_active_set
-    step = (
-        solve(A, ridge + stiffness, correlation, penalties.l1[:-1], theta[:-1])
-        if len(A)
-        else correlation
-    )
+    step = solve(A, ridge + stiffness, correlation, l1, theta[:-1]) if len(A) else correlation
     return np.append(step, u.sum() / total - mean @ step)
 
 
