@@ -189,7 +189,7 @@ class Columns(Fitted):
         return np.concatenate([part.values(points) for part in self.parts], axis=-1)
 
     def noise(self) -> FloatArray:
-        return np.asarray(np.sum([part.noise() for part in self.parts], axis=0))
+        return np.asarray(np.max([part.noise() for part in self.parts], axis=0))
 
     def resolution(self) -> Resolution:
         return self.parts[0].resolution()

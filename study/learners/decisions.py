@@ -9,10 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ..numerics import FloatArray, IntArray, compiled
+from ..numerics import TIE, FloatArray, IntArray, compiled
 from ..population.multicategory import pair_differences
-
-TIE = 1e-9  # the share of a margin to which the solvers settle a value of f
 
 
 class Decision(Protocol):

@@ -15,14 +15,13 @@ from ..kernels.polynomial import CentredLinear
 from ..kernels.radial import Radial, radial_expansions
 from ..kernels.spline_gram import SplineGram
 from ..losses import Loss, MarginLoss
-from ..numerics import FloatArray
+from ..numerics import TIE, FloatArray
 from ..solvers.box import active_set_is_cheaper
 from ..solvers.left_out import left_out_values
 from ..solvers.problem import Problem, Solutions
 from ..solvers.routing import support_counts
 from ..sources import Sample
 from .base import Fitted, Resolution, Solution, joint_status
-from .decisions import TIE
 from .inputs import ROUNDING_SPREAD
 
 
@@ -46,9 +45,13 @@ class Expansion:
     def __call__(self, points: FloatArray) -> FloatArray:
         return self.with_intercepts(self.gram.evaluator(points)(self.rows))
 
+    @cached_property
     def noise(self) -> FloatArray:
-        errors = self.gram.rounding_error(self.rows).reshape(self.intercept.shape)
-        return np.asarray((errors + 1e-14 * np.abs(self.intercept)).sum(axis=1))
+        """A margin is the unit of f, unless the penalty has shrunk all its terms below that."""
+        h = self.gram.scale * np.sqrt(np.einsum("fic,fic->f", self.coef, self.coef))
+        b = np.abs(self.intercept).max(axis=1)
+        rounding = self.gram.rounding_error(self.rows).reshape(self.intercept.shape).sum(axis=1)
+        return np.asarray(np.maximum(TIE * np.minimum(h + b, 1), rounding + 1e-14 * b))
 
     @cached_property
     def slopes(self) -> FloatArray | None:
@@ -60,7 +63,7 @@ class Expansion:
         slopes: FloatArray = features.T @ self.coef
         lengths = np.sqrt(np.einsum("ij,ij->j", features, features))[:, None]
         spreads, size = lengths / np.sqrt(self.gram.n), np.abs(slopes)
-        unseen = size * spreads <= TIE + self.noise()[:, None, None]
+        unseen = size * spreads <= self.noise[:, None, None]
         if unseen.any():
             cancelled = size <= TIE * lengths * np.linalg.norm(self.coef, axis=1, keepdims=True)
             constant = spreads <= ROUNDING_SPREAD * np.abs(kernel.centre[:, None])
@@ -150,7 +153,7 @@ class KernelFit(Fitted):
         return np.asarray(self.solved.fitted + self.solved.intercept[:, None])
 
     def noise(self) -> FloatArray:
-        return self.f.noise()
+        return self.f.noise
 
     def resolution(self) -> Resolution:
         kernel = self.gram.kernel

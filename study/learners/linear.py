@@ -10,7 +10,7 @@ from ..errors import require
 from ..fit_status import Status
 from ..kernels import Kernel
 from ..losses import MarginLoss
-from ..numerics import BoolArray, FloatArray, IntArray
+from ..numerics import TIE, BoolArray, FloatArray, IntArray
 from ..penalties import Penalty
 from ..solvers.problem import DUST
 from ..solvers.sparse.path import solve_linear
@@ -51,7 +51,7 @@ class LinearFit(Fitted):
         return self.f(points)
 
     def noise(self) -> FloatArray:
-        return np.asarray(1e-14 * np.abs(self.at_sample()).max(axis=(1, 2)))
+        return np.full(len(self.status), TIE)
 
     def resolution(self) -> Resolution:
         return Resolution(self.sample.x[:, 0], False, np.inf, 1)
@@ -126,5 +126,8 @@ class LinearMachine(Learner[Kernel]):
         solved = solved.take(len(rising) - 1 - position)
         a = np.abs(solved.u)
         support[:, rows] = a > (DUST * a.max(axis=1, keepdims=True) if self.loss.corners else 0)
-        f = Affine(solved.theta[:, :-1] * unit[:-1], centre, solved.theta[:, -1])
+        theta = solved.theta[:, :-1]  # the effect on f of one deviation in each variable
+        f = Affine(
+            np.where(np.abs(theta) <= TIE, 0, theta) * unit[:-1], centre, solved.theta[:, -1]
+        )
         return LinearFit(sample, f, solved.status, solved.objective / n, solved.gap, support)

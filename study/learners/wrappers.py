@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
-
-import numpy as np
 
 from ..errors import require
 from ..numerics import BoolArray, FloatArray
 from ..sources import Sample
 from .base import Estimate, Fitted, LambdaPath, Learner, Offer, Recipe, Resolution, Solution
-from .decisions import TIE, Decision, Sign
+from .decisions import Decision, Sign
 
 
 class Wrapper(Learner[Any]):
@@ -148,14 +145,5 @@ class Ties(Wrapper):
 class TiedFit(WrappedFit):
     decision: Decision
 
-    @cached_property
-    def _noise(self) -> FloatArray:
-        """A margin is the unit of f, unless the penalty has shrunk all of f below that."""
-        size = np.minimum(np.abs(self.inner.at_sample()).max(axis=(1, 2)), 1)
-        return np.asarray(TIE * size + self.inner.noise())
-
-    def noise(self) -> FloatArray:
-        return self._noise
-
     def outward(self, f: FloatArray) -> FloatArray:
-        return self.decision.tied(f, self._noise)
+        return self.decision.tied(f, self.noise())

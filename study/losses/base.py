@@ -61,6 +61,11 @@ class MarginLoss(Loss, ABC):
         return "smooth" if self.convex else "smooth_nonconvex"
 
     @cached_property
+    def has_straight_tail(self) -> bool:
+        """Whether it is smooth and yet linear for very wrong margins, as Huber's loss is."""
+        return self.structure == "smooth" and not np.ptp(self.derivative(np.array([-3.0, -4.0])))
+
+    @cached_property
     def caution(self) -> str | None:
         """What a user should hear before this loss is fitted."""
         by_newton = self.is_own and self.structure in ("smooth", "smooth_nonconvex")

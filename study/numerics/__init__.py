@@ -10,6 +10,7 @@ from .memory import available_memory, require_square_memory
 
 __all__ = [
     "EPSILON",
+    "TIE",
     "BoolArray",
     "FloatArray",
     "IntArray",
@@ -23,4 +24,5 @@ FloatArray = NDArray[Any]
 IntArray = NDArray[Any]
 BoolArray = NDArray[Any]
 
+TIE = 1e-9  # the share of a margin to which the solvers settle a value of f
 EPSILON = float(np.finfo(np.float64).eps)

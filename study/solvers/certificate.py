@@ -45,6 +45,30 @@ def _dual_point(problem: Problem, margin: FloatArray, near: FloatArray) -> tuple
     return signed * a, values @ problem.weight, gap
 
 
+def middle_intercepts(
+    loss: MarginLoss, y: FloatArray, weight: FloatArray, h: FloatArray, intercept: FloatArray
+) -> FloatArray:
+    """Where every margin lies on a straight piece of a smooth loss, a whole interval of b can be
+    optimal. Take its midpoint, as for the hinge. `h` has a row for each fit."""
+
+    def slope(rows: FloatArray, b: FloatArray) -> FloatArray:
+        return np.asarray(loss.derivative(y * (rows + b[:, None])) @ (y * weight))
+
+    level = 1e-13 * np.abs(loss.derivative(y * (h + intercept[:, None]))) @ weight
+    beside = np.abs([slope(h, intercept + side * 1e-5) for side in (1, -1)])
+    if not (is_flat := (beside <= level).any(axis=0) & (level > 0)).any():
+        return intercept
+    rows, ends = h[is_flat], []
+    for side in (1, -1):
+        end = intercept[is_flat] - side * 1e-5
+        for step in side * 2.0 ** np.arange(10, -45, -1):
+            end = end + step * (side * slope(rows, end + step) <= level[is_flat])
+        ends.append(end)
+    middle = intercept.copy()
+    middle[is_flat] = (ends[0] + ends[1]) / 2
+    return middle
+
+
 def held_to_tangents(problem: Problem, solutions: Solutions) -> Solutions:
     """The gap of a user's loss rests on its tangents lying below it. Add what they do not."""
     margin = problem.y * (solutions.fitted + solutions.intercept[:, None])

@@ -19,6 +19,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import null_space
 
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
@@ -287,7 +288,8 @@ class MulticategoryDual:
 
     def _settled_intercept(self, without_intercept: FloatArray) -> FloatArray:
         """Make the options that share a term equally good, then centre what is left free."""
-        direction, mass, pivot = self.programme.direction, self.state.mass, self.state.pivot
+        direction, mass = self.programme.direction, self.state.mass
+        pivot = mass.argmax(axis=1)  # the solver's own may have no mass, and then binds nothing
         terms = np.arange(len(pivot))
         edges = direction - direction[terms, pivot][:, None]
         leads = without_intercept - without_intercept[terms, pivot][:, None]
@@ -299,8 +301,27 @@ class MulticategoryDual:
             change, _, rank, _ = np.linalg.lstsq(edges[shared], left, rcond=1e-9)
             intercept = intercept + change
         if rank < len(intercept) - 1:
-            intercept = centred(intercept, edges[~shared], leads[~shared], edges[shared])
+            optimal_set = edges[~shared], leads[~shared], edges[shared]
+            start = nearest_zero(intercept, *optimal_set) if len(intercept) > 2 else intercept
+            intercept = centred(start, *optimal_set)
         return np.asarray(intercept)
+
+
+def nearest_zero(
+    intercept: FloatArray, edges: FloatArray, leads: FloatArray, fixed: FloatArray
+) -> FloatArray:
+    """The shortest b with edges·b ≥ leads, keeping fixed·b and Σb. It depends on that set alone,
+    and not on the path that led to it. Lawson and Hanson reduce this to non-negative least
+    squares."""
+    from scipy.optimize import nnls  # slow to import
+
+    free = null_space(fixed.T @ fixed + 1, rcond=1e-12)
+    base = intercept - free @ (free.T @ intercept)
+    # The given point counts as feasible, whatever rounding says.
+    short = np.minimum(leads, edges @ intercept) - edges @ base - 1e-13
+    system, last = np.vstack([(edges @ free).T, short]), np.eye(free.shape[1] + 1)[-1]
+    residual = system @ nnls(system, last)[0] - last
+    return np.asarray(base - free @ residual[:-1] / residual[-1])
 
 
 def centred(

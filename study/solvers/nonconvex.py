@@ -4,7 +4,7 @@ import numpy as np
 
 from ..fit_status import Status
 from ..losses.corners import Corners
-from ..numerics import FloatArray
+from ..numerics import TIE, FloatArray
 from .box import solve_box, solve_kinks
 from .newton import Iterate, descend
 from .problem import BoxDual, Problem, Solutions
@@ -67,6 +67,7 @@ def _majorant(corners: Corners, margin: FloatArray) -> tuple[FloatArray, FloatAr
     """The kinks of a convex loss that touches V from above at each margin, and its slopes."""
     jumps = np.diff(corners.slopes)
     convex = jumps > 0
-    last = corners.slopes[-1] - jumps[~convex] @ (margin < corners.kinks[~convex, None])
+    # A whole atom can lie on a kink, and rounding must not choose its side.
+    last = corners.slopes[-1] - jumps[~convex] @ (margin < corners.kinks[~convex, None] - TIE)
     to_come = np.append(jumps[convex][::-1].cumsum()[::-1], 0.0)
     return corners.kinks[convex], last - to_come[:, None]

@@ -15,7 +15,7 @@ from ..losses import Loss, MarginLoss
 from ..losses.power import PowerLoss
 from ..numerics import BoolArray, FloatArray, compiled
 from .box import active_set_is_cheaper, most_useful_rank, solve_convex_pieces
-from .certificate import held_to_tangents
+from .certificate import held_to_tangents, middle_intercepts
 from .feature_newton import solve_in_features
 from .hard_margin import solve_hard_margin
 from .interior_point import solve_power_dual
@@ -93,6 +93,10 @@ def solve_binary(
     may_hold_matrix = operator == "auto" and active_set_is_cheaper(gram.n, len(C))
     problem = Problem(gram, y, weight, loss, may_hold_matrix)
     solutions = solver_for(loss, gram, len(C))(problem, C)
+    if loss.has_straight_tail:
+        solutions.intercept = middle_intercepts(
+            loss, y, weight, solutions.fitted, solutions.intercept
+        )
     if loss.is_own and loss.convex and loss.penalised and not loss.corners:
         solutions = held_to_tangents(problem, solutions)
     return solutions.given_kernel(gram)

@@ -29,9 +29,10 @@ from .penalty import STRENGTHS, is_sparse, read_penalty, read_strength
 from .problems import Place, as_list, normal_label
 from .until import read_widen
 
-MACHINE_KEYS = ("loss", "kernel", "penalty", *STRENGTHS, "multiclass", "threshold")
+MACHINE_KEYS = ("loss", "kernel", "penalty", *STRENGTHS)
 ESTIMATOR_KEYS = ("estimator", "parameters")
-COMMON_KEYS = ("title", "weighted", "standardize", "probability", "distributions", "metrics")
+WRAPPER_KEYS = ("multiclass", "threshold", "standardize", "probability")
+COMMON_KEYS = ("title", "weighted", *WRAPPER_KEYS, "distributions", "metrics")
 RULE_KEYS = ("select", "rules", "expected", "widen")
 
 

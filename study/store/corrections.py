@@ -11,7 +11,12 @@ from typing import Any, NamedTuple
 from ..learners import Offer
 from ..spec.model import Group
 
-REVISION = 2
+REVISION = 3
+
+JOINT_LOSSES = {"llw", "weston_watkins", "crammer_singer"}
+OF_DIRECTION = {"auc", "angle", "n_selected", "n_signal", "n_noise", "right_model"}
+HELD_OUT = {"cv_error", "cv_loss", "cv_error_se", "cv_loss_se", "loo_error", "loo_loss"}
+OF_P = {"probability_mae", "probability_mse"}
 
 
 class Correction(NamedTuple):
@@ -48,6 +53,56 @@ def _is_linear_on_shifted_x(spec: dict[str, Any]) -> bool:
     return is_linear and re.search(r"(?<![\d.])\d{3,}", json.dumps(places)) is not None
 
 
+def _lists(spec: dict[str, Any], fields: set[str]) -> bool:
+    return bool(fields & {*spec["method"].get("metrics", ())})
+
+
+def _loss(spec: dict[str, Any]) -> str:
+    return str(spec["method"].get("loss", {}).get("name", ""))
+
+
+def _may_be_discrete(spec: dict[str, Any]) -> bool:
+    from scipy import stats  # slow to import
+
+    distribution = json.dumps(spec["distribution"])
+    designs = re.findall(r'"name": "(\w+)"', distribution)
+    is_discrete = any(isinstance(getattr(stats, name, None), stats.rv_discrete) for name in designs)
+    return is_discrete or '"data"' in distribution or '"drawn by"' in distribution
+
+
+def _could_rest_on_rounding(spec: dict[str, Any]) -> bool:
+    """Atoms make ties, and a loss with corners makes constant fits and margins of exactly 1."""
+    has_corners = _loss(spec) in {"hinge", "absolute", "pinball", "psi", "truncated_hinge"}
+    at_margin = spec["method"].get("threshold") in (1, -1)
+    if has_corners and (at_margin or _lists(spec, OF_DIRECTION)):
+        return True
+    return bool(_loss(spec)) and _may_be_discrete(spec)
+
+
+def _holds_out_under_a_sparse_penalty(spec: dict[str, Any]) -> bool:
+    method = spec["method"]
+    by_platt = method.get("probability") == "platt" and _lists(spec, OF_P)
+    is_sparse = method.get("penalty", {"name": "none"})["name"] != "none"
+    return is_sparse and (by_platt or _lists(spec, HELD_OUT))
+
+
+def _has_gaussian_classes_under_costs(spec: dict[str, Any]) -> bool:
+    distribution = spec["distribution"]
+    gaussian = distribution.get("name") in ("twonorm", "ringnorm", "gaussians", "gaussian_mixture")
+    return gaussian and "cost" in distribution
+
+
+def _may_search_under_costs(spec: dict[str, Any]) -> bool:
+    weighted = bool({"cost", "sampling_shares"} & {*spec["distribution"]})
+    return weighted and "estimator" in spec["method"] and _is_composite_estimator(spec)
+
+
+def _reads_columns_of_pairs(spec: dict[str, Any]) -> bool:
+    return '"ovo"' in json.dumps(spec["method"].get("estimator")) and (
+        _has_own_metric_of_estimator(spec) or _lists(spec, {"curve"})
+    )
+
+
 CORRECTIONS = [
     Correction(
         2,
@@ -76,6 +131,39 @@ CORRECTIONS = [
         2,
         _is_linear_on_shifted_x,
         "a linear machine far from the origin could have wrong scores and a wrong gap",
+    ),
+    Correction(
+        3,
+        _could_rest_on_rounding,
+        "rounding decided a score wherever f tied, as on discrete features or for a constant fit, "
+        "and `standardize` could blow up a constant column",
+    ),
+    Correction(
+        3,
+        lambda spec: _loss(spec) in {*JOINT_LOSSES, "lum", "dwd", "huber"},
+        "an intercept that was not unique could depend on the rest of the grid",
+    ),
+    Correction(
+        3,
+        _holds_out_under_a_sparse_penalty,
+        "the folds of a sparse penalty kept nλ, and so scored a larger λ than the fit's",
+        lambda _: True,
+    ),
+    Correction(
+        3,
+        _has_gaussian_classes_under_costs,
+        "the Bayes risk of Gaussian classes under costs was estimated, and so was a linear risk",
+    ),
+    Correction(
+        3,
+        _may_search_under_costs,
+        "a search's candidate that took no weights failed in silence, and always lost",
+    ),
+    Correction(
+        3,
+        _reads_columns_of_pairs,
+        "an SVC's columns for pairs were read as those of classes",
+        lambda _: True,
     ),
 ]
 

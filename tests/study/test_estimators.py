@@ -96,3 +96,12 @@ def test_select_from_model_finds_the_signal():
     model.fit(x, y)
     assert model.decision_function(x) == pytest.approx(x @ model.coef_[0] + model.intercept_)
     assert not hasattr(KernelClassifier().fit(x, y), "coef_")
+
+
+def test_probabilities_follow_the_fit_and_not_later_parameters():
+    x, y = np.arange(8.0)[:, None], [0, 0, 1, 0, 1, 0, 1, 1]
+    model = KernelClassifier("logistic", "linear").fit(x, y)
+    p = model.predict_proba(x)
+    for later in ({"loss": "exponential"}, {"loss": "hinge"}, {"cost": [[0, 1], [2, 0]]}):
+        assert (model.set_params(**later).predict_proba(x) == p).all()
+    assert not hasattr(KernelClassifier().fit(x, y).set_params(loss="logistic"), "predict_proba")

@@ -8,6 +8,7 @@ from ...fit_status import CERTIFIED_GAP, Status
 from ...losses.power import PowerLoss
 from ...numerics import FloatArray
 from ...penalties import Penalty
+from ..certificate import middle_intercepts
 from .certificate import LinearSolutions, certify
 from .multipliers import Multipliers
 from .problem import (
@@ -33,6 +34,16 @@ def solve_linear(
     """One fit for each λ, which must fall. The penalty counts n times, on β = unit·θ."""
     if not penalty.has_lambda:
         return _unpenalised(problem)
+    solved = _penalised(problem, unit, penalty, n, lambdas)
+    if problem.loss.has_straight_tail:
+        h, level = solved.theta[:, :-1] @ problem.z[:-1], solved.theta[:, -1]
+        level[:] = middle_intercepts(problem.loss, problem.y, problem.weight, h, level)
+    return solved
+
+
+def _penalised(
+    problem: LinearProblem, unit: FloatArray, penalty: Penalty, n: float, lambdas: FloatArray
+) -> LinearSolutions:
     solver = solver_for(problem, bool(penalty.ridge))
     # Every penalty starts with a slope in proportion to λ.
     l1, ridge = n * penalty.slope(np.zeros(1), 1.0) * unit, n * penalty.ridge * unit**2

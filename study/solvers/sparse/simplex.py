@@ -8,7 +8,9 @@ variable p moves with the held variable q.
 Between rounds the tableau keeps only the rows of held residuals. They invert the basis, so each
 round can write the rows of the few features that are worth trying. New L1 weights leave a vertex
 feasible, so it starts the next problem. Ties would make steps of no length, and could cycle. So the
-pivots see targets that are slightly spread, and the fit is then moved to the true ones.
+pivots see targets that are slightly spread, and the fit is then moved to the true ones. They
+also see L1 weights that are slightly raised, each by its own share. Where many θ are optimal, that
+picks one of the smallest, and the same one from any start.
 """
 
 from copy import copy
@@ -49,11 +51,12 @@ class Simplex:
         self.z = np.tile(problem.z, self.copies) if self.copies > 1 else problem.z
         self.box = kink_boxes(problem.y, problem.weight, corners.kinks, corners.slopes[:, None])[0]
         features, points = self.z.shape
-        value = self.box.target + spread * (np.sin(np.arange(1, points + 1)) * 1e5 % 1)
+        value = self.box.target + spread * _scattered(points)
         self.basis = Basis(np.arange(points), value, np.where(value > 0, 1.0, -1.0))
         rows = min(features, points + _most_candidates(points))
         self.tableau, self.held, self.size = np.empty((rows, points)), np.empty(rows, np.int64), 0
         self.correlations = Correlations.of(problem, self.copies)
+        self.tilt = 1 + spread * (1 + _scattered(features))
 
     def branch(self) -> Self:
         twin = copy(self)
@@ -66,8 +69,13 @@ class Simplex:
     def solve(self, penalties: PenaltyWeights) -> PrimalDual:
         theta, u = np.zeros(len(self.z)), np.empty(self.z.shape[1])
         state = self.tableau, self.held, self.size, self.basis, self.correlations
-        self.size = _solve(self.z, self.box, penalties.l1, *state, theta, u)
+        self.size = _solve(self.z, self.box, penalties.l1 * self.tilt, *state, theta, u)
         return PrimalDual(theta, u.reshape(self.copies, -1).sum(axis=0) if self.copies > 1 else u)
+
+
+def _scattered(count: int) -> FloatArray:
+    """Fixed numbers in [0, 1) with no pattern."""
+    return np.asarray(np.sin(np.arange(1, count + 1)) * 1e5 % 1)
 
 
 @compiled

@@ -161,3 +161,10 @@ def test_formulas_reach_nothing_but_arithmetic(formula):
 def test_an_impossible_probability_is_refused_with_its_x(p, cause):
     with pytest.raises(InputError, match=cause):
         truth_of({"p": p})
+
+
+def test_one_number_is_the_variance_of_every_class():
+    classes = {"name": "gaussians", "means": [[0, 0], [2, 2]]}
+    one, each = (truth_of(classes | {"covariances": given}) for given in (2, [2, 2]))
+    assert one.distribution == each.distribution
+    assert one.least_risk == pytest.approx(0.158655, abs=1e-6)  # Φ(-1)

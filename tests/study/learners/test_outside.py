@@ -1,9 +1,12 @@
 """scikit-learn classifiers as methods, and what a user's code may do to our arrays."""
 
+import random
+
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.ensemble import AdaBoostClassifier, StackingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
@@ -154,3 +157,53 @@ def test_a_prediction_that_is_no_label_is_named(label):
 
     with pytest.raises(ValueError, match=f"Stranger predicted '?{label}'?, and the labels"):
         risk_of(Stranger())
+
+
+def test_under_costs_a_candidate_or_a_member_that_takes_no_weights_is_refused():
+    candidates = {"logisticregression": [LogisticRegression(), KNeighborsClassifier()]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), LogisticRegression()), candidates)
+    voting = VotingClassifier([("a", LogisticRegression()), ("b", KNeighborsClassifier())])
+    for model in (search, voting):
+        with pytest.raises(InputError, match="KNeighborsClassifier takes no sample weights"):
+            load_scenario(study(estimator(model), COSTLY))
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_ensembles_and_pipelines_get_the_weights_with_or_without_routing(routing):
+    members = [("a", LogisticRegression()), ("b", LogisticRegression())]
+    plain, stacking = risk_of(LogisticRegression(), COSTLY), StackingClassifier(members)
+    with config_context(enable_metadata_routing=routing):
+        assert risk_of(VotingClassifier(members), COSTLY) == plain
+        assert risk_of(make_pipeline("passthrough", LogisticRegression()), COSTLY) == plain
+        assert risk_of(stacking, COSTLY) < risk_of(stacking, COSTLY, weighted=False)
+
+
+def test_an_svc_that_gives_a_column_for_each_pair_is_read_by_class():
+    def curve(shape):
+        model = make_pipeline(StandardScaler(), SVC(decision_function_shape=shape))
+        return scored(estimator(model, metrics=["curve"]), {"name": "three_classes"}, 60)[0]
+
+    assert (curve("ovo")["curve"] == curve("ovr")["curve"]).all()
+
+
+def test_own_code_that_draws_from_the_global_generators_repeats():
+    class RandomWidth:
+        def __init__(self):
+            self.width = np.random.uniform(0.1, 1)  # noqa: NPY002
+
+        def __call__(self, s, t):
+            return np.exp(-abs(s - t.T) / self.width)
+
+    def resampled(sample):
+        return np.random.choice(sample.x[:, 0]) + random.random()  # noqa: NPY002
+
+    def fields(number, n_lambda=(1, 0.1)):
+        method = {
+            "kernel": RandomWidth,
+            "n_lambda": [*n_lambda],
+            "metrics": ["excess_risk", resampled],
+        }
+        return {name: values[-1] for name, values in scored(method, TENT, 20, number)[0].items()}
+
+    assert fields(0) == fields(0) == pytest.approx(fields(0, [0.1]))
+    assert fields(0)["resampled"] != fields(1)["resampled"]

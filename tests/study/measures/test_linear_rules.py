@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.linalg import sqrtm
 
-from helpers import scored
+from helpers import group_of, scored
 from svmstudy import fit_path
 
 
@@ -46,3 +46,19 @@ def test_a_constant_rule_on_gaussian_classes_has_the_other_class_as_its_risk():
     classes = {"name": "gaussians", "means": [[0, 0], [1, 1]], "shares": [1e-6, 1 - 1e-6]}
     found = scored({"kernel": "linear", "n_lambda": 1}, classes, 5)[0]
     assert (found["status"], found["risk"]) == (3, pytest.approx(1e-6))
+
+
+def test_under_costs_the_bayes_risk_and_a_linear_risk_are_exact():
+    population = {"name": "twonorm", "dimension": 50, "cost": {"false_negative": 3}}
+    facts = group_of(population).distribution.source(0).facts()
+    # Along the means' direction the classes are N(∓2, 1), and the best cut is at -ln(3)/4.
+    cut = -np.log(3) / 4
+    assert facts["bayes_risk"] == pytest.approx(
+        (stats.norm.sf(cut + 2) + 3 * stats.norm.cdf(cut - 2)) / 2
+    )
+    assert facts["bayes_risk_se"] == 0
+    method = {"kernel": "linear", "n_lambda": 10, "metrics": ["risk", "beta", "intercept"]}
+    fields = scored(method, population, 100)[0]
+    along, size = fields["beta"].sum() * 2 / 50**0.5, np.linalg.norm(fields["beta"])
+    false_positive, false_negative = stats.norm.cdf((fields["intercept"] * [1, -1] - along) / size)
+    assert fields["risk"] == pytest.approx((false_positive + 3 * false_negative) / 2, rel=1e-9)

@@ -131,3 +131,8 @@ def test_a_tuning_set_takes_its_rows_from_that_method_alone(run):
     assert halves.values == pytest.approx(alone["risk"].values)
     with pytest.raises(InputError, match="n = 30 and a tuning set of 30 leave none"):
         load_scenario(scenario | {"n": 30})
+
+
+def test_a_split_that_leaves_few_test_rows_is_warned_of():
+    with pytest.warns(UserWarning, match="distributions.d: at n = 59, only 1 of the table's 60"):
+        load_scenario(study(RIDGE, TABLE, n=[40, 59]))
