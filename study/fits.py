@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,17 @@ from .components import normal_name
 from .costs import as_cost_matrix
 from .errors import require
 from .fit_status import CERTIFIED_GAP, Status
-from .kernels import KERNELS
-from .learners import Fitted, LambdaPath, Recipe, learner_for
+from .kernels import KERNELS, Kernel
+from .learners import Fitted, LambdaPath, Learner, Recipe, learner_for
 from .learners.decisions import Decision, Largest, Sign, Votes
-from .learners.inputs import as_labels, as_lambdas, as_points, as_weights
+from .learners.inputs import as_labels, as_lambdas, as_penalty_weights, as_points, as_weights
 from .learners.kernel_fits import Expansion
+from .learners.kernel_machines import is_linear
 from .learners.linear import Affine
-from .losses import LOSSES
+from .losses import LOSSES, MarginLoss
 from .numerics import FloatArray, IntArray
-from .penalties import PENALTIES, Penalty
+from .penalties import PENALTIES
+from .penalties.convex import ElasticNet
 from .pickles import FITS_VERSION
 from .sources import Sample
 
@@ -33,6 +35,10 @@ UNSETTLED_ADVICE = (
 )
 NOT_SEPARABLE = "the sample is not separable with this kernel, so no hard-margin fit exists"
 SEPARABLE = 'the sample is separable, so penalty="none" determines no fit. Use another penalty'
+FREELY_SEPARABLE = (
+    "the variables whose penalty weight is 0 separate the sample, so no fit is determined. "
+    "Give them a positive weight"
+)
 
 
 class Unpickled(Fitted):
@@ -66,9 +72,9 @@ class Fits:
     """The fits of one sample. The first axis of each array follows `lambdas` as they were given.
 
     f = intercept + K @ coef, and for the linear kernel f = intercept + x @ beta. Under a penalty
-    other than "l2" only the second holds, and `coef` is None. With more than two classes these
-    have a last axis of classes, or of pairs j < l for pairwise voting. `gap` is the relative
-    duality gap.
+    other than "l2", or with penalty weights, only the second holds, and `coef` is None. With more
+    than two classes these have a last axis of classes, or of pairs j < l for pairwise voting.
+    `gap` is the relative duality gap.
     """
 
     lambdas: FloatArray | None
@@ -135,6 +141,7 @@ def fit_path(
     kernel: Any,
     lambdas: ArrayLike | None,
     penalty: Any = "l2",
+    penalty_weights: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     cost: ArrayLike | None = None,
     multiclass: str | None = None,
@@ -155,6 +162,9 @@ def fit_path(
     penalty
         For the linear kernel and a convex binary loss, ``Σ P(|β_j|)`` in place of λ‖h‖²: "l1",
         "elastic_net", "scad", "mcp" or "none", or a table such as ``{"name": "scad", "a": 3}``.
+    penalty_weights
+        For the linear kernel and a convex binary loss, a factor on λ for each variable. 0 leaves
+        the variable free, and infinity leaves it out. They are never renormalised.
     sample_weight
         Never renormalised. A zero drops the row and keeps nλ.
     cost
@@ -178,32 +188,35 @@ def fit_path(
     n = len(points)
     require(n, "x is empty")
     labels = as_labels(y, n)
-    weight = as_weights(sample_weight, n)
-    matrix = as_cost_matrix(cost, max(2, labels.max() + 1))
-    require(labels.max() < len(matrix), f"y holds {labels.max()}, beyond the cost matrix")
+    weight = None if sample_weight is None else as_weights(sample_weight, n)
+    if penalty_weights is not None:
+        penalty_weights = as_penalty_weights(penalty_weights, points.shape[1])
+    names = all(isinstance(each, str) for each in (loss, kernel, penalty, operator))
+    make = _named_machine if names and cost is None and penalty_weights is None else _machine
     scheme = normal_name(multiclass) if multiclass else None
-    recipe = Recipe(
-        LOSSES.build(loss), len(matrix), matrix, scheme, 0.0, operator, PENALTIES.build(penalty)
+    learner, model = make(
+        loss, kernel, penalty, int(labels.max()), scheme, operator, cost, penalty_weights
     )
-    learner = learner_for(recipe)
-    penalties = as_lambdas(lambdas, recipe.has_lambda)
+    penalties = as_lambdas(lambdas, learner.recipe.has_lambda)
 
-    kept = weight > 0
-    size = int(np.count_nonzero(kept))
-    x = points if size == n else points[kept]
-    sample = Sample(x, labels[kept], weight=weight[kept], share=n / size)
+    size = n if weight is None else int(np.count_nonzero(weight))
+    if weight is None or size == n:
+        sample = Sample(points, labels, weight=weight)
+    else:
+        kept = weight > 0
+        sample = Sample(points[kept], labels[kept], weight=weight[kept], share=n / size)
     n_lambdas = np.ones(1) if penalties is None else size * penalties
-    (fitted,) = learner.fit([sample], LambdaPath(KERNELS.build(kernel), n_lambdas, size))
-    _warn_of(fitted.status, recipe.penalty)
+    (fitted,) = learner.fit([sample], LambdaPath(model, n_lambdas, size))
+    _warn_of(fitted.status, learner.recipe)
 
     column = 0 if isinstance(learner.decision, Sign) else slice(None)
-    coef = None
-    if (of_kept := fitted.coefficients()) is not None:
+    coef = of_kept = fitted.coefficients()
+    if of_kept is not None and size < n:
         coef = np.zeros((len(n_lambdas), n, of_kept.shape[2]))
         coef[:, kept] = of_kept
     return Fits(
         lambdas=penalties,
-        coef=None if coef is None else coef[..., column],
+        coef=None if coef is None else coef[..., column].copy(),
         intercept=fitted.intercepts()[..., column],
         status=fitted.status,
         _fitted=fitted,
@@ -213,7 +226,38 @@ def fit_path(
     )
 
 
-def _warn_of(status: IntArray, penalty: Penalty | None) -> None:
+def _machine(
+    loss: Any,
+    kernel: Any,
+    penalty: Any,
+    last_label: int,
+    scheme: str | None,
+    operator: str,
+    cost: ArrayLike | None,
+    penalty_weights: FloatArray | None,
+) -> tuple[Learner[Any], Kernel]:
+    matrix = as_cost_matrix(cost, max(2, last_label + 1))
+    require(last_label < len(matrix), f"y holds {last_label}, beyond the cost matrix")
+    loss, kernel, penalty = LOSSES.build(loss), KERNELS.build(kernel), PENALTIES.build(penalty)
+    if penalty_weights is not None:
+        require(is_linear(kernel), 'penalty_weights needs kernel="linear"')
+        require(
+            isinstance(loss, MarginLoss) and loss.convex and loss.penalised and operator == "auto",
+            "penalty_weights needs a convex binary loss other than the hard margin, and no "
+            "operator. Under any other, divide each column of x by the root of its weight",
+        )
+        penalty = penalty or ElasticNet(0.0)
+    recipe = Recipe(loss, len(matrix), matrix, scheme, operator=operator, penalty=penalty)
+    return learner_for(recipe._replace(penalty_weights=penalty_weights)), kernel
+
+
+_named_machine = lru_cache(maxsize=64)(_machine)  # making one costs as much as a small fit
+
+
+def _warn_of(status: IntArray, recipe: Recipe) -> None:
+    if not np.count_nonzero(status):
+        return
+    penalty = recipe.penalty
     if inexact := np.count_nonzero(status == Status.INEXACT.value):
         missed, advice = f"a duality gap of {CERTIFIED_GAP:g}", INEXACT_ADVICE
         if penalty and not penalty.convex:
@@ -225,4 +269,5 @@ def _warn_of(status: IntArray, penalty: Penalty | None) -> None:
         )
     if (status == Status.NOT_SEPARABLE.value).any():
         message = SEPARABLE if penalty else NOT_SEPARABLE
+        message = FREELY_SEPARABLE if recipe.has_lambda else message
         warnings.warn(f"{message} (status 5)", RuntimeWarning, stacklevel=3)

@@ -1,5 +1,7 @@
 """The Gram operator K = F F', from explicit features or a pivoted Cholesky factor."""
 
+import math
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -95,7 +97,7 @@ class FeatureGram(LowRankGram):
 
     def weights(self, coef: FloatArray) -> FloatArray:
         """Where rounding would show in h, the fit that is evaluated must be the one certified."""
-        size = np.sqrt(np.einsum("ij,ij->i", coef, coef).max(initial=0))
+        size = math.sqrt(max(np.einsum("ij,ij->i", coef, coef).tolist(), default=0))
         if EPSILON * self.scale * size <= 1e-8:
             return super().weights(coef)
         return np.asarray(np.dot(coef.astype(np.longdouble), self.features), dtype=float)
@@ -103,8 +105,10 @@ class FeatureGram(LowRankGram):
     def uncertainty(self, coef: FloatArray) -> FloatArray:
         """The rounding of F moves h along the features. There the objective is flat at its
         minimum, so the move counts by its square."""
-        move = EPSILON * self.diagonal.mean() * np.sqrt(np.einsum("ij,ij->i", coef, coef))
-        return np.asarray(np.minimum(1, np.sqrt(self.n) * move / 4) * Gram.uncertainty(self, coef))
+        move = EPSILON * (self.diagonal.sum() / self.n) * np.sqrt(np.einsum("ij,ij->i", coef, coef))
+        return np.asarray(
+            np.minimum(1, math.sqrt(self.n) * move / 4) * Gram.uncertainty(self, coef)
+        )
 
     def rounding_error(self, coef: FloatArray) -> FloatArray:
         weights = np.linalg.norm(self.weights(coef), axis=1)

@@ -37,7 +37,7 @@ class Polynomial(Kernel):
             return self
         some = x[:: 1 + len(x) // 256]
         # From the first point, so that a constant column becomes exactly zero.
-        return CentredLinear(some[0] + (some - some[0]).mean(axis=0), self.offset)
+        return CentredLinear(some[0] + (some - some[0]).sum(axis=0) / len(some), self.offset)
 
     def feature_count(self, dimension: int) -> float:
         return math.comb(dimension + (self.offset > 0) + self.degree - 1, self.degree)

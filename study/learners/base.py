@@ -50,6 +50,7 @@ class Recipe(NamedTuple):
     penalty: Penalty | None = None  # None is the kernel machine's λ|h|²
     standardize: bool = False
     platt: bool = False
+    penalty_weights: FloatArray | None = None  # on λ, for each variable
 
     @property
     def has_lambda(self) -> bool:

@@ -13,7 +13,9 @@ ROUNDING_SPREAD = 16 * EPSILON  # values that differ by this share, as 0.1 + 0.2
 def without_rounding_spread(x: FloatArray) -> FloatArray:
     """Makes a column constant if only rounding keeps it from that. Scaling would blow it up."""
     reach = ROUNDING_SPREAD * np.abs(x[0])
-    suspects = np.flatnonzero(np.abs(x[-1] - x[0]) <= reach)
+    (suspects,) = (np.abs(x[-1] - x[0]) <= reach).nonzero()
+    if not suspects.size:
+        return x
     spread = np.abs(x[:, suspects] - x[0, suspects]).max(axis=0)
     if (rounded := suspects[(spread > 0) & (spread <= reach[suspects])]).size:
         x = x.copy()
@@ -21,20 +23,23 @@ def without_rounding_spread(x: FloatArray) -> FloatArray:
     return x
 
 
-def as_floats(name: str, given: ArrayLike) -> FloatArray:
+def as_floats(name: str, given: ArrayLike, finite: bool = True) -> FloatArray:
     try:
-        require(np.asarray(given).dtype.kind != "c", "it is complex")
-        values = np.asarray(given).astype(float, order="C")
+        array = np.asarray(given)
+        require(array.dtype.kind != "c", "it is complex")
+        values = array.astype(float, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers: {error}") from None
-    require(np.isfinite(values).all(), f"{name} contains NaN or infinite values")
+    if finite and np.count_nonzero(np.isfinite(values)) < values.size:
+        raise InputError(f"{name} contains NaN or infinite values")
     return values
 
 
 def as_points(x: ArrayLike) -> FloatArray:
     require(not issparse(x), "x is a sparse matrix, and fits need a dense one. Pass x.toarray()")
     points = as_floats("x", x)
-    require(points.ndim <= 2, f"x must have the shape (n,) or (n, d), got {points.shape}")
+    if points.ndim > 2:
+        raise InputError(f"x must have the shape (n,) or (n, d), got {points.shape}")
     points = points if points.ndim == 2 else points.reshape(-1, 1)
     require(points.shape[1], "x has no columns")
     return points
@@ -42,17 +47,17 @@ def as_points(x: ArrayLike) -> FloatArray:
 
 def one_for_each_point(name: str, given: ArrayLike, n: int) -> FloatArray:
     values = as_floats(name, given)
-    require(
-        values.shape == (n,),
-        f"x and {name} differ in length: x has {n} rows, and {name} has the shape {values.shape}",
-    )
+    if (shape := values.shape) != (n,):
+        raise InputError(
+            f"x and {name} differ in length: x has {n} rows, and {name} has the shape {shape}"
+        )
     return values
 
 
 def as_labels(y: ArrayLike, n: int) -> IntArray:
     """Classes from 0, with -1 and +1 read as 0 and 1."""
     values = one_for_each_point("y", y, n)
-    if (np.abs(values) == 1).all():
+    if not np.count_nonzero(np.abs(values) - 1):
         return (values > 0).astype(np.int64)
     if values.min() < 0 or values.max() >= 1000 or (values % 1).any():
         raise InputError(f"y must hold -1 and +1, or 0 … k-1; got {np.unique(values)[:8]}")
@@ -76,6 +81,18 @@ def as_lambdas(lambdas: ArrayLike | None, wanted: bool) -> FloatArray | None:
     require(lambdas is not None, f"this loss needs lambdas; {free}")
     values = np.atleast_1d(as_floats("lambdas", np.asarray(lambdas)))
     require(values.ndim == 1 and values.size, "lambdas must be a number or a non-empty list")
-    require(values.min() > 0, f"every lambda must be positive, got {values.min()}")
-    require(1e-100 <= values.min() <= values.max() <= 1e100, "lambdas must lie in 1e-100 … 1e100")
+    least, most = min(listed := values.tolist()), max(listed)
+    require(least > 0, f"every lambda must be positive, got {least}")
+    require(1e-100 <= least <= most <= 1e100, "lambdas must lie in 1e-100 … 1e100")
     return values
+
+
+def as_penalty_weights(given: ArrayLike, dimension: int) -> FloatArray:
+    weights = np.atleast_1d(as_floats("penalty_weights", given, finite=False))
+    require(
+        weights.shape == (dimension,),
+        f"penalty_weights needs one number for each of the {dimension} columns of x, and has the "
+        f"shape {weights.shape}",
+    )
+    require(weights.min() >= 0, f"penalty_weights must be 0 or more, got {weights.min()}")
+    return np.where(weights > 1e100, np.inf, weights)

@@ -73,7 +73,7 @@ class KernelMachine(Learner[Kernel]):
         gram = self._gram(kernel, x, len(path.n_lambdas))
         C = 0.5 / path.n_lambdas
         rising, position = C, None
-        if not (C[1:] > C[:-1]).all():
+        if np.count_nonzero(C[1:] <= C[:-1]):
             rising, position = np.unique(C, return_inverse=True)
         fits = []
         for sample in samples:

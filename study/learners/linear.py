@@ -119,11 +119,18 @@ class LinearMachine(Learner[Kernel]):
             f = Affine(np.outer(each, centre), centre, (1.0 if positive.any() else -1.0) * each)
             status = each * Status.ONE_CLASS.value
             return LinearFit(sample, f, status, objective * each, gap * each, support)
-        z, centre, unit = Features.of(without_rounding_spread(sample.x[rows]), weight)
+        x, factors = without_rounding_spread(sample.x[rows]), self.recipe.penalty_weights
+        if factors is not None:
+            left_out = np.isinf(factors)
+            x, factors = np.where(left_out, 0.0, x), np.append(np.where(left_out, 1, factors), 1)
+        z, centre, unit = Features.of(x, weight)
         problem = LinearProblem(z, np.where(positive, 1.0, -1.0), weight, self.loss)
-        rising, position = np.unique(lambdas, return_inverse=True)
-        solved = solve_linear(problem, unit, self.penalty, n, rising[::-1])
-        solved = solved.take(len(rising) - 1 - position)
+        falling, position = lambdas, None
+        if np.count_nonzero(lambdas[1:] >= lambdas[:-1]):
+            negated, position = np.unique(-lambdas, return_inverse=True)
+            falling = -negated
+        solved = solve_linear(problem, unit, self.penalty, n, falling, factors)
+        solved = solved if position is None else solved.take(position)
         a = np.abs(solved.u)
         support[:, rows] = a > (DUST * a.max(axis=1, keepdims=True) if self.loss.corners else 0)
         theta = solved.theta[:, :-1]  # the effect on f of one deviation in each variable

@@ -12,10 +12,10 @@ class Penalty(ABC):
     has_lambda = True
 
     @abstractmethod
-    def slope(self, size: FloatArray, lam: float) -> FloatArray:
+    def slope(self, size: FloatArray, lam: FloatArray | float) -> FloatArray:
         """The derivative of the concave part."""
 
-    def value(self, size: FloatArray, lam: float) -> FloatArray:
+    def value(self, size: FloatArray, lam: FloatArray | float) -> FloatArray:
         return size * (self.slope(size, lam) + self.ridge * lam * size)
 
     @property

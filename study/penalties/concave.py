@@ -19,10 +19,10 @@ class Scad(Penalty):
     def __post_init__(self) -> None:
         require(2 < self.a <= 1e6, f"a must be above 2 and at most 1e6, got {self.a}")
 
-    def slope(self, size: FloatArray, lam: float) -> FloatArray:
+    def slope(self, size: FloatArray, lam: FloatArray | float) -> FloatArray:
         return np.asarray(np.clip((self.a * lam - size) / (self.a - 1), 0, lam))
 
-    def value(self, size: FloatArray, lam: float) -> FloatArray:
+    def value(self, size: FloatArray, lam: FloatArray | float) -> FloatArray:
         size = np.minimum(size, self.a * lam)
         return np.asarray(lam * size - np.maximum(size - lam, 0) ** 2 / (2 * (self.a - 1)))
 
@@ -37,9 +37,9 @@ class Mcp(Penalty):
     def __post_init__(self) -> None:
         require(1 < self.a <= 1e6, f"a must be above 1 and at most 1e6, got {self.a}")
 
-    def slope(self, size: FloatArray, lam: float) -> FloatArray:
+    def slope(self, size: FloatArray, lam: FloatArray | float) -> FloatArray:
         return np.asarray(np.maximum(lam - size / self.a, 0))
 
-    def value(self, size: FloatArray, lam: float) -> FloatArray:
+    def value(self, size: FloatArray, lam: FloatArray | float) -> FloatArray:
         size = np.minimum(size, self.a * lam)
         return np.asarray(size * (lam - size / (2 * self.a)))

@@ -18,7 +18,7 @@ class ElasticNet(Penalty):
     def __post_init__(self) -> None:
         require(0 <= self.l1_ratio <= 1, f"l1_ratio must be from 0 to 1, got {self.l1_ratio}")
 
-    def slope(self, size: FloatArray, lam: float) -> FloatArray:
+    def slope(self, size: FloatArray, lam: FloatArray | float) -> FloatArray:
         return np.full(size.shape, self.l1_ratio * lam)
 
     @property
@@ -41,5 +41,5 @@ class NoPenalty(Penalty):
 
     has_lambda = False
 
-    def slope(self, size: FloatArray, lam: float) -> FloatArray:
+    def slope(self, size: FloatArray, lam: FloatArray | float) -> FloatArray:
         return np.zeros(size.shape)

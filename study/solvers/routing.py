@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..errors import InputError, require, unknown
+from ..errors import InputError, unknown
 from ..fit_status import Status
 from ..kernels import Kernel
 from ..kernels.gram import Gram
@@ -106,11 +106,11 @@ def _check_structure(loss: MarginLoss) -> None:
     if loss.structure not in STRUCTURES:
         raise InputError(unknown("structure", loss.structure, STRUCTURES))
     promise, is_kept = STRUCTURES[loss.structure]
-    require(
-        is_kept(loss),
-        f'a loss with the structure "{loss.structure}" must be {promise}, and the values of '
-        f"{type(loss).__name__} are not. Leave `structure` out, so that it follows from them",
-    )
+    if not is_kept(loss):
+        raise InputError(
+            f'a loss with the structure "{loss.structure}" must be {promise}, and the values of '
+            f"{type(loss).__name__} are not. Leave `structure` out, so that it follows from them"
+        )
     if caution := loss.caution:
         warnings.warn(caution, RuntimeWarning, stacklevel=2)
 

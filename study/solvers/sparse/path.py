@@ -1,6 +1,7 @@
 """The entrance to the linear solvers: which one a problem gets, and what follows a miss."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,12 +30,23 @@ LEAST_SLOPE = 1e-9
 
 
 def solve_linear(
-    problem: LinearProblem, unit: FloatArray, penalty: Penalty, n: float, lambdas: FloatArray
+    problem: LinearProblem,
+    unit: FloatArray,
+    penalty: Penalty,
+    n: float,
+    lambdas: FloatArray,
+    factors: FloatArray | None = None,
 ) -> LinearSolutions:
-    """One fit for each λ, which must fall. The penalty counts n times, on β = unit·θ."""
+    """One fit for each λ, which must fall. The penalty counts n times, on β = unit·θ.
+
+    `factors` multiply λ, for each row of z."""
     if not penalty.has_lambda:
         return _unpenalised(problem)
-    solved = _penalised(problem, unit, penalty, n, lambdas)
+    if factors is not None and not factors.all():
+        of_free = _unpenalised(replace(problem, z=problem.z[(factors == 0) | (unit == 0)]))
+        if of_free.status[0] == Status.NOT_SEPARABLE:
+            return _no_fits(problem, len(lambdas))
+    solved = _penalised(problem, unit, penalty, n, lambdas, 1.0 if factors is None else factors)
     if problem.loss.has_straight_tail:
         h, level = solved.theta[:, :-1] @ problem.z[:-1], solved.theta[:, -1]
         level[:] = middle_intercepts(problem.loss, problem.y, problem.weight, h, level)
@@ -42,11 +54,17 @@ def solve_linear(
 
 
 def _penalised(
-    problem: LinearProblem, unit: FloatArray, penalty: Penalty, n: float, lambdas: FloatArray
+    problem: LinearProblem,
+    unit: FloatArray,
+    penalty: Penalty,
+    n: float,
+    lambdas: FloatArray,
+    factors: FloatArray | float,
 ) -> LinearSolutions:
     solver = solver_for(problem, bool(penalty.ridge))
     # Every penalty starts with a slope in proportion to λ.
     l1, ridge = n * penalty.slope(np.zeros(1), 1.0) * unit, n * penalty.ridge * unit**2
+    l1, ridge = l1 * factors, ridge * factors
     penalties = [
         PenaltyWeights(lam * l1, lam * ridge if penalty.ridge else ridge)
         for lam in lambdas.tolist()
@@ -56,7 +74,8 @@ def _penalised(
     fits = []
     for lam, each in zip(lambdas.tolist(), penalties, strict=True):
         first = _certified(problem, [each], [solver.solve(each)])
-        fits.append(_local_minimum(problem, solver.branch(), first, unit, penalty, n, lam))
+        own = lam * factors
+        fits.append(_local_minimum(problem, solver.branch(), first, unit, penalty, n, own))
     return LinearSolutions.joined(fits)
 
 
@@ -73,7 +92,7 @@ def _certified(
     problem: LinearProblem, penalties: list[PenaltyWeights], fits: list[PrimalDual]
 ) -> LinearSolutions:
     certified = certify(problem, penalties, fits)
-    for row in np.flatnonzero(certified.gap > CERTIFIED_GAP / 2).tolist():
+    for row in (certified.gap > CERTIFIED_GAP / 2).nonzero()[0].tolist():
         for fit in _second_tries(problem, penalties[row], fits[row]):
             certified.keep_better(row, certify(problem, [penalties[row]], [fit]))
             if certified.gap[row] <= CERTIFIED_GAP / 2:
@@ -102,12 +121,14 @@ def _unpenalised(problem: LinearProblem) -> LinearSolutions:
     fit = solver_for(problem, False).solve(free)
     separated = is_separated(problem, problem.margin(fit.theta))
     if separated or has_no_minimum(problem, free.l1 == 0, fit.u):
-        nothing = np.full(1, np.nan)
-        status = np.full(1, Status.NOT_SEPARABLE.value)
-        return LinearSolutions(
-            np.nan * fit.theta[None], np.nan * fit.u[None], nothing, nothing, status
-        )
+        return _no_fits(problem, 1)
     return _certified(problem, [free], [fit])
+
+
+def _no_fits(problem: LinearProblem, count: int) -> LinearSolutions:
+    theta, u = (np.full((count, size), np.nan) for size in problem.z.shape)
+    nothing, status = np.full(count, np.nan), np.full(count, Status.NOT_SEPARABLE.value)
+    return LinearSolutions(theta, u, nothing, nothing, status)
 
 
 def _local_minimum(
@@ -117,14 +138,14 @@ def _local_minimum(
     unit: FloatArray,
     penalty: Penalty,
     n: float,
-    lam: float,
+    lam: FloatArray | float,
 ) -> LinearSolutions:
     """Local linear approximation: replace the penalty by its tangent at the fit, and refit."""
     slope, settled = np.full(len(unit), lam), False
     for _ in range(MOST_APPROXIMATIONS):
         size, former = np.abs(fit.theta[0] * unit), slope
         slope = np.maximum(penalty.slope(size, lam), LEAST_SLOPE * lam)
-        if settled := bool(np.abs(slope - former).max() <= 1e-7 * lam):
+        if settled := bool((np.abs(slope - former) <= 1e-7 * lam).all()):
             break
         offset = n * float((penalty.value(size, lam) - slope * size).sum())
         penalties = PenaltyWeights(n * slope * unit, 0 * unit, offset)

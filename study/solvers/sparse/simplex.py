@@ -14,6 +14,7 @@ picks one of the smallest, and the same one from any start.
 """
 
 from copy import copy
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -73,6 +74,7 @@ class Simplex:
         return PrimalDual(theta, u.reshape(self.copies, -1).sum(axis=0) if self.copies > 1 else u)
 
 
+@lru_cache(maxsize=16)
 def _scattered(count: int) -> FloatArray:
     """Fixed numbers in [0, 1) with no pattern."""
     return np.asarray(np.sin(np.arange(1, count + 1)) * 1e5 % 1)
