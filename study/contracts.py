@@ -45,10 +45,14 @@ def loss_breaches(loss: MarginLoss) -> Iterator[str]:
 def kernel_breaches(kernel: Kernel, x: FloatArray) -> Iterator[str]:
     matrix = kernel(x, x)
     slack = 1e-10 * np.abs(matrix).max()
+    centred = matrix - matrix.mean(axis=0) - matrix.mean(axis=1)[:, None] + matrix.mean()
     if np.abs(matrix - matrix.T).max() > slack:
         yield "K(s, t) must equal K(t, s)"
-    elif (least := np.linalg.eigvalsh(matrix)[0]) < -slack * len(x):
-        yield f"K must be positive semi-definite, and has the eigenvalue {least:.3g}"
+    elif (least := np.linalg.eigvalsh(centred)[0]) < -slack * len(x):
+        yield (
+            "K must be positive semi-definite, at least on coefficients that sum to zero, and has "
+            f"the eigenvalue {least:.3g} there"
+        )
     if np.abs(kernel(x[:3], x[5:]) - matrix[:3, 5:]).max() > slack:
         yield "K(s, t) must depend on the two points alone"
     if np.abs(kernel.diag(x) - matrix.diagonal()).max() > slack:

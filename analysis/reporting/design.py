@@ -189,11 +189,10 @@ def _arguments(table: Mapping[str, Any]) -> str:
     )
     text = "; ".join(said)
     if "unit" in table:
-        text = (
-            f"{text} times the median distance"
-            if "sigma" in table
-            else f"{text} σ the median distance"
-        )
+        unit = "the median distance" + " between classes" * (table["unit"] == "median_between")
+        rest = _arguments({key: table[key] for key in table if key not in ("sigma", "unit")})[2:-1]
+        sigma = f"{_setting('sigma', table['sigma'])} times" if "sigma" in table else "σ"
+        text = "; ".join(filter(None, [rest, f"{sigma} {unit}"]))
     return f" ({text.strip()})" if text else ""
 
 

@@ -2,6 +2,7 @@
 
 from ..components import Registry
 from .base import Kernel, adopt_kernel
+from .conditional import Distance
 from .polynomial import Linear, Polynomial
 from .radial import Gaussian, Laplace, Matern, with_unit
 from .spline import Spline
@@ -9,6 +10,7 @@ from .spline import Spline
 KERNELS: Registry[Kernel] = Registry(
     "kernel",
     {
+        "distance": Distance,
         "gaussian": Gaussian,
         "laplace": Laplace,
         "linear": Linear,

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import require
-from ..numerics import FloatArray
+from ..numerics import FloatArray, IntArray
 
 
 class Kernel(ABC):
-    """A positive semi-definite function of two points. Points are the rows of 2-D arrays."""
+    """A function of two points that is positive semi-definite, at least on coefficients that sum
+    to zero. Points are the rows of 2-D arrays."""
 
     interpolates = False  # whether any labels on distinct points can be separated
     has_knots = False  # whether a fit is less smooth at the sample's points
@@ -30,8 +31,16 @@ class Kernel(ABC):
         """The kernel for this sample, if a parameter is given in units of its spread."""
         return self
 
+    def scaled_between(self, x: FloatArray, labels: IntArray) -> "Kernel":
+        """The same, if the unit is a distance between the classes."""
+        return self
+
     def centred(self, x: FloatArray) -> "Kernel":
         """A kernel that gives the same fits up to their intercepts, and rounds less near `x`."""
+        return self
+
+    def uncentred(self, x: FloatArray) -> "Kernel":
+        """The kernel for a machine that has no intercept to make up for centring."""
         return self
 
     def diag(self, x: FloatArray) -> FloatArray:

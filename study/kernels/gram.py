@@ -11,6 +11,7 @@ from scipy.linalg import LinAlgError, lapack
 from ..errors import require
 from ..numerics import EPSILON, FloatArray, IntArray, require_square_memory
 from .base import Kernel
+from .conditional import Anchored
 from .polynomial import CentredLinear
 
 # Arrays of coefficients or of values hold one fit in each row.
@@ -62,6 +63,7 @@ class Gram(ABC):
     factors_together = False  # whether `factor` takes a row of noise for each of several systems
     has_spectrum = False  # whether `spectrum` is affordable
     is_definite = True
+    needs_intercept = False  # whether a user's K was found to be only conditionally definite
     defect = 0.0  # how far a user's K was measured to be from a positive semi-definite matrix
 
     def __init__(self, kernel: Kernel, x: FloatArray) -> None:
@@ -97,6 +99,8 @@ class Gram(ABC):
 
     def offset(self, coef: FloatArray) -> FloatArray:
         """The constant by which K c exceeds this operator's h, for rows that sum to zero."""
+        if isinstance(self.kernel, Anchored):
+            return self.kernel.dropped_constant(self.x, coef)
         if not isinstance(self.kernel, CentredLinear):
             return np.zeros(len(coef))
         return self.kernel.dropped_constant(self.kernel_features, coef)

@@ -12,6 +12,7 @@ from scipy.linalg import eigvalsh, lapack
 from ..errors import InputError, unknown
 from ..numerics import EPSILON, FloatArray
 from .base import Kernel
+from .conditional import Anchored
 from .dense_gram import DenseGram
 from .gram import Gram
 from .low_rank_gram import FeatureGram, LowRankGram, from_pivoted_cholesky
@@ -25,19 +26,32 @@ MOST_ROUNDING = 1e-11
 
 
 def make_gram(
-    kernel: Kernel, x: FloatArray, operator: str = "auto", most_rank: int | None = None
+    kernel: Kernel,
+    x: FloatArray,
+    operator: str = "auto",
+    most_rank: int | None = None,
+    intercept: bool = True,
 ) -> Gram:
     """`most_rank` is the rank beyond which the solver would rather hold K, if not n/4."""
     if operator not in OPERATORS:
         raise InputError(unknown("operator", operator, OPERATORS))
     kernel.check_domain(x)
-    gram = _cheapest(
-        kernel.centred(x), x, operator, len(x) // 4 if most_rank is None else most_rank
-    )
+    centred = kernel.centred(x) if intercept else kernel.uncentred(x)
+    gram = _cheapest(centred, x, operator, len(x) // 4 if most_rank is None else most_rank)
     if not kernel.is_own or (isinstance(gram, LowRankGram) and _factor_holds(gram, gram.features)):
         return gram
-    gram = DenseGram(kernel, x)
-    _examine_matrix(gram)
+    if not (fault := _examine_matrix(gram := DenseGram(kernel, x))):
+        return gram
+    if not _examine_matrix(anchored := DenseGram(Anchored(kernel, x[:1]), x)):
+        gram.needs_intercept = True
+        return anchored if intercept else gram
+    warnings.warn(
+        f"the kernel is not positive semi-definite on this sample: {fault}. No fit can be "
+        "certified, so all have status 1. Compute the kernel in float64, or choose one that is "
+        "positive semi-definite",
+        RuntimeWarning,
+        stacklevel=2,
+    )
     return gram
 
 
@@ -72,8 +86,8 @@ def _factor_holds(gram: Gram, features: FloatArray) -> bool:
     return bool(typical <= MOST_ROUNDING)
 
 
-def _examine_matrix(gram: Gram) -> None:
-    """Record a defect of the size of rounding, which gaps allow for. Warn of a larger one."""
+def _examine_matrix(gram: Gram) -> str | None:
+    """Record a defect of the size of rounding, which gaps allow for. Describe a larger one."""
     matrix = gram.matrix
     largest = max(matrix.max(), -matrix.min()) or 1.0
     unavoidable = 16 * np.sqrt(gram.n) * EPSILON * largest
@@ -82,16 +96,10 @@ def _examine_matrix(gram: Gram) -> None:
     defect = max(asymmetry, -least)
     if defect <= MOST_ROUNDING * gram.n * largest:
         gram.defect = defect if defect > unavoidable else 0.0
-        return
+        return None
     gram.is_definite = False
     cause = "K(s, t) differs from K(t, s)" if asymmetry > -least else "it has a negative eigenvalue"
-    warnings.warn(
-        f"the kernel is not positive semi-definite on this sample: {cause}, by "
-        f"{defect / largest:.2g} times its largest value. No fit can be certified, so all have "
-        "status 1. Compute the kernel in float64, or choose one that is positive semi-definite",
-        RuntimeWarning,
-        stacklevel=2,
-    )
+    return f"{cause}, by {defect / largest:.2g} times its largest value"
 
 
 def _least_eigenvalue(matrix: FloatArray, negligible: float) -> float:

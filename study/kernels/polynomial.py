@@ -39,6 +39,10 @@ class Polynomial(Kernel):
         # From the first point, so that a constant column becomes exactly zero.
         return CentredLinear(some[0] + (some - some[0]).sum(axis=0) / len(some), self.offset)
 
+    def uncentred(self, x: FloatArray) -> Kernel:
+        is_plain = self.degree == 1 and not self.offset and not self.is_own
+        return CentredLinear(np.zeros(x.shape[1]), 0.0) if is_plain else self
+
     def feature_count(self, dimension: int) -> float:
         return math.comb(dimension + (self.offset > 0) + self.degree - 1, self.degree)
 

@@ -1,4 +1,4 @@
-"""Kernels that depend on the Euclidean distance r alone."""
+"""Kernels that depend on the distance r alone, which is Euclidean unless `norm` is 1."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist
 
 from ..components import normal_name, require_positive
 from ..errors import require
-from ..numerics import FloatArray, compiled
+from ..numerics import FloatArray, IntArray, compiled
 from ..numerics.exponential import LEAST_EXPONENT, exponentiate
 from .base import Kernel
 
@@ -23,6 +23,7 @@ SHARED_BLOCK_ENTRIES = 2**15  # two such blocks stay in the cache
 LARGEST_SHARED = 1024.0  # of (|s|² + |t|²)/2σ², so that a kernel value is off by under 1e-12
 MOST_SQUARINGS = 10  # each doubles the relative error
 LEAST_VALUE = float(np.exp(LEAST_EXPONENT))
+UNITS = ("median", "median_between")
 
 
 @compiled
@@ -41,21 +42,67 @@ def scaled_squared_distances(
             row[j] *= scale
 
 
+@compiled
+def city_block_distances(s: FloatArray, t_columns: FloatArray, out: FloatArray) -> None:
+    for i in range(s.shape[0]):
+        row = out[i]
+        row[:] = 0.0
+        for axis in range(s.shape[1]):
+            here, column = s[i, axis], t_columns[axis]
+            for j in range(row.size):
+                row[j] += abs(here - column[j])
+
+
+def distances(s: FloatArray, t: FloatArray, norm: int) -> FloatArray:
+    """SciPy's cdist takes several times as long."""
+    out, s, columns = np.empty((len(s), len(t))), np.ascontiguousarray(s), np.ascontiguousarray(t.T)
+    if norm == 1:
+        city_block_distances(s, columns, out)
+        return out
+    scaled_squared_distances(s, columns, 1.0, out)
+    return np.sqrt(out, out=out)
+
+
+def scaled_squares(
+    s: FloatArray, t_columns: FloatArray, scale: float, out: FloatArray, norm: int
+) -> None:
+    """Writes scale·r² to `out`."""
+    if norm == 2:
+        scaled_squared_distances(s, t_columns, scale, out)
+    else:
+        city_block_distances(s, t_columns, out)
+        np.square(out, out=out)
+        out *= scale
+
+
+def require_norm(norm: int) -> None:
+    require(norm in (1, 2), f"norm must be 1 or 2, got {norm}")
+
+
 @dataclass(frozen=True)
 class Radial(Kernel):
     sigma: float = 1.0
     unit: str | None = field(default=None, kw_only=True)
+    norm = 2
     interpolates = True
 
     def __post_init__(self) -> None:
         require_positive("sigma", self.sigma)
         require(1e-100 < self.sigma < 1e100, f"sigma = {self.sigma} cannot be squared in float64")
-        require(self.unit in (None, "median"), f'unit can only be "median", got "{self.unit}"')
+        require(
+            self.unit in (None, *UNITS),
+            f'unit can only be "median" or "median_between", got "{self.unit}"',
+        )
 
     def scaled_to(self, x: FloatArray) -> Kernel:
-        if not self.unit:
+        if self.unit != "median":
             return self
-        return replace(self, sigma=self.sigma * median_distance(x), unit=None)
+        return replace(self, sigma=self.sigma * median_distance(x, norm=self.norm), unit=None)
+
+    def scaled_between(self, x: FloatArray, labels: IntArray) -> Kernel:
+        if self.unit != "median_between":
+            return self
+        return replace(self, sigma=self.sigma * median_distance(x, labels, self.norm), unit=None)
 
     @abstractmethod
     def profile(self, half_square: FloatArray) -> None:
@@ -67,7 +114,7 @@ class Radial(Kernel):
         rows = max(1, BLOCK_ENTRIES // max(1, len(t)))  # so that a block stays in the cache
         for start in range(0, len(s), rows):
             block = out[start : start + rows]
-            scaled_squared_distances(s[start : start + rows], columns, -0.5 / self.sigma**2, block)
+            scaled_squares(s[start : start + rows], columns, -0.5 / self.sigma**2, block, self.norm)
             self.profile(block.reshape(-1))
         return out
 
@@ -109,11 +156,14 @@ class Matern(Radial):
     """exp(-u) times 1, 1 + u or 1 + u + u²/3 for ν = 1/2, 3/2, 5/2, with u = √(2ν) r/σ."""
 
     nu: float = 1.5
+    norm: int = field(default=2, kw_only=True)
     has_knots = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.nu in (0.5, 1.5, 2.5), f"nu must be 0.5, 1.5 or 2.5, got {self.nu}")
+        require_norm(self.norm)
+        require(self.norm == 2 or self.nu == 0.5, "in the 1-norm only nu = 0.5 gives a kernel")
 
     def profile(self, half_square: FloatArray) -> None:
         u = np.minimum(np.sqrt(-4 * self.nu * half_square), -LEAST_EXPONENT)
@@ -125,42 +175,51 @@ class Matern(Radial):
         return False
 
 
-def Laplace(sigma: float = 1.0, unit: str | None = None) -> Matern:
+def Laplace(sigma: float = 1.0, unit: str | None = None, norm: int = 2) -> Matern:
     """exp(-r/σ), the Matérn kernel with ν = 1/2."""
-    return Matern(sigma, 0.5, unit=unit)
+    return Matern(sigma, 0.5, unit=unit, norm=norm)
 
 
 # The median heuristic, which gives σ in units of the sample's spread
 
 
-def median_distance(x: FloatArray) -> float:
-    """Over all pairs. Where most of them coincide it is over the others, and 1 if all do."""
+def median_distance(x: FloatArray, labels: IntArray | None = None, norm: int = 2) -> float:
+    """Over all pairs, or over those with different labels if there are any. Where most of them
+    coincide it is over the others, and 1 if all do."""
     if len(x) > MOST_POINTS:
-        x = x[np.linspace(0, len(x) - 1, MOST_POINTS).astype(int)]
+        kept = np.linspace(0, len(x) - 1, MOST_POINTS).astype(int)
+        if labels is not None:
+            kept = np.argsort(labels, kind="stable")[kept]  # so that each class keeps its share
+            labels = labels[kept]
+        x = x[kept]
+    classes = b"" if labels is None or not np.ptp(labels) else labels.astype(float).tobytes()
     find = _median if x.size <= MOST_CACHED else _median.__wrapped__
-    return find(np.asarray(x, dtype=float).tobytes(), x.shape[1])
+    return find(np.asarray(x, dtype=float).tobytes(), x.shape[1], classes, norm)
 
 
 @lru_cache(maxsize=8)  # for the other σ of a sample and of its folds
-def _median(points: bytes, dimension: int) -> float:
-    distances = pdist(np.frombuffer(points).reshape(-1, dimension))
-    if not distances.any():
-        return 1.0
-    return float(np.median(distances) or np.median(distances[distances > 0]))
+def _median(points: bytes, dimension: int, labels: bytes, norm: int) -> float:
+    metric = "euclidean" if norm == 2 else "cityblock"
+    r = pdist(np.frombuffer(points).reshape(-1, dimension), metric)
+    if labels:
+        r = r[pdist(np.frombuffer(labels)[:, None], "cityblock") > 0]
+    return float(np.median(r) or np.median(r[r > 0])) if r.any() else 1.0
 
 
 def with_unit(table: dict[str, Any]) -> dict[str, Any]:
-    """`sigma = "median"` is short for a sigma of 1 in that unit."""
+    """`sigma = "median"` is short for a sigma of 1 in that unit, and so is "median_between"."""
 
-    def is_median(value: Any) -> bool:
-        return isinstance(value, str) and normal_name(value) == "median"
+    def as_unit(value: Any) -> str | None:
+        is_unit = isinstance(value, str) and normal_name(value) in UNITS
+        return normal_name(value) if is_unit else None
 
     sigma = table.get("sigma")
     listed = [*sigma] if isinstance(sigma, list | tuple) else [sigma]
-    if any(map(is_median, listed)):
-        require(len(listed) == 1, 'for multiples of the median, list them and add unit = "median"')
-        return {"unit": "median"} | table | {"sigma": 1.0}
-    return table | {"unit": "median"} if is_median(table.get("unit")) else table
+    if unit := next(filter(None, map(as_unit, listed)), None):
+        require(len(listed) == 1, f'for multiples of the median, list them and add unit = "{unit}"')
+        require(as_unit(table.get("unit")) in (None, unit), "sigma and unit name different medians")
+        table = {"unit": unit} | table | {"sigma": 1.0}
+    return table | {"unit": unit} if (unit := as_unit(table.get("unit"))) else table
 
 
 # Expansions with several σ on one sample, for which the distances are computed once
@@ -175,7 +234,7 @@ def square(values: FloatArray) -> None:
 def radial_expansions(
     kernels: Sequence[Radial], coefs: Sequence[FloatArray], x: FloatArray, points: FloatArray
 ) -> list[FloatArray]:
-    """For each kernel, K c at `points` for each row c of its coefficients."""
+    """For each kernel, K c at `points` for each row c of its coefficients. They have one norm."""
     used = np.any([coef.any(axis=0) for coef in coefs], axis=0)
     used[0] = True  # so that no array is empty
     coefs = [np.ascontiguousarray(coef[:, used]) for coef in coefs]
@@ -214,7 +273,7 @@ def _half_squares(
 
     def from_differences(rows: slice) -> FloatArray:
         out = np.empty((len(x), len(points[rows])))
-        scaled_squared_distances(x, np.ascontiguousarray(points[rows].T), -0.5, out)
+        scaled_squares(x, np.ascontiguousarray(points[rows].T), -0.5, out, kernels[0].norm)
         return out
 
     return from_differences

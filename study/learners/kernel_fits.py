@@ -9,6 +9,7 @@ import numpy as np
 
 from ..kernels import KERNELS, Kernel
 from ..kernels.base import OwnKernel
+from ..kernels.conditional import Anchored
 from ..kernels.gram import Gram
 from ..kernels.operators import make_gram
 from ..kernels.polynomial import CentredLinear
@@ -83,14 +84,23 @@ class Expansion:
 
     @classmethod
     def from_data(cls, data: dict[str, Any]) -> Self:
-        given = data["kernel"]
-        is_centred = isinstance(given, dict) and "centre" in given
-        kernel = CentredLinear(**given) if is_centred else KERNELS.build(given)
-        return cls(make_gram(kernel, data["x"], data["operator"]), data["coef"], data["intercept"])
+        """The kernel was centred for the fit if it could be, and must now stay as it is."""
+        kernel = kernel_from_data(data["kernel"])
+        gram = make_gram(kernel, data["x"], data["operator"], intercept=False)
+        return cls(gram, data["coef"], data["intercept"])
+
+
+def kernel_from_data(data: Any) -> Kernel:
+    if isinstance(data, dict) and "anchor" in data:
+        return Anchored(kernel_from_data(data["kernel"]), data["anchor"])
+    is_centred = isinstance(data, dict) and "centre" in data
+    return CentredLinear(**data) if is_centred else KERNELS.build(data)
 
 
 def kernel_as_data(kernel: Kernel) -> Any:
     """A table, or else what the user gave."""
+    if isinstance(kernel, Anchored):
+        return {"kernel": kernel_as_data(kernel.kernel), "anchor": kernel.anchor}
     if kernel.is_own:
         return kernel.function if isinstance(kernel, OwnKernel) else kernel
     names = {kind: name for name, kind in KERNELS.factories.items()}
@@ -124,14 +134,14 @@ class KernelFit(Fitted):
         if gram.x.shape[1] == 1 and all(f.gram is gram for f in functions):
             evaluate = gram.evaluator(points)
             return (f.with_intercepts(evaluate(f.rows)) for f in functions)
-        radial = {
-            f: kernel
-            for f in functions
-            if isinstance(kernel := f.gram.kernel, Radial) and f.gram.is_dense
-        }
-        rows = [f.rows for f in radial]
-        found = radial_expansions([*radial.values()], rows, gram.x, points) if radial else []
-        h = dict(zip(radial, found, strict=True))
+        by_norm: dict[int, dict[Expansion, Radial]] = {}
+        for f in functions:
+            if isinstance(kernel := f.gram.kernel, Radial) and f.gram.is_dense:
+                by_norm.setdefault(kernel.norm, {})[f] = kernel
+        h: dict[Expansion, FloatArray] = {}
+        for radial in by_norm.values():
+            found = radial_expansions([*radial.values()], [f.rows for f in radial], gram.x, points)
+            h |= zip(radial, found, strict=True)
         return (f.with_intercepts(h[f]) if f in h else f(points) for f in functions)
 
     @classmethod

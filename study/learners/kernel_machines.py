@@ -69,14 +69,17 @@ class KernelMachine(Learner[Kernel]):
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Kernel]) -> list[KernelFit]:
         x = samples[0].x
-        kernel = path.model.scaled_to(x)
-        gram = self._gram(kernel, x, len(path.n_lambdas))
+        scaled, kernel = path.model.scaled_to(x), None
         C = 0.5 / path.n_lambdas
         rising, position = C, None
         if np.count_nonzero(C[1:] <= C[:-1]):
             rising, position = np.unique(C, return_inverse=True)
         fits = []
         for sample in samples:
+            classes = sample.labels if sample.classes is None else sample.classes
+            former, kernel = kernel, scaled.scaled_between(x, classes)
+            if kernel is not former and kernel != former:
+                gram = self._gram(kernel, x, len(C))
             weight = self.weights(sample)
             solved = self._solve_rows(gram, sample, weight, rising / sample.share)
             if self.loss.penalised:

@@ -56,7 +56,7 @@ class Reduction(Wrapper):
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
         binary = [
-            contest._replace(weight=self.weights(sample))
+            contest._replace(weight=self.weights(sample), classes=sample.labels)
             for sample in samples
             for contest in self.contests(sample)
         ]

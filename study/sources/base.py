@@ -59,6 +59,7 @@ class Sample(NamedTuple):
     weight: FloatArray | None = None  # on each point's loss
     rows: BoolArray | None = None  # if only these points are to be fitted
     share: float = 1.0  # the n of the objective, over the number of points
+    classes: IntArray | None = None  # the labels that a reduction made these from
 
     @property
     def in_use(self) -> BoolArray | slice:

@@ -165,6 +165,11 @@ CORRECTIONS = [
         "an SVC's columns for pairs were read as those of classes",
         lambda _: True,
     ),
+    Correction(
+        3,
+        lambda spec: _is_own(spec, "kernel"),
+        "a kernel that is only conditionally definite gave fits of status 1",
+    ),
 ]
 
 
