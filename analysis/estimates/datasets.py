@@ -1,5 +1,6 @@
 """From what a caller gives to datasets, their fields and their cells."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
@@ -14,6 +15,7 @@ from svmstudy.errors import InputError, require, unknown
 from .meanings import method_of, parameter_of, uses_labels, variables_in
 
 WANTED = "replicates_wanted"  # the coordinate that `open_results` gives a study in rounds
+PENDING = "fields_pending"  # and the one that it gives a store that is gaining fields
 Data = xr.Dataset | xr.DataTree
 Results = xr.DataTree | str | os.PathLike[str]  # a whole store, opened or not
 
@@ -165,6 +167,13 @@ def is_wanted(dataset: xr.Dataset) -> xr.DataArray:
     if WANTED not in dataset.coords or "replicate" not in dataset.coords:
         return xr.DataArray(True)
     return (dataset["replicate"] < dataset[WANTED]).reset_coords(drop=True)
+
+
+def is_pending(dataset: xr.Dataset, fields: Iterable[str]) -> xr.Variable:
+    """Where one of these fields has been added to the study, and some fits still lack it."""
+    if PENDING in dataset.coords and {*fields} & {*json.loads(dataset[PENDING].attrs["fields"])}:
+        return dataset[PENDING].variable
+    return xr.Variable((), False)
 
 
 def kept_dimensions(data: xr.Dataset | xr.DataArray) -> list[str]:

@@ -64,6 +64,7 @@ class FieldMeaning(NamedTuple):
     better: str | None = None
     noisy: bool = False  # estimated on Sobol points
     shown: str | None = None  # "mean" or "rate", if tables show it unasked
+    second_set: str | None = None  # the field that has it on other test points
 
 
 def stored(dataset: xr.Dataset | xr.DataTree, key: str) -> Any:

@@ -17,6 +17,7 @@ from .datasets import (
     as_names,
     dimensions_within,
     field_of,
+    is_pending,
     require_dimension,
     stored_name,
     values_of,
@@ -27,8 +28,10 @@ from .meanings import (
     main_score,
     meaning_of,
     parameter_of,
+    scoring_of,
     stored,
     uses_labels,
+    variables_in,
 )
 from .means import computed
 
@@ -37,6 +40,7 @@ TUNED_PARTS = ("kernel", "penalty", "estimator")
 BEST = {"lower": "least", "higher": "greatest"}
 TIE = 1e-12  # relative; scores of one and the same rule differ by this much through rounding
 LEAST_COVERAGE = 0.9
+WARNINGS = ("tuning_warning", "bias_warning")  # attributes of a tuned dataset
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class TuningRule:
     better: str
     warning: str
     one_se: bool
+    second_set: dict[str, str]  # the fields that choose in place of the metric's noisy ones
 
     @classmethod
     def of(cls, dataset: xr.Dataset, overrides: Overrides) -> "TuningRule":
@@ -90,14 +95,37 @@ class TuningRule:
                 f"the one-standard-error rule needs the field {metric}_se. cv_error and cv_loss "
                 'have one, if a rule of the scenario has one_se or "metrics" lists it',
             )
-        return cls(metric, over, better, warning, one_se)
+        second_set = _second_set(dataset, metric) if over == "replicate" else {}
+        return cls(metric, over, better, warning, one_se, second_set)
+
+    def fields(self, dataset: xr.Dataset) -> list[str]:
+        """Those that the choice reads."""
+        names = [self.second_set.get(name, name) for name in variables_in(dataset, self.metric)]
+        return names + [f"{self.metric}_se"] * self.one_se
 
     def attributes(self, dataset: xr.Dataset) -> dict[str, Any]:
         """Those of the dataset once it is tuned."""
-        kept = {key: value for key, value in dataset.attrs.items() if key != "tuning_warning"}
+        kept = {key: value for key, value in dataset.attrs.items() if key not in WARNINGS}
         said = {"tuning": self._words(dataset), "tuned_by": self.metric, "over": self.over}
-        warning = {"tuning_warning": self.warning} if self.warning else {}
-        return kept | said | {"better": self.better} | warning
+        texts = zip(WARNINGS, (self.warning, self._bias_warning(dataset)), strict=True)
+        return kept | said | {"better": self.better} | {key: text for key, text in texts if text}
+
+    def _bias_warning(self, dataset: xr.Dataset) -> str:
+        if self.over == "mean" or self.second_set or not meaning_of(dataset, self.metric).noisy:
+            return ""
+        scoring, points = scoring_of(dataset), dataset.attrs.get("points")
+        basis = scoring.basis if scoring else f"{points:,} Sobol points"
+        cure = 'Tune by cv_error or tuning_error, or with over = "mean"'
+        if points or not uses_labels(dataset):
+            cure = (
+                "Run the scenario again with this as its select, or as one of its rules: a second "
+                "set of test points then makes the choice"
+            )
+        way = "low" if self.better == "lower" else "high"
+        return (
+            f"tuning by {self.metric} on each replicate profits from the noise of its {basis}, "
+            f"so the mean of that score is too {way}. {cure}."
+        )
 
     def _words(self, dataset: xr.Dataset) -> str:
         if self.over == "replicate":
@@ -108,7 +136,20 @@ class TuningRule:
             words = f"largest λ within one standard error of the {words}"
         if meaning_of(dataset, self.metric).oracle:
             oracle = "it uses the test labels" if uses_labels(dataset) else "it uses the true p"
+        if self.second_set:
+            words += ", on a second set of test points"
         return f"{words} (an oracle: {oracle})" if oracle else words
+
+
+def _second_set(dataset: xr.Dataset, metric: str) -> dict[str, str]:
+    """Empty unless every noisy field of the metric is stored on the second set too."""
+    meanings = {name: meaning_of(dataset, name) for name in variables_in(dataset, metric)}
+    found = {name: each.second_set or "" for name, each in meanings.items() if each.noisy}
+    return found if all(name in dataset for name in found.values()) else {}
+
+
+def tuning_warnings(tuned: xr.Dataset) -> list[str]:
+    return [tuned.attrs[key] for key in WARNINGS if key in tuned.attrs]
 
 
 def named_rules(dataset: xr.Dataset) -> dict[str, dict[str, Any]]:
@@ -146,7 +187,8 @@ def select(
 ) -> xr.Dataset:
     """Keep the cell of the grid with the best `metric`, skipping NaN. Ties go to the largest λ.
 
-    A replicate counts once all its candidates have run.
+    A replicate counts once all its candidates have run. Where the store has the metric on a second
+    set of test points, that set chooses for each replicate.
 
     Parameters
     ----------
@@ -207,12 +249,13 @@ def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) ->
     }
     dataset = dataset.assign(whole_grids)
 
-    field = field_of(dataset, rule.metric)
+    choosing = {name: dataset[second].variable for name, second in rule.second_set.items()}
+    field = field_of(dataset.assign(choosing), rule.metric)
     require(
         not {*field.dims} & {*dimensions_within(dataset)},
         f"{rule.metric} has several values for each fit, and tuning needs one",
     )
-    ran = _has_run(dataset, tuned)
+    ran = _has_run(dataset, tuned, rule)
     score = field.variable.where(ran)
     if rule.over == "mean":
         score = _comparable_mean(values_of(dataset, rule.metric).variable.where(ran), tuned)
@@ -256,7 +299,7 @@ def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) ->
             )
         picked = over_grid(_take, on_grid(variable), best, dtype=variable.dtype, cores=1)
         if name == "status":  # where nothing could be chosen, keep the reason
-            picked = picked.fillna(variable.max(tuned, skipna=False))
+            picked = picked.fillna(variable.max(tuned, skipna=False)).where(ran)
         if rule.over == "mean" and name in dataset.data_vars and {*ran.dims} <= {*picked.dims}:
             picked = picked.where(ran)
         picked = picked.transpose(*[d for d in order if d in picked.dims], ...)
@@ -269,21 +312,24 @@ def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) ->
     )
 
 
-def _has_run(dataset: xr.Dataset, tuned: list[str]) -> xr.Variable:
-    """Where all the candidates have. While a grid grows, the other replicates would be tuned over
-    another grid."""
+def _has_run(dataset: xr.Dataset, tuned: list[str], rule: TuningRule) -> xr.Variable:
+    """Where all the candidates have, with the fields that the rule reads. While a grid grows, the
+    other replicates would be tuned over another grid."""
     if "status" not in dataset:
         return xr.Variable((), True)
     status = dataset["status"].variable
     ran: xr.Variable = status.notnull().all([name for name in tuned if name in status.dims])
-    return ran
+    return ran & ~is_pending(dataset, rule.fields(dataset))
 
 
-def waiting_replicates(dataset: xr.Dataset) -> int:
+def waiting_replicates(dataset: xr.Dataset, overrides: Overrides) -> int:
     """The samples, over all sizes and sweeps, of which only some candidates have run."""
     ran = values_of(dataset, "status").notnull()
     tuned = [name for name in map(str, ran.dims) if parameter_of(dataset, name).role == "tuned"]
-    return int(computed({"count": (ran.any(tuned) & ~ran.all(tuned)).sum()})["count"])
+    if not tuned:
+        return 0
+    waiting = ran.variable.any(tuned) & ~_has_run(dataset, tuned, TuningRule.of(dataset, overrides))
+    return int(computed({"count": waiting.sum()})["count"])
 
 
 def _widened(variable: xr.Variable) -> type:

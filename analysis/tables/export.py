@@ -13,9 +13,17 @@ import xarray as xr
 from svmstudy.errors import require
 from svmstudy.paths import user_path
 
-from ..estimates.datasets import WANTED, Results, groups_of, is_wanted, stored_name, without_vectors
+from ..estimates.datasets import (
+    PENDING,
+    WANTED,
+    Results,
+    groups_of,
+    is_wanted,
+    stored_name,
+    without_vectors,
+)
 from ..estimates.meanings import renamed, scoring_of
-from ..estimates.tuning import Overrides, competitors, tune
+from ..estimates.tuning import Overrides, competitors, tune, tuning_warnings
 from .formats import as_csv
 
 ROWS_AT_ONCE = 200_000
@@ -65,8 +73,8 @@ def export(
         if field and field not in data:
             continue
         chosen = _exported_fields(tune(data, Overrides()) if tuned else data, field)
-        if "tuning_warning" in chosen.attrs:
-            warnings.warn(f"{path}: {chosen.attrs['tuning_warning']}", stacklevel=2)
+        for text in tuning_warnings(chosen):
+            warnings.warn(f"{path}: {text}", stacklevel=2)
         basis = ["scored_on"] if scoring_of(data) else []
         groups[path] = renamed(chosen, ["distribution", "method", "tuning", *basis])
     if not isinstance(file, str | os.PathLike):
@@ -99,7 +107,7 @@ def _write(groups: dict[str, xr.Dataset], file: TextIO, tuned: bool) -> int:
     has_basis = any(map(scoring_of, groups.values()))
     columns |= {"scored_on": None} if has_basis else {}
     columns |= {"tuning": None} if tuned else {}
-    columns.pop(WANTED, None)
+    columns = {name: None for name in columns if name not in (WANTED, PENDING)}
     file.write(as_csv(pd.DataFrame(columns=list(columns))))
     rows = 0
     for path, data in groups.items():

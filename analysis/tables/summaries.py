@@ -17,7 +17,7 @@ from ..estimates.estimation_error import bias_variance, has_curve, risk_bounds
 from ..estimates.meanings import main_score, scoring_note, uses_labels
 from ..estimates.means import notes_of, quantiles, replicates_needed
 from ..estimates.rates import SMOOTHNESS, predicted_rate, rate, verdict
-from ..estimates.tuning import Overrides
+from ..estimates.tuning import Overrides, tuning_warnings
 from .entries import as_frame, means_of, stacked
 from .formats import Table
 from .remarks import lacking, notes_on_groups, warnings_on
@@ -61,7 +61,8 @@ def table(result: xr.Dataset, **labels: str) -> Table:
     if note := scoring_note(result):
         notes.append(f"Scoring: {note}.")
     warnings = [f"no rate: {reason}." for reason in result.attrs.get("refusals", ())]
-    warnings += [result.attrs[key] for key in ("tuning_warning", "unpaired") if key in result.attrs]
+    warnings += tuning_warnings(result)
+    warnings += [result.attrs["unpaired"]] if "unpaired" in result.attrs else []
     return Table(as_frame(result, **labels), notes, warnings)
 
 

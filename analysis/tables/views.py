@@ -16,12 +16,14 @@ from svmstudy.store.corrections import correction_warnings
 
 from ..estimates.choices import edges, only_choices, with_changes
 from ..estimates.datasets import (
+    PENDING,
     Results,
     as_names,
     describe_cell,
     field_of,
     groups_of,
     has_metric,
+    is_pending,
     stored_name,
     without_vectors,
 )
@@ -31,12 +33,11 @@ from ..estimates.meanings import (
     method_of,
     parameter_of,
     renamed,
-    scoring_of,
     stored,
     variables_in,
 )
 from ..estimates.means import TROUBLE, computed, health
-from ..estimates.tuning import Overrides, competitors, tune, waiting_replicates
+from ..estimates.tuning import Overrides, competitors, tune, tuning_warnings, waiting_replicates
 
 LABELS = ("distribution", "method", "rule")
 LOADED_BYTES = 2**27  # of a tuned group
@@ -176,31 +177,25 @@ class GroupView:
         return [*self._warnings()]
 
     def _warnings(self) -> Iterator[str]:
-        if self.health["missing"].any() and (waiting := waiting_replicates(self.whole)):
+        unfinished = self.health["missing"].any() or PENDING in self.whole.coords
+        if unfinished and (waiting := waiting_replicates(self.whole, self.overrides)):
             yield (
                 f"{self.path}: {waiting:,} {'sample is' if waiting == 1 else 'samples are'} left "
                 "out until all the values that tuning chooses from have run."
             )
         yield from (f"{self.group}: {text}." for text in correction_warnings(self.whole.attrs))
-        rule = self.tuned.attrs
-        if "tuning_warning" in rule:
-            yield f"{self.path}: {rule['tuning_warning']}"
+        yield from (f"{self.path}: {text}" for text in tuning_warnings(self.tuned))
         yield from self._edge_warnings()
-        if rule.get("over") == "replicate" and meaning_of(self.whole, rule["tuned_by"]).noisy:
-            scoring = scoring_of(self.whole)
-            basis = scoring.basis if scoring else f"{rule['points']:,} Sobol points"
-            yield (
-                f"{self.path}: tuning by {rule['tuned_by']} on each replicate profits from the "
-                f"noise of its {basis}, which biases that score "
-                f"{'low' if rule['better'] == 'lower' else 'high'}."
-            )
 
     def gaps_in(self, metric: str) -> Iterator[str]:
         """Fits that ran well, and still give no finite score."""
         scored = self.tuned["status"] <= Status.ONE_CLASS.value
         values = field_of(self.tuned, metric)
         scored = scored.broadcast_like(values)
-        if count := int((scored & values.isnull()).sum()):
+        pending = is_pending(self.tuned, variables_in(self.tuned, metric))
+        if count := int((scored & values.isnull() & pending).sum()):
+            yield f"{self.path}: {metric} was added later, and has not yet run for {count:,} fits."
+        if count := int((scored & values.isnull() & ~pending).sum()):
             by = self.tuned.attrs.get("tuned_by", metric)
             what = "it" if by == metric else f"it, or the tuning metric {by},"
             yield (

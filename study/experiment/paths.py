@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
 
 from ..fit_status import Status
 from ..learners import Fitted, LambdaPath, Learner
-from ..measures import Measure, Trial
+from ..measures import MEASURES, Measure, Trial
 from ..measures.integration.means import integrate
 from ..measures.needs import LEFT_OUT
+from ..measures.second_set import second_trials
 from ..numerics import FloatArray
 from ..sources import Sample
 from ..sources.replicate import Replicate
@@ -70,6 +71,17 @@ def _fit_one(learner: Learner[Any], path: LambdaPath[Any], sample: Sample) -> Fi
 
 def measure_trials(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatArray:
     """The axes are (trial, fit, measure). A measure that does not apply is NaN."""
+    second = np.array([measure.on_second_set for measure in measures])
+    values = _measure_set(trials, [*compress(measures, ~second)])
+    if not second.any():
+        return values
+    both = np.empty((*values.shape[:-1], len(measures)))
+    again = _measure_set(second_trials(trials), [*compress(measures, second), MEASURES["status"]])
+    both[..., ~second], both[..., second] = values, again[..., :-1]
+    return both
+
+
+def _measure_set(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatArray:
     names = [measure.name for measure in measures]
     status = names.index("status")
     values = np.full((len(trials), len(trials[0].fitted.status), len(measures)), np.nan)

@@ -32,6 +32,7 @@ class Measure:
     uses_folds: bool = False
     uses_tuning_set: bool = False
     uses_test_points: bool = False  # beyond one dimension, other than through `integrands`
+    on_second_set: bool = False  # of test points, in place of the first
     estimates_p: bool = False
     shown: Literal["mean", "rate"] | None = None  # by summaries that name no metric, and how far
     # The further dimensions of each fit's value, and their labels. A store pads shorter ones.

@@ -33,6 +33,7 @@ class Stream(IntEnum):
     NOISE_FEATURES = 5
     LABEL_NOISE = 6
     OUTLIERS = 7
+    SECOND_SET = 16
 
 
 class Draws(Protocol):

@@ -2,7 +2,7 @@
 n and the replicate's number, so every method sees the same ones."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -25,8 +25,11 @@ class Replicate:
     fold_count: int
     tuning_count: int = 0
     stratify: bool = False
+    is_second: bool = False
 
     def rng(self, *streams: Stream) -> np.random.Generator:
+        if self.is_second and streams[0] is Stream.TEST_POINTS:
+            streams = (*streams, Stream.SECOND_SET)
         words = [(self.key >> shift) & 0xFFFFFFFF for shift in range(0, 256, 32)]
         spawn_key = (*words, self.n, self.number, *map(int, streams))
         return np.random.Generator(
@@ -56,6 +59,11 @@ class Replicate:
     def test_points(self) -> tuple[FloatArray, FloatArray]:
         """New for each replicate, so that the standard error covers their noise."""
         return self.source.test_set(self)
+
+    @cached_property
+    def second(self) -> "Replicate":
+        """The same but for its test points, which are independent of these."""
+        return replace(self, is_second=True)
 
     def test_batches(self) -> Iterable[Batch]:
         """In very many dimensions they are made again for each use, and never held together."""

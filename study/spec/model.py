@@ -14,11 +14,12 @@ from ..distributions.rows import Rows
 from ..learners import Recipe, learner_for
 from ..measures import MEASURES, Case, Measure, own_measure
 from ..measures.needs import LEFT_OUT
+from ..measures.second_set import SECOND_SET, has_noise, has_second_set, on_second_set
 from ..numerics import FloatArray
 from ..sources.replicate import Replicate
 from .distribution import DistributionSpec
 from .method import MethodSpec
-from .metric_formulas import tuning_size
+from .metric_formulas import tuning_size, variables_of
 from .parts import Axes, Caching, Point, cell_count, points_of
 from .until import Until
 
@@ -146,6 +147,8 @@ class Group(Caching):
         }
 
     def measure(self, name: str) -> Measure:
+        if name.endswith(SECOND_SET) and name not in self.method.own_metrics:
+            return on_second_set(self.measure(name.removesuffix(SECOND_SET)))
         return self._own_measures.get(name) or MEASURES[name]
 
     def cases(self) -> Iterator[Case]:
@@ -164,9 +167,37 @@ class Group(Caching):
     @property
     def fields(self) -> tuple[str, ...]:
         """Those with one number for each fit."""
+        return (*self._asked_fields, *self.second_set_fields)
+
+    @property
+    def _asked_fields(self) -> tuple[str, ...]:
         apart = {*self.lacks, *self.vectors}
         built_in = (name for name in self.method.built_in_fields if name not in apart)
         return (*built_in, *self.method.own_metrics)
+
+    @cached_property
+    def second_set_fields(self) -> list[str]:
+        """For each noisy field by which a rule tunes single samples. Over the mean, the noise of
+        the test points averages out."""
+        grids = self.method.axes.keys() - self.method.case_axes.keys()
+        named = {
+            name
+            for rule in self.method.tunings.values()
+            if rule["over"] == "replicate" and {*grids, *rule.get("tune", ())} - {*rule["keep"]}
+            for name in variables_of(rule["metric"], self._asked_fields)
+        }
+        noisy = [name for name in self._asked_fields if name in named and self.is_noisy(name)]
+        names = [name + SECOND_SET for name in noisy if has_second_set(next(self.cases()))]
+        return [name for name in names if name not in self.method.own_metrics]
+
+    def is_noisy(self, name: str) -> bool:
+        """Whether the field carries the chance of the test points, at either end of the grids."""
+        measure, settings = self.measure(name), [*points_of(self.method.setting_axes)]
+        return bool(measure.integrands or measure.uses_test_points) and any(
+            has_noise(measure, self.case(cell, setting), self.method.model.build(setting))
+            for cell in range(self.cells)
+            for setting in (settings[0], settings[-1])
+        )
 
     @cached_property
     def vectors(self) -> dict[str, dict[str, range]]:

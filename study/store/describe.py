@@ -12,11 +12,11 @@ import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
-from ..measures.integration.means import is_noisy
+from ..measures.second_set import SECOND_SET
 from ..numerics import FloatArray
 from ..sources.base import SAMPLER_VERSION
 from ..spec.model import Group
-from ..spec.parts import cell_count, points_of
+from ..spec.parts import cell_count
 from .chunks import ZSTD_LEVEL, Files, ResultArray
 from .corrections import REVISION
 
@@ -168,23 +168,19 @@ def labels(values: tuple[Any, ...]) -> list[Any]:
 
 
 def _about_the_fields(group: Group, fields: tuple[str, ...]) -> str:
-    settings = list(points_of(group.method.setting_axes))
-    tried = [
-        (group.case(cell, setting), group.method.model.build(setting))
-        for cell in range(group.cells)
-        for setting in (settings[0], settings[-1])
-    ]
     described = {
         measure.name: {
             "title": measure.title,
             "oracle": measure.oracle,
             "better": measure.better,
-            "noisy": any(is_noisy(g, *each) for g in measure.integrands for each in tried)
-            or (measure.uses_test_points and not all(case.line for case, _ in tried)),
+            "noisy": group.is_noisy(measure.name),
         }
         | ({"shown": measure.shown} if measure.shown else {})
         for measure in map(group.measure, fields)
     }
+    for name in fields:
+        if group.measure(name).on_second_set and name.removesuffix(SECOND_SET) in described:
+            described[name.removesuffix(SECOND_SET)]["second_set"] = name
     return json.dumps(described, ensure_ascii=False)
 
 

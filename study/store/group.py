@@ -18,7 +18,7 @@ import xarray as xr
 
 from ..errors import DamagedStoreError
 from ..fit_status import Status
-from ..numerics import FloatArray, IntArray
+from ..numerics import BoolArray, FloatArray, IntArray
 from ..spec.growth import as_text
 from ..spec.parts import Axes
 from .chunks import Address, ResultArray, addresses
@@ -194,6 +194,21 @@ class StoredGroup:
                 counts[n][own] = np.maximum(counts[n][own], by_size[n])
         return counts
 
+    def pending(self) -> tuple[list[str], BoolArray]:
+        """The added fields that some fits still lack, and where, with the axes (size, block, cell).
+        The status cannot tell, since such fits have run."""
+        first, names = self.arrays[0], []
+        blocks = np.zeros((*first.chunk_counts[:2], math.prod(self.sweeps.values())), dtype=bool)
+        for pieces in self.same_fits():
+            original, cells = pieces[0].array, pieces[0].flat_positions(self.sweeps)
+            for added in (piece.array for piece in pieces[1:]):
+                wanted = np.array([*map(original.wanted_in_chunks, range(len(original.sizes)))])
+                absent = ((wanted > 0) & ~_present(added, original))[*map(slice, blocks.shape[:2])]
+                blocks[: absent.shape[0], : absent.shape[1], cells] |= absent
+                if absent.any():
+                    names += [name for name in added.names if name not in original.names]
+        return [*dict.fromkeys(names)], blocks
+
     def shape_of(self, name: str) -> tuple[int, ...]:
         """Of one fit's values of "result" or of a vector."""
         return self.vectors.get(name, (len(self.fields),))
@@ -277,14 +292,18 @@ def _joint_status(first: FloatArray, later: FloatArray) -> FloatArray:
     return np.where(inexact | failed, later, first)
 
 
+def _present(added: ResultArray, original: ResultArray) -> BoolArray:
+    """After a crash and a rebuilt root, a later piece may lack the last sizes or blocks."""
+    short = [(0, gap) for gap in np.subtract(original.chunk_counts, added.chunk_counts)]
+    return np.pad(added.present(), short)
+
+
 def _census(same_fits: Sequence[ResultArray]) -> Iterator[tuple[int, IntArray]]:
     """A fit is done when it has all its fields, and has failed if any of them did. Every chunk is
     read, since nothing else shows that the messages of its failures are lost."""
     first, done = same_fits[0], same_fits[0].present()
     for other in same_fits[1:]:
-        # After a crash and a rebuilt root, a later piece may lack the last sizes or blocks.
-        short = [(0, gap) for gap in np.subtract(done.shape, other.chunk_counts)]
-        done &= np.pad(other.present(), short)
+        done &= _present(other, first)
     wanted = np.array([first.wanted_in_chunks(size) for size in range(len(first.sizes))])
     failed = np.zeros(len(first.sizes), dtype=int)
     for address in addresses(done):

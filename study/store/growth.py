@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..measures.second_set import SECOND_SET
 from ..spec.growth import Overlap, with_grids
 from ..spec.model import Group, Scenario
 from .chunks import ResultArray
@@ -67,13 +68,15 @@ def _grown(stored: StoredGroup, group: Group) -> tuple[StoredGroup, list[Group]]
     for first, *others in [*plan.same_fits()]:
         part = parts[plan.pieces.index(first)]
         had = implied.union(first.array.names, *(piece.array.names for piece in others))
-        if array := _for_more_fields(part, first.array, len(parts) + 1, had):
+        if array := _for_more_fields(part, first.array, len(parts) + 1, had, whole):
             plan = plan.with_piece(replace(first, array=array))
             parts.append(part)
-    errors = [name for array in plan.arrays for name in array.fields if name.endswith("_se")]
+    # What rules have had stored is in no spec, and new cells need it too.
+    stored_fields = (name for array in plan.arrays for name in array.fields)
+    for_rules = [name for name in stored_fields if name.endswith(("_se", SECOND_SET))]
     for positions in [*plan.uncovered(held)]:
         parts.append(part := with_grids(whole, plan.values_at(positions)))
-        fields = tuple(dict.fromkeys([*part.fields, *errors]))
+        fields = tuple(dict.fromkeys([*part.fields, *for_rules, *whole.second_set_fields]))
         array = _array_for(part, plan.arrays[0], len(parts), fields, part.vector_shapes)
         plan = plan.with_piece(Piece(array, (*positions,), positions, {}))
     return _described(plan, whole, len(stored.pieces)), parts
@@ -91,10 +94,11 @@ def _described(plan: StoredGroup, whole: Group, old: int) -> StoredGroup:
 
 
 def _for_more_fields(
-    group: Group, first: ResultArray, number: int, had: set[str]
+    group: Group, first: ResultArray, number: int, had: set[str], whole: Group
 ) -> ResultArray | None:
     """It also holds one stored field, by which its fits are compared with the stored ones."""
-    fields = [name for name in group.fields if name not in had]
+    wanted = dict.fromkeys([*group.fields, *whole.second_set_fields])
+    fields = [name for name in wanted if name not in had]
     vectors = {name: shape for name, shape in group.vector_shapes.items() if name not in had}
     if not (fields or vectors):
         return None

@@ -23,6 +23,7 @@ from .storage import StoreLike, storage_at
 
 CASE_PARTS = ("loss", "penalty_shape")
 WANTED = "replicates_wanted"
+PENDING = "fields_pending"
 # One Dask task reads many Zarr chunks, since a task for each would cost more than the reading.
 TASK_BYTES = 2**24
 TASK_FILES = 2000
@@ -76,6 +77,7 @@ def _by_field(group: StoredGroup, opened: Mapping[str, xr.Dataset]) -> xr.Datase
         own = next(node[name].dims for node, array in nodes if name in array.vectors)[-len(shape) :]
         variables[name] = (*dimensions, *map(str, own)), _lazy_values(group, name)
     dataset = _with_wanted(dataset.assign(variables).assign_attrs(group=group.path), group)
+    dataset = _with_pending(dataset, group) if len(nodes) > 1 else dataset
     _show_own_metrics(dataset.attrs)
     if "bayes_risk" in dataset.coords and not dataset["bayes_risk"].ndim:
         dataset.attrs["bayes_risk"] = float(dataset["bayes_risk"])
@@ -125,6 +127,18 @@ def _with_wanted(dataset: xr.Dataset, group: StoredGroup) -> xr.Dataset:
         dataset = dataset.assign({k: v.variable.where(inside) for k, v in dataset.items()})
     dataset.attrs.pop("wanted", None)
     return dataset.assign_coords({WANTED: wanted})
+
+
+def _with_pending(dataset: xr.Dataset, group: StoredGroup) -> xr.Dataset:
+    """While fields are being added, a coordinate marks the samples that still lack them."""
+    names, blocks = group.pending()
+    if not names:
+        return dataset
+    first = group.arrays[0]
+    flags = blocks[np.argsort(first.sizes)][:, np.arange(first.replicates) // first.block]
+    flags = flags.reshape(*flags.shape[:2], *group.sweeps.values())
+    said = {"part": "study", "parameter": PENDING, "fields": json.dumps(names)}
+    return dataset.assign_coords({PENDING: (("n", "replicate", *group.sweeps), flags, said)})
 
 
 def _show_own_metrics(attributes: dict[Any, Any]) -> None:

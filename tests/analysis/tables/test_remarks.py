@@ -76,6 +76,26 @@ def test_a_replicate_counts_once_all_its_candidates_have_run(run, tmp_path, over
     assert (found["estimate"], found["missing"]) == (pytest.approx(expected), 4)
 
 
+@pytest.mark.parametrize("over", ["replicate", "mean"])
+def test_a_sample_waits_until_its_old_fits_have_the_metric_of_a_new_rule(run, tmp_path, over):
+    run(study({"n_lambda": [0.01, 0.001]}, n=40, replicates=4), store := tmp_path / "s.zarr")
+    rule = {"metric": "auc", "over": over}
+    grown = study({"n_lambda": [4, 0.01, 0.001], "select": rule}, n=[20, 40], replicates=4)
+    whole = run(grown, store)["d/m"].to_dataset().load()
+    (store / "d/m+2/result/c.0.1.0.0").unlink()  # the old cells' auc, at n = 40 in the second block
+
+    table = analysis.summary_table(store, "risk")
+    expected = analysis.select(whole.sel(n=40, replicate=[0, 1]))["risk"].mean()
+    assert table.frame["estimate"][1] == pytest.approx(expected)
+    assert table.frame[["replicates", "missing"]].values.tolist() == [[4, 0], [2, 2]]
+    assert "d/m: 2 samples are left out until all the values" in str(table)
+    by_old_field = analysis.summary_table(store, ["risk", "auc"], select="risk")
+    assert by_old_field.frame["replicates"].tolist()[:2] == [4, 4]
+    assert "auc was added later, and has not yet run for 2 fits" in str(by_old_field)
+    assert "no meaning" not in str(by_old_field)
+    assert "fields_pending" not in run(grown, store)["d/m"].coords
+
+
 def test_replicates_that_are_added_after_a_grid_was_narrowed_count(run, tmp_path):
     run(study({"n_lambda": [4, 2]}, n=20), store := tmp_path / "s.zarr")
     run(study({"n_lambda": [4, 2, 1]}, n=20), store)

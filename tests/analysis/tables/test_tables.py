@@ -64,11 +64,11 @@ def test_export_has_a_row_for_each_fit(run):
 
 def test_summaries_warn_of_edges_and_of_oracles_on_sobol_points(run):
     method = {"kernel": "linear", "n_lambda": [1e4, 1e3, 10], "select": "excess_surrogate_risk"}
-    warnings = "\n".join(
-        analysis.summary_table(run(study(method, {"name": "twonorm"}, points=256))).warnings
-    )
+    tree = run(study(method, {"name": "twonorm"}, points=256))
+    warnings = "\n".join(analysis.summary_table(tree).warnings)
     assert "n_lambda lies on the grid's edge (its least value) in 100% of samples" in warnings
-    assert "noise of its 256 Sobol points" in warnings
+    assert "Sobol" not in warnings
+    assert "noise of its 256 Sobol points" in str(analysis.summary_table(tree, select="gckl"))
 
 
 def test_each_edge_that_holds_an_optimum_is_named_with_its_rows():
