@@ -9,12 +9,14 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
-from .datasets import Data, as_dataset, field_of, has_metric, values_of
+from .datasets import Data, as_dataset, describe_cell, field_of, has_metric, values_of
 from .meanings import main_score, parameter_of
+from .means import computed, mean_and_error, moments, t_quantile
 from .tuning import Overrides, TuningRule
 
 OFTEN = 0.15  # the share of optima on a grid's two ends that counts; one end needs half of it
 SETTLED = 1e-4  # scores of neighbouring fits that differ by less than this share have not changed
+CLEAR = 0.995  # the level at which one of a table's many gaps is more than chance
 CHANGES = "changes at an end of {}"  # no field can have such a name
 
 
@@ -54,6 +56,28 @@ def choices(tuned: Data, parameter: str) -> xr.Dataset:
     result = xr.Dataset(found, attrs=dataset.attrs | {"metric": "share"})
     result[parameter].attrs = meaning
     return result.transpose(..., parameter)
+
+
+def noisy_choice(tuned: xr.Dataset, rule: TuningRule) -> str:
+    """Points that choose flatter their choice, and other points show what their noise costs it.
+    An exact oracle's mean lies between the two. This says so where they are clearly apart."""
+    scores, seen = (values_of(each, rule.metric) for each in (tuned, rule.seen(tuned)))
+    (mean, se), (gap, gap_se) = (
+        mean_and_error(computed(moments(values, values.notnull())))
+        for values in (scores, scores - seen)
+    )
+    level = t_quantile(CLEAR, scores.count("replicate").compute() - 1)
+    clear = (abs(gap) / se).where((abs(gap) > level * gap_se) & (abs(gap) > 2 * se))
+    if clear.isnull().all():
+        return ""
+    at = clear.argmax(...)
+    cell = {str(name): clear[name][i].item() for name, i in at.items()}
+    ours = mean.sel(cell).item()
+    return (
+        f"the test points are too few to find the best {rule.metric}. At {describe_cell(cell)} "
+        f"their choices score {ours:.4g}, and an exact oracle's mean lies between that and "
+        f'{ours - gap.sel(cell).item():.4g}. Raise "points".'
+    )
 
 
 class Edge(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from scipy.special import chdtrc
+from scipy.special import chdtrc, stdtr
 
 from svmstudy.errors import InputError, require
 
@@ -18,12 +18,15 @@ from .datasets import (
     require_numbers,
     require_type,
 )
-from .meanings import is_standard_binary, loss_at, stored, value_at
+from .meanings import is_standard_binary, loss_at, stored, uses_labels, value_at
 from .means import SHARED_NOTE, TROUBLE, error_of_replicates, shared_error, summarize, t_quantile
 
 LEAST_SIZES = 3
 MOST_REASONS = 10
 TOLERANCE = 0.05
+TREND_LEVEL = 0.01  # a table has many rates, so this is below the usual 5%
+ROUNDING = 1e-9  # of a slope
+NOT_REACHED = "limit not reached"
 CLEAR_OF_ZERO = 1e-3  # p is known only at probes, which can pass close by a zero
 SMOOTHNESS = "The theorems assume that p lies in the kernel's space, which is not checked."
 
@@ -60,7 +63,10 @@ def rate(
     Dataset
         The slope as `estimate`, with `se`, `low` and `high`. `sizes` counts those used, and
         `replicates` is their least count. `lack_of_fit` is the p-value of a test that the means
-        lie on a line. `local_slope` and `local_se` run between neighbouring sizes.
+        lie on a line. `local_slope` and `local_se` run between neighbouring sizes. `trend` is
+        the p-value of a test that these neither rise nor fall with n. Below 0.01 the limit has
+        not been reached, and `attrs["trends"]` says so. `last_slope` and `last_se` are over the
+        larger half of the sizes, which starts at `last_from`.
 
     Examples
     --------
@@ -84,17 +90,24 @@ def rate(
     y: Any = np.log(means["estimate"].where(used)) - log_power * np.log(log_n)
     variance = (error_of_replicates(means["se"], shared) / means["estimate"]) ** 2
     shift = shared / means["estimate"]  # the Bayes risk's error moves all sizes together
-    centre = log_n.where(used).mean("n")
-    weight = (log_n - centre).where(used)
-    weight = weight / (weight**2).sum("n")
-    slope = (weight * y).sum("n", min_count=1)
-    shares = weight**2 * variance
-    se = np.hypot(np.sqrt(shares.sum("n", min_count=1)), (weight * shift).sum("n"))
-    # Welch and Satterthwaite's degrees of freedom, since each variance is itself estimated.
-    degrees = (shares.sum("n") ** 2 / (shares**2 / (means["replicates"] - 1)).sum("n")).fillna(
-        np.inf
-    )
+
+    def coefficient(term: Any) -> Any:
+        """Of a term that is orthogonal to the others, with its error and degrees of freedom."""
+        weight = term / (term**2).sum("n")
+        shares = weight**2 * variance
+        se = np.hypot(np.sqrt(shares.sum("n", min_count=1)), (weight * shift).sum("n"))
+        # Welch and Satterthwaite's, since each variance is itself estimated.
+        degrees = shares.sum("n") ** 2 / (shares**2 / (means["replicates"] - 1)).sum("n")
+        return (weight * y).sum("n", min_count=1), se, degrees.fillna(np.inf)
+
+    x, centre = _centred(log_n.where(used)), log_n.where(used).mean("n")
+    slope, se, degrees = coefficient(x)
     half = t_quantile(level, degrees) * se
+    # Local slopes that rise or fall with log n make a parabola.
+    parabola = _centred(x**2) - x * (x**3).sum("n") / (x**2).sum("n")
+    bend, bend_se, bend_degrees = coefficient(parabola)
+    last = used & (used.cumsum("n") > used.sum("n") // 2)
+    last_slope, last_se, _ = coefficient(_centred(log_n.where(last)))
 
     def between_sizes(values: Any) -> Any:
         return values.isel(n=slice(1, None)).rename(n="n_to")
@@ -110,13 +123,47 @@ def rate(
         "log_constant": y.mean("n") - slope * centre,
         "log_power": xr.zeros_like(slope) + log_power,
         "lack_of_fit": _lack_of_fit(log_n, y, variance.where(used)),
+        "trend": 2 * stdtr(bend_degrees, -abs(bend) / bend_se.clip(min=ROUNDING)),
+        "last_slope": last_slope,
+        "last_se": last_se,
+        "last_from": means["n"].where(last).min("n").fillna(0).astype(int),
         "local_slope": between_sizes((y - y.shift(n=1)) / (log_n - log_n.shift(n=1))),
         "local_se": between_sizes(np.sqrt(local_variance) / (log_n - log_n.shift(n=1))),
         **{name: means[name].sum("n") for name in TROUBLE if name in means},
     }
     span = {"n_min": int(means["n"][0]), "n_max": int(means["n"][-1])}
     said = {"level": level, "refusals": refusals, "notes": SHARED_NOTE * bool(shared.any())}
-    return xr.Dataset(found, attrs=means.attrs | span | said)
+    result = xr.Dataset(found, attrs=means.attrs | span | said)
+    return result.assign_attrs(trends=_trends(result))
+
+
+def _centred(values: Any) -> Any:
+    return values - values.mean("n")
+
+
+def has_trend(measured: Any) -> Any:
+    """For a result of `rate`, or a row of its table."""
+    return measured["trend"] < TREND_LEVEL
+
+
+def last_slope_words(row: Any) -> str:
+    slope, se, first = (float(row[name]) for name in ("last_slope", "last_se", "last_from"))
+    return f"from n = {first:,.0f} the slope is {slope:.3f} (s.e. {se:.2g})"
+
+
+def _trends(result: xr.Dataset) -> list[str]:
+    """A sentence for each of the first few cells whose slope is still moving."""
+    if uses_labels(result):  # a risk levels off at the Bayes risk, and has no rate to reach
+        return []
+    moving, sentences = has_trend(result), []
+    for position in np.argwhere(moving.values)[:MOST_REASONS]:
+        row = result.isel(dict(zip(moving.dims, position, strict=True)))
+        cell = describe_cell({str(name): row[name].item() for name in moving.dims})
+        sentences.append(
+            f"the slope of {result.attrs['metric']} has not reached its limit"
+            f"{cell and f' at {cell}'}: local slopes show a trend, and {last_slope_words(row)}"
+        )
+    return sentences
 
 
 def _unfit_cells(
@@ -277,7 +324,8 @@ def verdict(measured: xr.Dataset, predicted: xr.Dataset) -> xr.DataArray:
     DataArray of text
         "faster than the bound" or "slower" if the whole interval is beyond the tolerance.
         "agrees" if the estimate is within it, and the interval's half-width is too. Otherwise
-        "undecided", and "" where there is no prediction or no estimate.
+        "undecided", and "" where there is no prediction or no estimate. If local slopes show a
+        trend it is "limit not reached", unless it agrees and so does the last slope.
 
     Examples
     --------
@@ -293,5 +341,8 @@ def verdict(measured: xr.Dataset, predicted: xr.Dataset) -> xr.DataArray:
     )
     found = xr.where(measured["high"] < slope - tolerance, "faster than the bound", found)
     found = xr.where(measured["low"] > slope + tolerance, "slower", found)
+    if "trend" in measured:
+        stays = (found == "agrees") & (abs(measured["last_slope"] - slope) <= tolerance)
+        found = xr.where(has_trend(measured) & ~stays, NOT_REACHED, found)
     result: xr.DataArray = xr.where(slope.isnull() | measured["estimate"].isnull(), "", found)
     return result

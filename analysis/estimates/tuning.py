@@ -98,6 +98,10 @@ class TuningRule:
         second_set = _second_set(dataset, metric) if over == "replicate" else {}
         return cls(metric, over, better, warning, one_se, second_set)
 
+    def seen(self, dataset: xr.Dataset) -> xr.Dataset:
+        """As the choice sees it."""
+        return dataset.assign({k: dataset[name].variable for k, name in self.second_set.items()})
+
     def fields(self, dataset: xr.Dataset) -> list[str]:
         """Those that the choice reads."""
         names = [self.second_set.get(name, name) for name in variables_in(dataset, self.metric)]
@@ -249,8 +253,7 @@ def tune(dataset: xr.Dataset, overrides: Overrides, keep: Sequence[str] = ()) ->
     }
     dataset = dataset.assign(whole_grids)
 
-    choosing = {name: dataset[second].variable for name, second in rule.second_set.items()}
-    field = field_of(dataset.assign(choosing), rule.metric)
+    field = field_of(rule.seen(dataset), rule.metric)
     require(
         not {*field.dims} & {*dimensions_within(dataset)},
         f"{rule.metric} has several values for each fit, and tuning needs one",

@@ -1,6 +1,7 @@
 """Plots of stored scores."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import NullLocator
 
-from svmstudy.errors import require, unknown
+from svmstudy.errors import InputError, require, unknown
 from svmstudy.numerics import FloatArray
 
 from ..estimates.choices import choices
@@ -25,8 +26,9 @@ from ..estimates.datasets import (
     require_type,
     stored_name,
 )
-from ..estimates.meanings import better_of, with_basis
+from ..estimates.meanings import better_of, uses_labels, with_basis
 from ..estimates.means import summarize
+from ..estimates.rates import NOT_REACHED, has_trend, rate
 from .style import (
     COLOURS,
     DASHES,
@@ -40,15 +42,22 @@ from .style import (
 )
 
 
-def _bands(ax: Axes, result: xr.Dataset, along: str, label: str | None) -> None:
-    """A line with its interval for each cell of the other dimensions."""
+def _bands(
+    ax: Axes, result: xr.Dataset, along: str, label: str | None, slopes: xr.Dataset | None = None
+) -> None:
+    """A line with its interval for each cell of the other dimensions. The legend says which
+    of the `slopes` are still moving."""
     require_type(label, str | None, "label must be text")
     result = result.sortby(along)
     others = [str(name) for name in result["estimate"].dims if name != along]
     for cell in cells(result, others):
         one = result.sel(cell)
         look = style(sum(line.get_gid() == "series" for line in ax.lines))
-        name = literal(", ".join(filter(None, [label, describe_cell(cell)])))
+        name = ", ".join(filter(None, [label, describe_cell(cell)]))
+        if slopes and has_trend(own := slopes.sel(cell)):
+            moving = f"slope {own['last_slope'].item():.2f} from n = {own['last_from'].item()}"
+            name = f"{name}\n({NOT_REACHED}: {moving})".lstrip()
+        name = literal(name)
         x = [literal(v) if isinstance(v, str) else v for v in one[along].values.tolist()]
         ax.plot(x, one["estimate"], label=name or None, gid="series", **look)
         if "low" in one:
@@ -76,6 +85,8 @@ def rates(
 ) -> Axes:
     """Means against n on log-log axes, with 95% bands.
 
+    Where local slopes show a trend, the legend says so, with the slope over the largest sizes.
+
     Parameters
     ----------
     data : Dataset or node of the tree
@@ -98,15 +109,23 @@ def rates(
     require_numbers(slope=slope, log_power=log_power)
     means = summarize(data, metric)
     require_dimension(means, "n")
-    return draw_rates(axes_or_new(ax), means, slope, log_power, label)
+    slopes = None
+    with suppress(InputError):  # there may be no rate
+        slopes = rate(data, metric, log_power=log_power or 0.0)
+    return draw_rates(axes_or_new(ax), means, slope, log_power, label, slopes)
 
 
 def draw_rates(
-    ax: Axes, means: xr.Dataset, slope: float | None, log_power: float, label: str | None
+    ax: Axes,
+    means: xr.Dataset,
+    slope: float | None,
+    log_power: float,
+    label: str | None,
+    slopes: xr.Dataset | None = None,
 ) -> Axes:
     means, metric = _for_log_axis(means), means.attrs["metric"]
     positive = means["estimate"]
-    _bands(ax, means, "n", label)
+    _bands(ax, means, "n", label, None if uses_labels(means) else slopes)
     n = means["n"].values.astype(float)
     if slope is not None and positive.notnull().any():
         shape = n**slope * np.log(n) ** (log_power or 0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -106,7 +107,11 @@ def _draw_rates(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
         slope = float(slopes[0]) if len(slopes) == 1 and np.isfinite(slopes[0]) else None
         power = float(predicted["log_power"].max())
         means = means_of(view, metric).isel(few, missing_dims="ignore")
-        draw_rates(ax, means, slope, power, _name(view))
+        measured = None
+        if metric in view.rate_metrics():
+            with suppress(InputError):  # the table of rates gives the reason
+                measured = judged_rate(view, metric, None, None, None)
+        draw_rates(ax, means, slope, power, _name(view), measured)
     ax.set_ylabel(literal(f"mean {_axis_title(views[0], metric)}"))
     title = title_of(views[0].whole, metric)
     return f"Mean {title} after tuning, with 95% bands. A mean of zero is not drawn."

@@ -27,6 +27,7 @@ from svmstudy.store.catalogue import Catalogue, Ending
 
 from ..estimates.datasets import describe_cell, require_type
 from ..estimates.meanings import stored, uses_labels
+from ..estimates.rates import has_trend, last_slope_words
 from ..tables.entries import as_frame, stacked
 from ..tables.formats import Table
 from ..tables.paper import main_metric, paper_table
@@ -182,11 +183,13 @@ def findings(means: pd.DataFrame, rates: pd.DataFrame) -> Iterator[str]:
         if pd.isna(row["estimate"]):
             continue
         slope = f"{rounded(row['estimate'], row['se'])} (s.e. {rounded(row['se'], row['se'])})"
-        slopes[_cell_of(row, "estimate"), row["metric"]] = slope
+        moving = f"; {last_slope_words(row)}" * has_trend(row)
+        said = f", and has not reached its limit{moving}" * has_trend(row)
+        slopes[_cell_of(row, "estimate"), row["metric"]] = slope + said
         if row["verdict"]:
             lines.append(
                 f"{_cell_of(row, 'estimate')}: {row['metric']} has the slope {slope}, against "
-                f"{row['predicted']:.3g} from {row['source']}: {row['verdict']}."
+                f"{row['predicted']:.3g} from {row['source']}: {row['verdict']}{moving}."
             )
     scored = means[means["replicates"] > 0]
     for _, own in scored.groupby(["distribution", "method"], sort=False):

@@ -51,6 +51,7 @@ ROUNDED_BY = (
     dict.fromkeys(["estimate", "se", "low", "high"], "se")
     | dict.fromkeys(["ratio", "ratio_se", "ratio_low", "ratio_high"], "ratio_se")
     | dict.fromkeys(["local_slope", "local_se"], "local_se")
+    | dict.fromkeys(["last_slope", "last_se"], "last_se")
 )
 
 

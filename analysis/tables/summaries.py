@@ -16,7 +16,7 @@ from ..estimates.datasets import as_dataset, require_numbers, require_type
 from ..estimates.estimation_error import bias_variance, has_curve, risk_bounds
 from ..estimates.meanings import main_score, scoring_note, uses_labels
 from ..estimates.means import notes_of, quantiles, replicates_needed
-from ..estimates.rates import SMOOTHNESS, predicted_rate, rate, verdict
+from ..estimates.rates import SMOOTHNESS, TREND_LEVEL, predicted_rate, rate, verdict
 from ..estimates.tuning import Overrides, tuning_warnings
 from .entries import as_frame, means_of, stacked
 from .formats import Table
@@ -61,6 +61,7 @@ def table(result: xr.Dataset, **labels: str) -> Table:
     if note := scoring_note(result):
         notes.append(f"Scoring: {note}.")
     warnings = [f"no rate: {reason}." for reason in result.attrs.get("refusals", ())]
+    warnings += [f"{sentence}." for sentence in result.attrs.get("trends", ())]
     warnings += tuning_warnings(result)
     warnings += [result.attrs["unpaired"]] if "unpaired" in result.attrs else []
     return Table(as_frame(result, **labels), notes, warnings)
@@ -200,7 +201,7 @@ def rate_table(
     require_numbers(n_min=n_min, n_max=n_max, log_power=log_power)
     views = views_of(tree, Overrides(select, over, better))
     names = chosen_metrics(views, metrics)
-    found, refusals = [], []
+    found, refusals, trends = [], [], []
     for view in views:
         for name in filter(view.has, names) if names else view.rate_metrics():
             try:
@@ -211,11 +212,12 @@ def rate_table(
             refusals += [
                 f"{view.path}: no rate of {name}: {why}." for why in slopes.attrs["refusals"]
             ]
+            trends += [f"{view.path}: {sentence}." for sentence in slopes.attrs["trends"]]
             shown = slopes[LOCAL_COLUMNS] if local else slopes.drop_vars("log_constant")
             found.append(Labelled(shown, view.labels | {"metric": name}))
     notes = [] if local else [*_rate_notes(found, views)]
     notes += lacking(views, names)
-    return _long_table(found, "n_to" if local else "estimate", views, notes, refusals)
+    return _long_table(found, "n_to" if local else "estimate", views, notes, refusals + trends)
 
 
 @once_for_each_view
@@ -232,6 +234,10 @@ def judged_rate(
 def _rate_notes(found: list[Labelled], views: list[GroupView]) -> Iterator[str]:
     yield "estimate is the slope of log mean on log n over the sizes run, not a limit."
     yield "lack_of_fit is the p-value of the test that the means lie on a line."
+    yield (
+        f"trend is that of the test that local slopes neither rise nor fall. Below {TREND_LEVEL} "
+        "the limit has not been reached. last_slope is over the sizes from last_from."
+    )
     if any(each.result["source"].str.startswith("Theorem").any() for each in found):
         yield f"{SMOOTHNESS} They are upper bounds, so a faster rate does not contradict them."
     if any(uses_labels(view.whole) for view in views):

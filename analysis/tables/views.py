@@ -14,7 +14,7 @@ from svmstudy import Status
 from svmstudy.errors import InputError, require, unknown
 from svmstudy.store.corrections import correction_warnings
 
-from ..estimates.choices import edges, only_choices, with_changes
+from ..estimates.choices import edges, noisy_choice, only_choices, with_changes
 from ..estimates.datasets import (
     PENDING,
     Results,
@@ -37,7 +37,14 @@ from ..estimates.meanings import (
     variables_in,
 )
 from ..estimates.means import TROUBLE, computed, health
-from ..estimates.tuning import Overrides, competitors, tune, tuning_warnings, waiting_replicates
+from ..estimates.tuning import (
+    Overrides,
+    TuningRule,
+    competitors,
+    tune,
+    tuning_warnings,
+    waiting_replicates,
+)
 
 LABELS = ("distribution", "method", "rule")
 LOADED_BYTES = 2**27  # of a tuned group
@@ -64,6 +71,7 @@ ESTIMATE_NAMES = {
 }
 COLUMN_NAMES = {"distribution", "method", "metric", "baseline", "parameter", "value", "tuning", "q"}
 COLUMN_NAMES |= {"quantity", "ratio", "sizes", "slope", "log_power", "tolerance", "source"}
+COLUMN_NAMES |= {"trend", "last_slope", "last_se", "last_from"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,6 +194,10 @@ class GroupView:
         yield from (f"{self.group}: {text}." for text in correction_warnings(self.whole.attrs))
         yield from (f"{self.path}: {text}" for text in tuning_warnings(self.tuned))
         yield from self._edge_warnings()
+        if self.tuned.attrs.get("over") == "replicate":
+            rule = TuningRule.of(self.whole, self.overrides)
+            if rule.second_set and (text := noisy_choice(self.tuned, rule)):
+                yield f"{self.path}: {text}"
 
     def gaps_in(self, metric: str) -> Iterator[str]:
         """Fits that ran well, and still give no finite score."""

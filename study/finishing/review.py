@@ -10,7 +10,7 @@ import xarray as xr
 from svmstudy.analysis.estimates.choices import edges, only_choices, with_changes
 from svmstudy.analysis.estimates.datasets import WANTED, describe_cell, has_metric, values_of
 from svmstudy.analysis.estimates.meanings import parameter_of
-from svmstudy.analysis.estimates.means import shared_error
+from svmstudy.analysis.estimates.means import computed, is_share, moments, shared_error
 from svmstudy.analysis.estimates.tuning import Overrides, competitors, tune
 from svmstudy.analysis.tables.views import set_apart
 
@@ -73,7 +73,8 @@ def review(tree: xr.DataTree, catalogue: Catalogue, study: Scenario) -> Review:
         for group in groups:
             for path, each in tuned[group].items():
                 if SCORES in each:
-                    wanted, more = _judged(path, each, counts[group], *rule)
+                    share = _is_share(each, groups[group], study.until.metric_of(group))
+                    wanted, more = _judged(path, each, counts[group], *rule, share)
                     asked.append(wanted)
                     rows += more
         _ask_for(found, distribution, counts, asked)
@@ -97,6 +98,12 @@ def _tuned(study: Scenario, group: Group, dataset: xr.Dataset) -> Iterator[tuple
                 scores[SCORES] = values_of(tuned, metric).variable
                 scores[SHARED] = abs(shared_error(tuned, metric)).variable
             yield path, only_choices(tuned.assign(scores), scores)
+
+
+def _is_share(tuned: xr.Dataset, whole: xr.Dataset, metric: str) -> bool:
+    """As a summary would have it."""
+    scores = values_of(tuned, SCORES)
+    return is_share(computed(moments(scores, scores.notnull())), whole, metric)
 
 
 def _widen(found: Review, group: Group, stored: Group, tuned: dict[str, xr.Dataset]) -> bool:
@@ -158,7 +165,13 @@ class Judged(NamedTuple):
 
 
 def _judged(
-    path: str, tuned: xr.Dataset, counts: xr.DataArray, until: Until, least: int, block: int
+    path: str,
+    tuned: xr.Dataset,
+    counts: xr.DataArray,
+    until: Until,
+    least: int,
+    block: int,
+    share: bool,
 ) -> tuple[xr.DataArray, list[Judged]]:
     """The `counts` that one competitor's tuned scores ask for, and the decision on each row."""
     scores = values_of(tuned, SCORES)
@@ -169,7 +182,8 @@ def _judged(
     values, wanted, rows = scores.values, counts.values.copy(), []
     for index in np.ndindex(values.shape[:-1]):
         place = index[: counts.ndim]
-        decision = decide(values[index][: counts.values[place]], until, least, block, shared[index])
+        own = values[index][: counts.values[place]]
+        decision = decide(own, until, least, block, shared[index], share)
         wanted[place] = max(wanted[place], decision.replicates)
         cell = {name: each[i] for (name, each), i in zip(labels.items(), index, strict=True)}
         rows.append(Judged(f"{path} at {describe_cell(cell)}", decision))

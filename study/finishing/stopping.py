@@ -6,7 +6,7 @@ is small for them too. So the margin here depends on the count alone.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from ..spec.until import Until
 CHECKPOINT_RATIO = 2**0.25
 LONGEST_STRIDE = 4  # the factor by which a round may multiply the count
 FEWEST_TO_JUDGE = 30  # fewer scores are too often all equal, or half missing, by chance
+Z = 1.959963984540054  # of a 95% interval
 ROUNDING = 1e-12  # a spread below this share of the mean is none
 
 
@@ -55,10 +56,16 @@ def checkpoints(least: int, most: int, block: int) -> Iterator[int]:
 
 
 def decide(
-    scores: FloatArray, until: Until, least: int, block: int, shared: float = 0.0
+    scores: FloatArray,
+    until: Until,
+    least: int,
+    block: int,
+    shared: float = 0.0,
+    is_share: bool = False,
 ) -> StoppingDecision:
     """`scores` has one for each replicate so far, with NaN where a fit gave none. `shared` is an
-    error that they all have in common, and which therefore does not shrink."""
+    error that they all have in common, and which therefore does not shrink. The scores of a
+    share are 0 or 1."""
     count, values = len(scores), scores[~np.isnan(scores)]
     ahead = [each for each in checkpoints(least, until.most, block) if each > count]
     if np.isinf(values).any():
@@ -66,6 +73,8 @@ def decide(
     if not len(values) or (2 * len(values) < count and count >= FEWEST_TO_JUDGE):
         return StoppingDecision(Verdict.NO_SCORES, count)
     mean, deviation = abs(float(values.mean())), float(values.std())
+    if is_share and not deviation:
+        return _decide_unanimous(mean, len(values), count, ahead, until)
     if deviation <= ROUNDING * mean and not (shared and count >= FEWEST_TO_JUDGE):
         if count >= FEWEST_TO_JUDGE or not ahead:
             return StoppingDecision(Verdict.CONSTANT if len(values) > 1 else Verdict.AT_MOST, count)
@@ -95,5 +104,32 @@ def decide(
         return StoppingDecision(Verdict.ZERO_MEAN, count, error)
     if not ahead:
         return StoppingDecision(Verdict.AT_MOST, count, error)
+    return StoppingDecision(Verdict.MORE, _next_count(count, ahead, is_enough), error)
+
+
+def _decide_unanimous(
+    share: float, scores: int, count: int, ahead: list[int], until: Until
+) -> StoppingDecision:
+    """Scores that are all 0, or all 1, leave room for the other value. Their error is the length
+    of Wilson's interval, over Z. It depends on the count alone, and so needs no margin."""
+
+    def error_at(total: int) -> float:
+        is_void = until.relative_error and not share
+        return math.inf if is_void else Z / (scores * total / count + Z**2)
+
+    target, error = until.relative_error or until.absolute_error or 0.0, error_at(count)
+    if error <= target:
+        return StoppingDecision(Verdict.REACHED, count, error)
+    # Even the largest share in that interval would miss a relative target at `most`.
+    if math.isinf(error) and count >= FEWEST_TO_JUDGE and count / until.most > (Z * target) ** 2:
+        return StoppingDecision(Verdict.ZERO_MEAN, count, error)
+    if not ahead:
+        verdict = Verdict.ZERO_MEAN if math.isinf(error) else Verdict.AT_MOST
+        return StoppingDecision(verdict, count, error)
+    total = _next_count(count, ahead, lambda total: error_at(total) <= target)
+    return StoppingDecision(Verdict.MORE, total, error)
+
+
+def _next_count(count: int, ahead: list[int], is_enough: Callable[[int], bool]) -> int:
     near = [each for each in ahead if each <= LONGEST_STRIDE * count] or ahead[:1]
-    return StoppingDecision(Verdict.MORE, next(filter(is_enough, near), near[-1]), error)
+    return next(filter(is_enough, near), near[-1])

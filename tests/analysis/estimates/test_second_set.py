@@ -1,6 +1,8 @@
 """An oracle chooses on a second set of test points, and is scored on the first."""
 
 import io
+import json
+import re
 
 import numpy as np
 import pytest
@@ -81,6 +83,22 @@ def test_an_oracles_mean_is_that_of_its_choices_on_many_more_points(run):
 
     assert abs(errors_in_standard_errors(analysis.select(few))) < 2
     assert errors_in_standard_errors(analysis.select(few.drop_vars("excess_risk_second_set"))) < -3
+
+
+@pytest.mark.parametrize(("noise", "warns"), [(0.001, False), (0.3, True)])
+def test_a_table_brackets_the_exact_oracle_where_the_points_are_too_few(noise, warns):
+    rng = np.random.default_rng(0)
+    exact = 1 + 0.1 * rng.normal(size=(1, 400, 20)) + (np.arange(20) - 10) ** 2 / 200
+    first, second = exact + noise * rng.normal(size=(2, *exact.shape))
+    fields = {"risk": first, "risk_second_set": second, "status": 0 * exact}
+    labels = {"n": [10], "replicate": range(400), "lam": range(1, 21)}
+    risk = {"title": "risk", "better": "lower", "noisy": True, "second_set": "risk_second_set"}
+    data = xr.Dataset({name: ([*labels], values) for name, values in fields.items()}, labels)
+    tree = xr.DataTree.from_dict({"d/m": data.assign_attrs(measures=json.dumps({"risk": risk}))})
+    said = " ".join(analysis.summary_table(tree, "risk", select="risk").warnings)
+    found = re.search(r"choices score (\S+), .* between that and (\S+)\. Raise", said)
+    assert bool(found) == warns
+    assert not warns or float(found[2]) < exact.min(axis=-1).mean() < float(found[1])
 
 
 def test_a_store_gains_the_second_set_and_says_until_then_that_its_mean_is_too_low(run, tmp_path):

@@ -113,3 +113,10 @@ def test_widen_ends_at_its_cap_or_where_fits_stop_changing(run, capsys):
 def test_a_target_that_means_nothing_is_refused(until, message):
     with pytest.raises(InputError, match=message):
         load_scenario(study(until=until))
+
+
+@pytest.mark.parametrize(("metric", "count"), [("risk > 1", 50), ("status", 30)])
+def test_until_gives_equal_scores_an_error_only_if_they_are_a_share(run, metric, count):
+    until = {"metric": metric, "absolute_error": 0.04}
+    tree = run(study(QUICK, n=40, replicates=30, block=10, until=until))
+    assert tree["d/m"].sizes["replicate"] == count

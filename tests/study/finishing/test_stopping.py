@@ -7,9 +7,9 @@ from svmstudy.finishing.widening import beyond
 from svmstudy.spec.until import Until
 
 
-def stopped(draw, until, least=50):
+def stopped(draw, until, least=50, is_share=False):
     scores = draw(least)
-    while (decision := decide(scores, until, least, 10)).verdict is Verdict.MORE:
+    while (decision := decide(scores, until, least, 10, 0, is_share)).verdict is Verdict.MORE:
         scores = np.append(scores, draw(decision.replicates - len(scores)))
     return scores, decision
 
@@ -66,3 +66,29 @@ def test_an_error_that_all_scores_share_does_not_shrink():
     verdict, count, error = decide(scores, until, 50, 10, shared=0.0095)
     assert (verdict, error) == (Verdict.MORE, pytest.approx(np.hypot(stats.sem(scores), 0.0095)))
     assert np.hypot(0.1 / count**0.5, 0.0095) <= 0.01
+
+
+@pytest.mark.parametrize("share", [0.02, 0.97])
+def test_a_share_whose_first_scores_are_equal_still_reaches_its_error(share):
+    rng, until = np.random.default_rng(0), Until(absolute_error=0.005)
+    runs = [
+        stopped(lambda size: 1.0 * (rng.random(size) < share), until, 30, True) for _ in range(300)
+    ]
+    assert np.sqrt(np.mean([(scores.mean() - share) ** 2 for scores, _ in runs])) <= 0.0055
+
+
+@pytest.mark.parametrize("draw", [np.zeros, np.ones])
+def test_equal_scores_of_a_share_stop_once_wilsons_interval_is_short_enough(draw):
+    def error(count):
+        return stats.binomtest(0, count).proportion_ci(method="wilson").high / stats.norm.ppf(0.975)
+
+    scores, decision = stopped(draw, Until(absolute_error=0.01), 30, True)
+    assert decision.verdict is Verdict.REACHED
+    assert decision.error == pytest.approx(error(len(scores)))
+    assert decision.error <= 0.01 < error(int(0.8 * len(scores)))
+    assert stopped(draw, Until(absolute_error=0.01, most=60), 30, True)[1][:2] == (
+        Verdict.AT_MOST,
+        60,
+    )
+    relative = stopped(draw, Until(relative_error=0.1), 30, True)[1]
+    assert relative.verdict is (Verdict.REACHED if scores[0] else Verdict.ZERO_MEAN)
