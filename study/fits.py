@@ -20,6 +20,7 @@ from .learners.inputs import as_labels, as_lambdas, as_penalty_weights, as_point
 from .learners.kernel_fits import Expansion
 from .learners.kernel_machines import is_linear
 from .learners.linear import Affine
+from .learners.own_method import InnerFit, report_inner_fit
 from .losses import LOSSES, MarginLoss
 from .numerics import FloatArray, IntArray
 from .penalties import PENALTIES
@@ -207,7 +208,9 @@ def fit_path(
         sample = Sample(points[kept], labels[kept], weight=weight[kept], share=n / size)
     n_lambdas = np.ones(1) if penalties is None else size * penalties
     (fitted,) = learner.fit([sample], LambdaPath(model, n_lambdas, size))
-    _warn_of(fitted.status, learner.recipe)
+    is_sparse = penalties is not None and not (isinstance(penalty, str) and penalty == "l2")
+    if not report_inner_fit(InnerFit(penalties, fitted.status, is_sparse)):
+        _warn_of(fitted.status, learner.recipe)
 
     column = 0 if isinstance(learner.decision, Sign) else slice(None)
     coef = of_kept = fitted.coefficients()

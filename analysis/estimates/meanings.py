@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 PENALTY_TITLES = {"lam": "λ", "n_lambda": "nλ"}
-SHARES = ("right_model",)  # the built-in fields that can only be 0 or 1
+SHARES = ("right_model", "beta_covered")  # the built-in fields that can only be 0 or 1
 CONDITION = re.compile(r"[<>=]|\b(and|or|not)\b")
 # For what states no meanings. These four are frozen: a new field or part states its own.
 PARTS_BY_PREFIX = {

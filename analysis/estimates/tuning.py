@@ -36,7 +36,7 @@ from .meanings import (
 from .means import computed
 
 OVER = ("replicate", "mean")
-TUNED_PARTS = ("kernel", "penalty", "estimator")
+TUNED_PARTS = ("kernel", "penalty", "estimator", "threshold")
 BEST = {"lower": "least", "higher": "greatest"}
 TIE = 1e-12  # relative; scores of one and the same rule differ by this much through rounding
 LEAST_COVERAGE = 0.9
@@ -164,10 +164,12 @@ def under_rule(dataset: xr.Dataset, name: str) -> xr.Dataset:
     """The dataset as if this one of the scenario's `rules` were its `select`."""
     rules = named_rules(dataset)
     require(name in [*rules], unknown("rule", name, rules))
-    before = (stored(dataset, "select") or {}).get("keep", ())
+    select = stored(dataset, "select") or {}
+    before = [grid for key in ("keep", "tune") for grid in select.get(key, ())]
     parts = {grid: parameter_of(dataset, grid).part for grid in before if grid in dataset.dims}
-    roles = {grid: "tuned" for grid, part in parts.items() if part in TUNED_PARTS}
-    roles |= {grid: "kept" for grid in rules[name]["keep"] if grid in dataset.dims}
+    roles = {grid: "tuned" if part in TUNED_PARTS else "kept" for grid, part in parts.items()}
+    for key, role in (("keep", "kept"), ("tune", "tuned")):
+        roles |= {grid: role for grid in rules[name].get(key, ()) if grid in dataset.dims}
     grids = {grid: dataset[grid].assign_attrs(role=role).variable for grid, role in roles.items()}
     return dataset.assign_coords(grids).assign_attrs(select=json.dumps(rules[name]), rule=name)
 

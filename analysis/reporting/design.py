@@ -257,7 +257,9 @@ def distribution_phrase(dataset: xr.Dataset) -> str:
 
 def method_phrase(dataset: xr.Dataset) -> str:
     method = method_of(dataset)
-    if "estimator" in method:
+    if "fit" in method:
+        parts = [f"the function {method['fit']['name']}{_arguments(method['fit'])}"]
+    elif "estimator" in method:
         parts = [f"the classifier {method['estimator']['name']}{_arguments(method['estimator'])}"]
     else:
         named = [_component(method[k], k) for k in ("loss", "kernel", "penalty") if k in method]

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,6 +119,8 @@ def figures_table(figures: list[dict[str, Any]], views: list[GroupView]) -> Tabl
     columns += [simple_column(k, [row[k] for row in cells], k != "verdict") for k in cells[0]]
     sources = "; ".join(dict.fromkeys(check.figure["source"].rstrip(".") for check in checks))
     metric = "Means" if "metric" in names else f"Mean {checks[0].label('metric').text}"
+    if any("statistic" in check.figure for check in checks):
+        metric = "Statistics" if "metric" in names else f"The {checks[0].label('metric').text}"
     shared = constants(entries, factors, [*names, "metric"])
     caption = (
         f"{sources}. {metric}{f' ({shared})' if shared else ''}, ours {replicates_note(entries)}, "
@@ -126,7 +129,9 @@ def figures_table(figures: list[dict[str, Any]], views: list[GroupView]) -> Tabl
     return Table(
         pd.DataFrame(map(_row, checks)),
         [*_notes(checks), *notes_on_entries(entries)],
-        warnings_on(views_in(entries), [*dict.fromkeys(entry.metric for entry in entries)]),
+        warnings_on(
+            views_in(entries), [*dict.fromkeys(check.figure["metric"] for check in checks)]
+        ),
         Tabular(columns, len(names), breaks_between(labels), caption),
     )
 
@@ -144,7 +149,30 @@ def _checks(figures: list[dict[str, Any]], views: list[GroupView]) -> Iterator[C
             f"{len(hits)} means of {figure['path']} fit the published {figure['metric']} of "
             f"{figure['value']:g}. Name each grid that the store sweeps, and run again",
         )
-        yield Check(figure, hits[0])
+        yield Check(figure, _as_statistic(hits[0], figure))
+
+
+def _as_statistic(entry: Entry, figure: dict[str, Any]) -> Entry:
+    """The variance or the squared bias in place of the mean."""
+    if (name := figure.get("statistic")) is None:
+        return entry
+    scores = entry.scores[~np.isnan(entry.scores)]
+    estimate = se = math.nan
+    if len(scores) > 1 and name == "variance":
+        squares = (scores - scores.mean()) ** 2 * len(scores) / (len(scores) - 1)
+        estimate, se = squares.mean(), squares.std(ddof=1) / math.sqrt(len(scores))
+    elif len(scores) > 1:
+        bias = entry.estimate - figure["truth"]
+        estimate, se = bias**2, entry.se * math.sqrt(4 * bias**2 + 2 * entry.se**2)
+    words = f"{name.replace('_', ' ')} of"
+    return replace(
+        entry,
+        place=entry.place | {"metric": f"{words} {entry.metric}"},
+        titles=entry.titles | {"metric": f"{words} {entry.label('metric').text}"},
+        estimate=float(estimate),
+        se=float(se),
+        shared=0.0,
+    )
 
 
 def _lies_at(entry: Entry, at: dict[str, Any]) -> bool:

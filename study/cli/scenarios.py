@@ -26,7 +26,10 @@ def list_scenarios() -> None:
 def new(
     file: Annotated[Path, typer.Argument(metavar="FILE")] = Path("study.toml"),
     like: Annotated[
-        str | None, typer.Option(help='Copy a shipped scenario, or "slurm" for a cluster profile.')
+        str | None,
+        typer.Option(
+            help='Copy a shipped scenario with its code, or "slurm" for a cluster profile.'
+        ),
     ] = None,
 ) -> None:
     """Write a commented scenario to start from."""
@@ -36,12 +39,19 @@ def new(
     require(like is None or like in sources, unknown("scenario", like, sources))
     text = (sources[like] if like else files("svmstudy.cli") / "template.toml").read_text("utf-8")
     name = json.dumps(file.stem, ensure_ascii=False)
+    written = [file]
+    module = Path(str(sources[like])).with_suffix(".py") if like in shipped_scenarios() else None
     file.parent.mkdir(parents=True, exist_ok=True)
+    if module and module.exists():
+        written.append(copy := file.with_name(module.name))
+        is_free = not copy.exists() or copy.read_bytes() == module.read_bytes()
+        require(is_free, f"{copy} exists already, and is left as it is. Choose another folder")
+        copy.write_bytes(module.read_bytes())
     file.write_text(
         re.sub(r"(?m)^name = .*", lambda _: f"name = {name}", text, count=1), encoding="utf-8"
     )
     say(
-        f"Wrote {file}."
+        f"Wrote {' and '.join(map(str, written))}."
         + ("" if like == "slurm" else f" Edit it, then: svmstudy check {shlex.quote(str(file))}")
     )
 

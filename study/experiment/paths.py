@@ -1,17 +1,22 @@
 """Fits and measures a few paths that can share work."""
 
+import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
+from numba.core.event import RecordingListener, install_listener
 
+from ..errors import require
 from ..fit_status import Status
 from ..learners import Fitted, LambdaPath, Learner
+from ..learners.base import Solution
 from ..measures import MEASURES, Measure, Trial
 from ..measures.integration.means import integrate
-from ..measures.needs import LEFT_OUT
+from ..measures.needs import LEFT_OUT, SLOPES
 from ..measures.second_set import second_trials
 from ..numerics import FloatArray
 from ..sources import Sample
@@ -52,17 +57,56 @@ def fit_trials(
 ) -> list[Trial]:
     """For each setting, the trial of each replicate."""
     n, trials = replicates[0].n, []
+    lambdas, n_lambdas = group.lambdas(n)
+    samples = [group.sample(replicate) for replicate in replicates]
     for setting in settings:
         if announce:
             announce(replicates, setting)
         case = group.case(cell, setting)
-        path = LambdaPath(group.method.model.build(setting), group.lambdas(n)[1], n)
-        fits = case.learner.fit([replicate.sample for replicate in replicates], path)
-        refit = partial(_fit_one, case.learner, path)
+        alone = LambdaPath(group.method.model.build(setting), n_lambdas, n, lambdas)
+        path = alone._replace(kept_fits=_kept_fits(group, replicates[0], setting))
+        fits, seconds = _timed(case.learner, samples, path)
         described = partial(group.settings, cell, setting, n)
-        pairs = zip(replicates, fits, strict=True)
-        trials += [Trial(case, *pair, refit, described) for pair in pairs]
+        for replicate, fitted in zip(replicates, fits, strict=True):
+            on_folds = path._replace(keeps_lambda=fitted.keeps_lambda())
+            refit = partial(_fit_one, case.learner, on_folds)
+            timing = partial(_seconds, seconds, case.learner, fitted.sample, alone)
+            trials.append(Trial(case, replicate, fitted, refit, described, timing))
     return trials
+
+
+def _kept_fits(group: Group, replicate: Replicate, setting: Point) -> dict[object, Any] | None:
+    """The values of a threshold come one after another, so only the latest fits are kept."""
+    if not group.method.threshold.axes:
+        return None
+    key = group, repr([value for name, value in setting.items() if name != "threshold"])
+    if key not in replicate.kept_fits:
+        replicate.kept_fits.clear()
+    kept: dict[object, Any] = replicate.kept_fits.setdefault(key, {})
+    return kept
+
+
+def _timed(
+    learner: Learner[Any], samples: Sequence[Sample], path: LambdaPath[Any]
+) -> tuple[Sequence[Fitted], float | None]:
+    """With the CPU time for each sample, unless that held more than fitting, or no fitting."""
+    compiling, modules, reused = RecordingListener(), len(sys.modules), bool(path.kept_fits)
+    with install_listener("numba:compiler_lock", compiling):
+        started = time.thread_time()
+        fits = learner.fit(samples, path)
+        seconds = (time.thread_time() - started) / len(samples)
+    is_clean = not (compiling.buffer or reused) and len(sys.modules) == modules
+    return fits, seconds if is_clean else None
+
+
+def _seconds(
+    first: float | None, learner: Learner[Any], sample: Sample, path: LambdaPath[Any]
+) -> float:
+    if first is not None:
+        return first
+    started = time.thread_time()
+    learner.fit([sample], path)
+    return time.thread_time() - started
 
 
 def _fit_one(learner: Learner[Any], path: LambdaPath[Any], sample: Sample) -> Fitted:
@@ -99,7 +143,8 @@ def _measure_set(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatA
     leaves_out = any(LEFT_OUT in measure.needs for measure in applying.values())
     for row, trial in solved.items():
         for column, measure in applying.items():
-            values[row, :, column] = measure.compute(trial)
+            if _can_have(trial, measure):
+                values[row, :, column] = measure.compute(trial)
         if uses_folds:
             values[row, trial.cross_validation.inexact, status] = Status.INEXACT
         if leaves_out:
@@ -116,10 +161,31 @@ def measure_vectors(
         measure = group.measure(name)
         found[name] = np.full((len(trials), len(trials[0].fitted.status), *shape), np.nan)
         for values, trial in zip(found[name], trials, strict=True):
-            if not measure.lack(trial.case) and _has_solution(trial):
+            if not measure.lack(trial.case) and _has_solution(trial) and _can_have(trial, measure):
                 own = measure.compute(trial)
                 values[tuple(map(slice, own.shape))] = own
     return found
+
+
+def _can_have(trial: Trial, measure: Measure) -> bool:
+    """Only its result shows whether a user's method is linear, and what else it returns."""
+    fitted, name = trial.fitted, measure.name
+    if not (fitted.extras() or SLOPES in measure.needs):
+        return True
+    require(
+        name not in fitted.extras()
+        or MEASURES.get(name) is not measure
+        or name in Solution._fields,
+        f'the function returned "{name}", which is a field of ours. Give that key another name',
+    )
+    if SLOPES not in measure.needs or fitted.slopes() is not None:
+        return True
+    require(
+        len(np.unique(trial.labels)) < trial.case.source.classes,
+        f'{name} needs a linear rule: "beta" and "intercept", a fit with kernel = "linear", or an '
+        "estimator with coef_, which may follow steps that scale or select",
+    )
+    return False
 
 
 def _has_solution(trial: Trial) -> bool:

@@ -9,13 +9,20 @@ from .base import Fitted, LambdaPath, Learner, Offer, Recipe
 from .kernel_machines import BinaryMachine, JointMachine
 from .linear import LinearMachine
 from .outside import OutsideEstimator
+from .own_method import OwnMethod
 from .platt import Platt
 from .reductions import REDUCTIONS
 from .standardized import Standardized
 from .wrappers import Threshold, Ties
 
 # The first kind that takes a method's recipe gets it.
-LEARNERS: list[type[Learner[Any]]] = [OutsideEstimator, LinearMachine, JointMachine, BinaryMachine]
+LEARNERS: list[type[Learner[Any]]] = [
+    OwnMethod,
+    OutsideEstimator,
+    LinearMachine,
+    JointMachine,
+    BinaryMachine,
+]
 
 
 def schemes() -> list[str]:
@@ -31,9 +38,9 @@ def learner_for(recipe: Recipe) -> Learner[Any]:
         learner: Learner[Any] = reduction(binary, recipe)
     else:
         learner = _base_learner(recipe)
-    if recipe.threshold:
+    if recipe.threshold or recipe.sweeps_threshold:
         learner = Threshold(learner, recipe.threshold)
-    if recipe.loss:
+    if recipe.loss or recipe.own_function:
         learner = Ties(learner)
     if recipe.standardize:
         learner = Standardized(learner)

@@ -1,7 +1,7 @@
 """What every learner and every fitted path offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -50,6 +50,8 @@ class Recipe(NamedTuple):
     penalty: Penalty | None = None  # None is the kernel machine's λ|h|²
     standardize: bool = False
     platt: bool = False
+    own_function: bool = False
+    sweeps_threshold: bool = False
     penalty_weights: FloatArray | None = None  # on λ, for each variable
 
     @property
@@ -67,10 +69,19 @@ class LambdaPath(NamedTuple, Generic[Model]):
     model: Model
     n_lambdas: FloatArray
     n: int
+    stated: FloatArray | None = None  # λ as the scenario gives it, with no rounding
+    keeps_lambda: bool = False  # what a user's function showed on the whole sample
+    kept_fits: dict[object, Any] | None = None  # shared by the values of a threshold
 
     @property
     def lambdas(self) -> FloatArray:
         return self.n_lambdas / self.n
+
+    def lambdas_for(self, size: int) -> FloatArray:
+        """For a user's function, on the whole sample or on a fold."""
+        if size != self.n and not self.keeps_lambda:
+            return self.n_lambdas / size
+        return self.lambdas if self.stated is None else self.stated
 
 
 class Solution(NamedTuple):
@@ -145,9 +156,21 @@ class Fitted(ABC):
         """The b of either form, with the axes (fit, column)."""
         return self.values(np.zeros((1, self.sample.x.shape[1])))[:, 0]
 
-    def estimator(self) -> Any:
-        """The user's own object, as it was fitted."""
+    def slope_errors(self) -> FloatArray | None:
+        """The standard errors of the slopes, if the method states them."""
         return None
+
+    def estimators(self) -> list[Any]:
+        """For each fit, the user's own object as it was fitted."""
+        return [None] * len(self.status)
+
+    def extras(self) -> dict[str, FloatArray]:
+        """The numbers that a user's function returned beside each fit."""
+        return {}
+
+    def keeps_lambda(self) -> bool:
+        """Whether a user's function used a sparse penalty, so that its folds must keep λ."""
+        return False
 
     def solution(self) -> Solution:
         raise NotImplementedError
@@ -195,13 +218,28 @@ class Columns(Fitted):
     def resolution(self) -> Resolution:
         return self.parts[0].resolution()
 
-    def slopes(self) -> FloatArray | None:
-        slopes = [found for part in self.parts if (found := part.slopes()) is not None]
-        return np.concatenate(slopes, axis=-1) if len(slopes) == len(self.parts) else None
+    def _joined(self, each: Iterable[FloatArray | None]) -> FloatArray | None:
+        found = [values for values in each if values is not None]
+        return np.concatenate(found, axis=-1) if len(found) == len(self.parts) else None
 
-    def estimator(self) -> list[Any] | None:
-        estimators = [part.estimator() for part in self.parts]
-        return None if all(each is None for each in estimators) else estimators
+    def slopes(self) -> FloatArray | None:
+        return self._joined(part.slopes() for part in self.parts)
+
+    def slope_errors(self) -> FloatArray | None:
+        return self._joined(part.slope_errors() for part in self.parts)
+
+    def estimators(self) -> list[Any]:
+        by_fit = zip(*(part.estimators() for part in self.parts), strict=True)
+        return [None if all(one is None for one in each) else [*each] for each in by_fit]
+
+    def extras(self) -> dict[str, FloatArray]:
+        """The mean over the columns that have them."""
+        each = [part.extras() for part in self.parts]
+        names = {name for had in each for name in had}
+        return {name: np.mean([had[name] for had in each if name in had], 0) for name in names}
+
+    def keeps_lambda(self) -> bool:
+        return any(part.keeps_lambda() for part in self.parts)
 
     def solution(self) -> Solution:
         objective, norm2, _, gap = np.stack([part.solution() for part in self.parts], axis=1)

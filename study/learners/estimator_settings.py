@@ -153,3 +153,48 @@ def with_class_columns(fitted: Any) -> Iterator[None]:
     finally:
         for part in by_pairs:
             part.decision_function_shape = "ovo"
+
+
+def may_be_linear(estimator: Any) -> bool:
+    """Before it is fitted. Of a class that is not scikit-learn's, only a fit can tell."""
+    from sklearn.linear_model._base import LinearClassifierMixin
+
+    return hasattr(estimator, "decision_function") and any(
+        isinstance(part, LinearClassifierMixin)
+        or getattr(part, "kernel", None) == "linear"
+        or (hasattr(part, "predict") and not type(part).__module__.startswith("sklearn."))
+        for part in parts_of(estimator)
+    )
+
+
+def linear_parts(fitted: Any) -> FloatArray | None:
+    """The coefficients of the original features, with a row for each column of f. They are found
+    behind searches, and behind steps that scale or select."""
+    from sklearn.pipeline import Pipeline
+
+    if hasattr(fitted, "best_estimator_"):
+        return linear_parts(fitted.best_estimator_)
+    if hasattr(fitted, "get_support") and hasattr(fitted, "estimator_"):
+        return _before(fitted, linear_parts(fitted.estimator_))
+    if isinstance(fitted, Pipeline):
+        coef = linear_parts(fitted.steps[-1][1])
+        for _, step in reversed(fitted.steps[:-1]):
+            coef = _before(step, coef)
+        return coef
+    coef = getattr(fitted, "coef_", None)
+    return np.atleast_2d(coef).astype(float) if isinstance(coef, np.ndarray) else None
+
+
+def _before(step: Any, coef: FloatArray | None) -> FloatArray | None:
+    from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+
+    if coef is None or step in (None, "passthrough"):
+        return coef
+    if hasattr(step, "get_support"):
+        kept = step.get_support()
+        whole = np.zeros((len(coef), len(kept)))
+        whole[:, kept] = coef
+        return whole
+    if isinstance(step, StandardScaler | RobustScaler | MaxAbsScaler):
+        return coef if step.scale_ is None else coef / step.scale_
+    return coef * step.scale_ if isinstance(step, MinMaxScaler) and not step.clip else None

@@ -1,11 +1,14 @@
 """Checks on the arrays that a caller hands to a learner."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from ..errors import InputError, require
 from ..numerics import EPSILON, FloatArray, IntArray
+from ..sources import Sample
 
 ROUNDING_SPREAD = 16 * EPSILON  # values that differ by this share, as 0.1 + 0.2 and 0.3, are equal
 
@@ -96,3 +99,19 @@ def as_penalty_weights(given: ArrayLike, dimension: int) -> FloatArray:
     )
     require(weights.min() >= 0, f"penalty_weights must be 0 or more, got {weights.min()}")
     return np.where(weights > 1e100, np.inf, weights)
+
+
+def signed(labels: IntArray, classes: int) -> IntArray:
+    """Labels as users see them."""
+    return np.array(2 * labels - 1 if classes == 2 else labels, dtype=int)
+
+
+class LabelledSample(NamedTuple):
+    """x has the shape (n, d). y is ±1, or 0 … k-1 for more than two classes."""
+
+    x: FloatArray
+    y: IntArray
+
+    @classmethod
+    def of(cls, sample: Sample, classes: int) -> Self:
+        return cls(sample.x[sample.in_use].copy(), signed(sample.labels[sample.in_use], classes))

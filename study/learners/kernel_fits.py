@@ -16,10 +16,10 @@ from ..kernels.polynomial import CentredLinear
 from ..kernels.radial import Radial, radial_expansions
 from ..kernels.spline_gram import SplineGram
 from ..losses import Loss, MarginLoss
-from ..numerics import TIE, FloatArray
+from ..numerics import TIE, BoolArray, FloatArray
 from ..solvers.box import active_set_is_cheaper
 from ..solvers.left_out import left_out_values
-from ..solvers.problem import Problem, Solutions
+from ..solvers.problem import DUST, Problem, Solutions
 from ..solvers.routing import support_counts
 from ..sources import Sample
 from .base import Fitted, Resolution, Solution, joint_status
@@ -184,6 +184,11 @@ class KernelFit(Fitted):
         solved = self.solved
         n_support = support_counts(self.loss, solved)
         return Solution(solved.objective, solved.norm2(), n_support, solved.gap)
+
+    def support(self) -> BoolArray:
+        size = np.abs(self.solved.coef).max(axis=2)
+        dust = DUST if getattr(self.loss, "corners", None) else 0
+        return np.asarray(size > dust * size.max(axis=1, keepdims=True))
 
     def left_out(self) -> FloatArray:
         if not (isinstance(self.loss, MarginLoss) and self.kernel_is_fixed):

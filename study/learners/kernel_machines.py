@@ -24,11 +24,11 @@ from .kernel_fits import KernelFit
 from .surrogates import JointSurrogate, MarginSurrogate
 
 
-def is_linear(kernel: Kernel) -> bool:
+def is_linear(kernel: object) -> bool:
     return type(kernel) is Polynomial and kernel.degree == 1
 
 
-def offers_of(loss: Loss, kernel: Kernel, convex_penalty: bool = True) -> set[Offer]:
+def offers_of(loss: Loss, kernel: object, convex_penalty: bool = True) -> set[Offer]:
     """What a machine offers follows from its parts."""
     binary, convex = isinstance(loss, MarginLoss), loss.convex and convex_penalty
     determines_p = isinstance(loss, MarginLoss) and loss.determines_p

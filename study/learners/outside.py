@@ -10,11 +10,19 @@ import numpy as np
 from ..costs import class_weights
 from ..errors import require
 from ..fit_status import Status
-from ..numerics import FloatArray
+from ..numerics import TIE, FloatArray, IntArray
 from ..randomness import seeded_globally
 from ..sources import Sample
-from .base import Fitted, LambdaPath, Learner, Offer, Recipe
-from .estimator_settings import fit_weighted, set_seeds, weight_argument, with_class_columns
+from .base import Fitted, LambdaPath, Learner, Offer, Recipe, Resolution
+from .decisions import Decision, Largest, Sign
+from .estimator_settings import (
+    fit_weighted,
+    linear_parts,
+    may_be_linear,
+    set_seeds,
+    weight_argument,
+    with_class_columns,
+)
 
 OFFERS_OF_METHODS = {
     "decision_function": {Offer.DECISION_VALUES, Offer.RANKING},
@@ -39,7 +47,7 @@ class OutsideEstimator(Learner[Any]):
 
     def offers(self, model: Any) -> set[Offer]:
         had = (offers for name, offers in OFFERS_OF_METHODS.items() if hasattr(model, name))
-        return set().union(*had)
+        return set().union(*had, [Offer.SLOPES] if may_be_linear(model) else [])
 
     def check(self, model: Any, points: FloatArray) -> None:
         if self.recipe.cost is not None:
@@ -51,26 +59,62 @@ class OutsideEstimator(Learner[Any]):
     def _fit(self, sample: Sample, estimator: Any) -> Fitted:
         x, labels = sample.x[sample.in_use].copy(), sample.labels[sample.in_use].copy()
         if sample.has_one_class:
-            return OneClass(sample, class_codes(self.recipe.classes)[labels.max(initial=0)])
+            return one_class_rule(sample, self.decision)
         set_seeds(estimator, sample.random_state)
         with seeded_globally(sample.random_state):
             if self.recipe.cost is None:
                 estimator.fit(x, labels)
             else:
                 fit_weighted(estimator, x, labels, self.weights(sample)[sample.in_use])
-        return EstimatorFit(sample, estimator, self.recipe.classes, _predictions)
+        return estimator_fit(sample, estimator, self.recipe.classes)
 
 
 @dataclass(eq=False)
-class OneClass(Fitted):
-    sample: Sample
-    code: FloatArray
+class LinearRule(Fitted):
+    """f = level + β·x. `beta` has the axes (fit, coordinate, column)."""
 
-    def __post_init__(self) -> None:
-        self.status = np.array([Status.ONE_CLASS])
+    sample: Sample
+    status: IntArray
+    beta: FloatArray
+    level: FloatArray
 
     def values(self, points: FloatArray) -> FloatArray:
-        return np.tile(self.code, (1, len(points), 1))
+        rows = self.beta.mT.reshape(-1, points.shape[1]) @ points.T + self.level.reshape(-1, 1)
+        return np.asarray(rows.reshape(*self.level.shape, len(points)).mT)
+
+    def noise(self) -> FloatArray:
+        return np.full(len(self.status), TIE)
+
+    def resolution(self) -> Resolution:
+        return Resolution(self.sample.x[:, 0], False, np.inf, 1)
+
+    def slopes(self) -> FloatArray:
+        return self.beta
+
+
+def one_class_rule(sample: Sample, decision: Decision, fits: int = 1) -> LinearRule:
+    """The constant for a sample of one class, on which a user's code is not run."""
+    label, columns = sample.labels[sample.in_use].max(initial=0), decision.boundaries().shape[1] - 1
+    level = np.tile(2.0 * label - 1 if columns == 1 else np.eye(columns)[label], (fits, 1))
+    beta = np.zeros((fits, sample.x.shape[1], columns))
+    return LinearRule(sample, np.full(fits, Status.ONE_CLASS.value), beta, level)
+
+
+def estimator_fit(sample: Sample, fitted: Any, classes: int, signed: bool = False) -> Fitted:
+    """With `signed`, two classes were given to it as ±1. It counts as a linear rule only if its
+    coefficients give its decision values and its classes on the sample."""
+    names = np.array([-1, 1]) if signed and classes == 2 else np.arange(classes)
+    fit = EstimatorFit(sample, fitted, names, _predictions)
+    if (found := linear_parts(fitted)) is None or not (deciding := fit.decision_values()):
+        return fit
+    slopes, f = found.T, deciding.values(sample.x)[0]
+    if slopes.shape != (sample.x.shape[1], f.shape[1]):
+        return fit
+    rule = LinearRule(sample, fit.status, slopes[None], (f - sample.x @ slopes).mean(axis=0)[None])
+    decision = Sign() if classes == 2 else Largest(classes)
+    agrees = np.allclose(rule.at_sample()[0], f, rtol=0, atol=1e-8 * (1 + np.abs(f).max()))
+    agrees = agrees and (decision.predict(f) == decision.predict(fit.at_sample()[0])).all()
+    return replace(fit, output=_decisions, rule=rule) if agrees else fit
 
 
 @dataclass(eq=False)
@@ -79,18 +123,27 @@ class EstimatorFit(Fitted):
 
     sample: Sample
     fitted: Any
-    classes: int
+    names: IntArray  # of the classes, as it knows them
     output: Callable[["EstimatorFit", FloatArray], FloatArray]
+    rule: LinearRule | None = None  # if those answers are linear
 
     def __post_init__(self) -> None:
-        self.status = np.array([Status.NO_CERTIFICATE])
+        self.status, self.classes = np.array([Status.NO_CERTIFICATE]), len(self.names)
 
     def values(self, points: FloatArray) -> FloatArray:
+        if self.rule:
+            return self.rule.values(points)
         with seeded_globally(self.sample.random_state + 1):
             return self.output(self, points.copy())[None]
 
+    def resolution(self) -> Resolution:
+        return self.rule.resolution() if self.rule else super().resolution()
+
+    def slopes(self) -> FloatArray | None:
+        return self.rule.slopes() if self.rule else None
+
     def _giving(self, output: Callable[["EstimatorFit", FloatArray], FloatArray]) -> Fitted:
-        return self if output is self.output else replace(self, output=output)
+        return self if output is self.output else replace(self, output=output, rule=None)
 
     def decision_values(self) -> Fitted | None:
         if not hasattr(self.fitted, "decision_function"):
@@ -107,24 +160,25 @@ class EstimatorFit(Fitted):
     def probabilities(self) -> Fitted | None:
         return self._giving(_probabilities) if hasattr(self.fitted, "predict_proba") else None
 
-    def estimator(self) -> Any:
-        return self.fitted
+    def estimators(self) -> list[Any]:
+        return [self.fitted]
 
 
 def _predictions(fit: EstimatorFit, points: FloatArray) -> FloatArray:
     predicted = np.ravel(fit.fitted.predict(points))
     name, k = type(fit.fitted).__name__, fit.classes
     require(len(predicted) == len(points), f"{name} must predict one label for each point")
-    known = np.isin(predicted, np.arange(k))
+    known = np.isin(predicted, fit.names)
     if not known.all():
         wrong = predicted[~known].tolist()[0]
-        raise ValueError(f"{name} predicted {wrong!r}, and the labels are 0 to {k - 1}")
-    return np.asarray(class_codes(k)[predicted.astype(int)])
+        labels = f"0 to {k - 1}" if fit.names[0] == 0 else "-1 and 1"
+        raise ValueError(f"{name} predicted {wrong!r}, and the labels are {labels}")
+    return np.asarray(class_codes(k)[np.searchsorted(fit.names, predicted)])
 
 
 def _probabilities(fit: EstimatorFit, points: FloatArray) -> FloatArray:
     """A class that the sample lacks gets zero."""
-    seen = np.asarray(fit.fitted.classes_, dtype=int)
+    seen = np.searchsorted(fit.names, fit.fitted.classes_)
     given = np.array(fit.fitted.predict_proba(points), dtype=float)
     require(
         given.shape == (len(points), len(seen)) and np.isfinite(given).all(),

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, repeat
 from typing import Any
 
 import numpy as np
@@ -56,9 +56,13 @@ class Reduction(Wrapper):
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
         binary = [
-            contest._replace(weight=self.weights(sample), classes=sample.labels)
+            contest._replace(weight=self.weights(sample), classes=sample.labels, tuning=tuning)
             for sample in samples
-            for contest in self.contests(sample)
+            for contest, tuning in zip(
+                self.contests(sample),
+                self.contests(sample.tuning) if sample.tuning else repeat(None),
+                strict=False,
+            )
         ]
         parts = [fitted.scores() or fitted for fitted in self.inner.fit(binary, path)]
         count = len(parts) // len(samples)

@@ -37,6 +37,12 @@ def _scaled(x: FloatArray) -> tuple[FloatArray, Scaling]:
     return scaling(x), scaling
 
 
+def _in_units(sample: Sample, x: FloatArray, scaling: Scaling) -> Sample:
+    tuning = sample.tuning and sample.tuning._replace(x=scaling(sample.tuning.x))
+    unlabelled = None if sample.unlabelled is None else scaling(sample.unlabelled)
+    return sample._replace(x=x, tuning=tuning, unlabelled=unlabelled)
+
+
 class Standardized(Wrapper):
     def check(self, model: Any, points: FloatArray) -> None:
         try:
@@ -46,7 +52,7 @@ class Standardized(Wrapper):
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
         x, scaling = _scaled(samples[0].x)
-        fits = self.inner.fit([sample._replace(x=x) for sample in samples], path)
+        fits = self.inner.fit([_in_units(sample, x, scaling) for sample in samples], path)
         return [ScaledFit(*pair, scaling) for pair in zip(samples, fits, strict=True)]
 
 
@@ -62,9 +68,14 @@ class ScaledFit(WrappedFit):
         length_scale = inner.length_scale * self.scaling.scale[0]
         return inner._replace(x=self.sample.x[:, 0], length_scale=length_scale)
 
-    def slopes(self) -> FloatArray | None:
-        slopes = self.inner.slopes()
+    def _per_unit(self, slopes: FloatArray | None) -> FloatArray | None:
         return None if slopes is None else slopes / self.scaling.scale[:, None]
+
+    def slopes(self) -> FloatArray | None:
+        return self._per_unit(self.inner.slopes())
+
+    def slope_errors(self) -> FloatArray | None:
+        return self._per_unit(self.inner.slope_errors())
 
     def intercepts(self) -> FloatArray:
         return Fitted.intercepts(self)

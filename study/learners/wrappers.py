@@ -97,8 +97,17 @@ class WrappedFit(Fitted):
     def intercepts(self) -> FloatArray:
         return self.inner.intercepts()
 
-    def estimator(self) -> Any:
-        return self.inner.estimator()
+    def slope_errors(self) -> FloatArray | None:
+        return self.inner.slope_errors()
+
+    def estimators(self) -> list[Any]:
+        return self.inner.estimators()
+
+    def extras(self) -> dict[str, FloatArray]:
+        return self.inner.extras()
+
+    def keeps_lambda(self) -> bool:
+        return self.inner.keeps_lambda()
 
     def solution(self) -> Solution:
         return self.inner.solution()
@@ -111,7 +120,7 @@ class WrappedFit(Fitted):
 
 
 class Threshold(Wrapper):
-    """Predicts +1 where the inner learner's score exceeds a level."""
+    """Predicts +1 where the inner learner's score exceeds a level. All levels share the fits."""
 
     def __init__(self, inner: Learner[Any], level: float) -> None:
         require(
@@ -129,7 +138,12 @@ class Threshold(Wrapper):
         return super().offers(model) | {Offer.DECISION_VALUES}
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
-        return [fitted.scores() or fitted for fitted in self.inner.fit(samples, path)]
+        kept = {} if path.kept_fits is None else path.kept_fits
+        key = (samples[0].x.tobytes(), *(sample.labels.tobytes() for sample in samples))
+        fits: Sequence[Fitted] = kept.get(key) or self.inner.fit(samples, path)
+        if len(samples[0].x) != path.n - 1:  # a fit for each point left out would be too many
+            kept[key] = fits
+        return [fitted.scores() or fitted for fitted in fits]
 
 
 class Ties(Wrapper):

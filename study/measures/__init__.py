@@ -7,7 +7,7 @@ from . import population_fields, sample_fields  # noqa: F401
 from . import coefficients, curve, probability  # noqa: F401
 from .base import MEASURES, Measure
 from .case import Case
-from .own import own_measure
+from .own import own_measure, returned_measure
 from .trial import Trial
 
-__all__ = ["MEASURES", "Case", "Measure", "Trial", "own_measure"]
+__all__ = ["MEASURES", "Case", "Measure", "Trial", "own_measure", "returned_measure"]

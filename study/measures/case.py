@@ -22,14 +22,15 @@ class Case:
     source: Source
     learner: Learner[Any]
     offers: frozenset[Offer] = frozenset()
+    beta_target: tuple[float, ...] | None = None  # if the method states one
 
     @classmethod
-    def of(cls, source: Source, learner: Learner[Any], models: Iterable[Any]) -> Self:
+    def of(cls, source: Source, learner: Learner[Any], models: Iterable[Any], **more: Any) -> Self:
         """A field of coefficients needs slopes from every model that is tuned. Any other field is
         stored if some model has it."""
         each = [learner.offers(model) for model in models]
         lacking = set() if all(Offer.SLOPES in offers for offers in each) else {Offer.SLOPES}
-        return cls(source, learner, frozenset().union(*each) - lacking)
+        return cls(source, learner, frozenset().union(*each) - lacking, **more)
 
     @cached_property
     def line(self) -> Line | None:

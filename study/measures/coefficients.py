@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from ..errors import require
 from ..numerics import BoolArray, FloatArray
 from ..sources.bayes_rule import BayesRule
 from .base import measure
 from .case import Case
-from .needs import MARGIN, SLOPES, Need
+from .needs import SLOPES, Need
+from .targets import beta_target
 from .trial import Trial
 
 KNOWN_SIGNAL = Need(
@@ -16,6 +18,15 @@ KNOWN_SIGNAL = Need(
 )
 LINEAR_BAYES_RULE = Need(
     "a Bayes rule that is linear", lambda case: _bayes_rule(case).direction is not None
+)
+ONE_COLUMN = Need("a binary machine, on two classes", lambda case: case.columns == 1)
+TARGET = Need(
+    'the key "beta_target", or else a convex binary loss whose population risk has a minimum that '
+    "can be found: on Gaussian classes, or for a known p of at most 32 coordinates",
+    lambda case: beta_target(case) is not None,
+)
+OWN_FUNCTION = Need(
+    'a function of your own that returns "beta_se"', lambda case: case.learner.recipe.own_function
 )
 SELECTION = {"needs": [SLOPES, KNOWN_SIGNAL], "oracle": True, "default_if_sparse": True}
 
@@ -35,6 +46,10 @@ def _slopes(trial: Trial) -> FloatArray:
 def _selected(trial: Trial) -> BoolArray:
     """With more than two classes, the variables that any column uses."""
     return np.asarray(_slopes(trial).any(axis=2))
+
+
+def _features(case: Case) -> dict[str, range]:
+    return {"feature": range(1, case.source.dimension + 1)}
 
 
 def _columns(case: Case) -> dict[str, range]:
@@ -67,7 +82,7 @@ def right_model(trial: Trial) -> FloatArray:
 
 @measure(
     "angle to the Bayes rule, in degrees",
-    needs=[SLOPES, MARGIN, KNOWN_SIGNAL, LINEAR_BAYES_RULE],
+    needs=[SLOPES, ONE_COLUMN, KNOWN_SIGNAL, LINEAR_BAYES_RULE],
     oracle=True,
 )
 def angle(trial: Trial) -> FloatArray:
@@ -88,7 +103,7 @@ def _bayes_coordinates(case: Case) -> dict[str, FloatArray]:
     "coefficient",
     needs=[SLOPES],
     better=None,
-    axes=lambda case: {"feature": range(1, case.source.dimension + 1)} | _columns(case),
+    axes=lambda case: _features(case) | _columns(case),
     coordinates=_bayes_coordinates,
 )
 def beta(trial: Trial) -> FloatArray:
@@ -99,3 +114,32 @@ def beta(trial: Trial) -> FloatArray:
 def intercept(trial: Trial) -> FloatArray:
     origin = np.zeros((1, trial.case.source.dimension))
     return _without_lone_column(trial.fitted.values(origin)[:, 0])
+
+
+def _miss(trial: Trial) -> FloatArray:
+    return np.asarray(_slopes(trial)[..., 0] - beta_target(trial.case))
+
+
+@measure(
+    "distance of β from its target", needs=[SLOPES, ONE_COLUMN, TARGET], oracle=True, shown="rate"
+)
+def beta_error(trial: Trial) -> FloatArray:
+    return np.asarray(np.linalg.norm(_miss(trial), axis=1))
+
+
+@measure(
+    "coverage of the coefficient",
+    needs=[SLOPES, ONE_COLUMN, TARGET, OWN_FUNCTION],
+    oracle=True,
+    better=None,
+    axes=_features,
+    coordinates=lambda case: {"beta_target": np.asarray(beta_target(case))},
+)
+def beta_covered(trial: Trial) -> FloatArray:
+    miss, errors = _miss(trial), trial.fitted.slope_errors()
+    if errors is None:
+        require(
+            trial.fitted.sample.has_one_class, 'beta_covered needs the key "beta_se" in the dict'
+        )
+        return miss * np.nan
+    return np.where(np.isnan(errors[..., 0]), np.nan, np.abs(miss) <= 1.96 * errors[..., 0])

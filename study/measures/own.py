@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, require, unknown
+from ..learners.inputs import LabelledSample
 from ..numerics import FloatArray
 from ..randomness import seeded_globally
 from ..sources.base import Stream
-from .base import Measure, mean_of
+from .base import MEASURES, Measure, mean_of
 from .case import Case, Nodes
 from .integration.points import at_equal_weights
 from .integration.totals import Integrand
-from .own_inputs import FitView, LabelledSample, PathView, signed
+from .own_inputs import FitView, PathView
 from .trial import Trial
 
 Metric = Callable[..., Any]
@@ -64,6 +65,23 @@ def own_measure(name: str, function: Metric, arguments: Mapping[str, Any], case:
     return Measure(name, compute, name, oracle=None, better=None, uses_test_points=takes_points)
 
 
+def returned_measure(name: str) -> Measure:
+    """A number that a user's method returns beside its fit."""
+
+    def compute(trial: Trial) -> FloatArray:
+        extras = trial.fitted.extras()
+        if name not in extras and trial.fitted.sample.has_one_class:
+            return np.full(len(trial.fitted.status), np.nan)
+        require(
+            name in extras,
+            f'"metrics" lists "{name}", which is no field, and the function returned no such key: '
+            + unknown("metric", name, [*extras, *MEASURES]),
+        )
+        return extras[name]
+
+    return Measure(name, compute, name, oracle=False, better=None)
+
+
 def _with_copies(
     function: Metric, arguments: Mapping[str, Any], /, *arrays: Any, **asked: Any
 ) -> FloatArray:
@@ -106,11 +124,11 @@ def _for_each_fit(metric: Metric, takes_points: bool, asked: list[str], trial: T
     if takes_points and deciding is None:
         return values
     at = at_equal_weights(trial, deciding, reads_x=True) if takes_points and deciding else None
-    path, (x, labels) = PathView(trial), trial.fitted.sample[:2]
+    path = PathView(trial)
     settings = trial.settings() if "setting" in asked else []
     inputs: dict[str, Callable[[int], Any]] = {
         "fit": partial(FitView, path),
-        "sample": lambda _: LabelledSample(x.copy(), signed(labels, trial.case)),
+        "sample": lambda _: LabelledSample.of(trial.fitted.sample, trial.case.source.classes),
         "setting": lambda row: copy.deepcopy(settings[row]) | {"replicate": trial.replicate.number},
     }
     seed = trial.replicate.seed_of(Stream.OWN_METRICS)

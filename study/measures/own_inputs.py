@@ -1,28 +1,16 @@
 """The fit and the sample, as a user's own metric sees them."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import require
 from ..learners import Fitted
-from ..learners.inputs import as_points
+from ..learners.inputs import as_points, signed
 from ..numerics import FloatArray, IntArray
-from .case import Case
 from .trial import Trial
-
-
-class LabelledSample(NamedTuple):
-    """x has the shape (n, d). y is ±1, or 0 … k-1 for more than two classes."""
-
-    x: FloatArray
-    y: IntArray
-
-
-def signed(labels: IntArray, case: Case) -> IntArray:
-    return np.array(2 * labels - 1 if case.source.classes == 2 else labels, dtype=int)
 
 
 class PathView:
@@ -63,7 +51,7 @@ class FitView:
 
     def predict(self, x: ArrayLike) -> IntArray:
         f = self._path.values(self._fitted, x)[self._row]
-        return signed(self._case.learner.decision.predict(f), self._case)
+        return signed(self._case.learner.decision.predict(f), self._case.source.classes)
 
     @property
     def coef(self) -> FloatArray:
@@ -82,7 +70,7 @@ class FitView:
     @property
     def estimator(self) -> Any:
         """The fitted scikit-learn classifier. None for a machine, or on a sample of one class."""
-        return self._fitted.estimator()
+        return self._fitted.estimators()[self._row]
 
     def _own(self, values: Any) -> FloatArray:
         return np.array(values[self._row, :, 0] if values.shape[-1] == 1 else values[self._row])

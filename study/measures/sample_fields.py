@@ -112,3 +112,10 @@ def loo_error(trial: Trial) -> FloatArray:
 @measure("status", better=None, default=True)
 def status(trial: Trial) -> FloatArray:
     return trial.fitted.status
+
+
+@measure("CPU seconds of fitting", shown="mean")
+def seconds(trial: Trial) -> FloatArray:
+    """The fits of a path share its time equally."""
+    fits = len(trial.fitted.status)
+    return np.full(fits, trial.seconds() / fits)

@@ -33,6 +33,7 @@ class Trial:
     fitted: Fitted
     refit: Callable[[Sample], Fitted]
     settings: Callable[[], list[dict[str, Any]]] = list  # of each fit
+    seconds: Callable[[], float] = float  # that fitting the path took
     integrals: dict[Integrand, FloatArray] = field(default_factory=dict)
     shared: dict[object, FloatArray] = field(default_factory=dict)  # between a few measures
 
@@ -76,10 +77,11 @@ class Trial:
         self, parts: Iterable[BoolArray], values: FloatArray, scoring: bool = False
     ) -> CrossValidation:
         """Fill each part of `values` from a fit without it."""
-        x, labels, random_state = self.fitted.sample[:3]
+        whole = self.fitted.sample
+        x, labels = whole[:2]
         inexact = np.zeros(len(values), dtype=bool)
         for out in parts:
-            part = self.refit(Sample(x[~out], labels[~out], random_state))
+            part = self.refit(whole._replace(x=x[~out], labels=labels[~out]))
             seen = part.scores() if scoring else part
             values[:, out] = seen.values(x[out]) if seen else np.nan
             inexact |= part.status == Status.INEXACT

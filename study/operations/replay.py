@@ -104,7 +104,7 @@ def _replayed(
         scores, functions = _refit_pieces(catalogue, spec, where, drawn, stored)
     scores = scores.assign_coords(stored.coords)
     done = np.isfinite(stored["status"]) & (stored["status"] != Status.FAILED)
-    for field in sorted({*map(str, scores)} - {"gap", "n_support"}):
+    for field in sorted({*map(str, scores)} - {"gap", "n_support", "seconds"}):
         close = np.isclose(scores[field], stored[field], rtol=1e-6, atol=1e-9, equal_nan=True)
         if field not in array.names:  # it was added later, and may not have run yet
             close |= np.isnan(stored[field].values)
@@ -161,23 +161,25 @@ def _refit_pieces(
     refits = []
     placed, groups = split(catalogue[whole.path], whole)
     for piece, group in zip(placed.pieces, groups, strict=True):
-        array, box = piece.array, piece.positions
-        if all(place in box[name] for name, place in where.items()):
+        array, places = piece.array, piece.positions
+        if all(place in places[name] for name, place in where.items()):
             cell = 0
             for name, place in where.items():
-                cell = cell * len(box[name]) + box[name].index(place)
-            refits.append((*_refit(group, cell, replicate, array), box))
+                cell = cell * len(places[name]) + places[name].index(place)
+            refits.append((*_refit(group, cell, replicate, array), places))
     grids = {name: len(values) for name, values in whole.method.axes.items()}
     scores = {}
     for field, like in stored.data_vars.items():
-        parts = [(fields[field].variable, box) for fields, _, box in refits if field in fields]
+        parts = [
+            (fields[field].variable, places) for fields, _, places in refits if field in fields
+        ]
         blank = xr.Variable(like.dims, np.full(like.shape, np.nan))
         scores[field] = assembled(
             [*parts, (blank, {k: [*range(v)] for k, v in grids.items()})], grids
         )
     functions = {
         name: assembled(
-            [(each[name].variable, box) for _, each, box in refits if name in each], grids
+            [(each[name].variable, places) for _, each, places in refits if name in each], grids
         )
         for name in dict.fromkeys(name for _, each, _ in refits for name in each)
     }

@@ -29,6 +29,7 @@ class Stream(IntEnum):
     ESTIMATOR = 3
     TUNING_SET = 4
     OWN_METRICS = 8
+    UNLABELLED = 20
     # These follow the stream of the set that they change.
     NOISE_FEATURES = 5
     LABEL_NOISE = 6
@@ -61,6 +62,8 @@ class Sample(NamedTuple):
     rows: BoolArray | None = None  # if only these points are to be fitted
     share: float = 1.0  # the n of the objective, over the number of points
     classes: IntArray | None = None  # the labels that a reduction made these from
+    tuning: "Sample | None" = None  # these two are for a learner that asks for them
+    unlabelled: FloatArray | None = None
 
     @property
     def in_use(self) -> BoolArray | slice:
@@ -163,6 +166,9 @@ class Source(ABC):
     def tuning_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         return self.draw(replicate.tuning_count, replicate.rng(Stream.TUNING_SET))
 
+    def unlabelled_set(self, replicate: Draws, count: int) -> tuple[FloatArray, IntArray]:
+        return self.draw(count, replicate.rng(Stream.UNLABELLED))
+
     def test_set(self, replicate: Draws) -> tuple[FloatArray, FloatArray]:
         return self.test_points(replicate.point_count, replicate.rng(Stream.TEST_POINTS))
 
@@ -189,6 +195,11 @@ class Source(ABC):
     def mixture(self) -> Mixture | None:
         """Where the classes are Gaussian, and the Bayes risk is exact."""
         return None
+
+    @property
+    def informative_columns(self) -> list[int]:
+        """Given these coordinates, the others are known to be noise."""
+        return [*range(self.dimension)]
 
     @property
     def bayes_rule(self) -> BayesRule | None:

@@ -57,6 +57,10 @@ class Padded:
         rng = replicate.rng(Stream.TUNING_SET, Stream.NOISE_FEATURES)
         return self._pad(self.inner.tuning_set(replicate), rng)
 
+    def unlabelled_set(self, replicate: Draws, count: int) -> tuple[FloatArray, IntArray]:
+        rng = replicate.rng(Stream.UNLABELLED, Stream.NOISE_FEATURES)
+        return self._pad(self.inner.unlabelled_set(replicate, count), rng)
+
     def test_set(self, replicate: Draws) -> tuple[FloatArray, FloatArray]:
         rng = replicate.rng(Stream.TEST_POINTS, Stream.NOISE_FEATURES)
         return self._pad(self.inner.test_set(replicate), rng)

@@ -4,6 +4,7 @@ n and the replicate's number, so every method sees the same ones."""
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -50,6 +51,15 @@ class Replicate:
     def tuning_set(self) -> tuple[FloatArray, IntArray]:
         clean = self.source.tuning_set(self)
         return contaminated(*clean, self.source, partial(self.rng, Stream.TUNING_SET))
+
+    def unlabelled_points(self, count: int) -> FloatArray:
+        clean = self.source.unlabelled_set(self, count)
+        return contaminated(*clean, self.source, partial(self.rng, Stream.UNLABELLED))[0]
+
+    @cached_property
+    def kept_fits(self) -> dict[object, Any]:
+        """Those that the next setting may need again."""
+        return {}
 
     @cached_property
     def p_at_sample(self) -> FloatArray:

@@ -99,6 +99,12 @@ class Table(Source):
     def tuning_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         return self._labelled(self._split(replicate)[1])
 
+    def unlabelled_set(self, replicate: Draws, count: int) -> tuple[FloatArray, IntArray]:
+        """They are among the rows that are neither trained nor tuned on."""
+        rest = self._split(replicate)[2]
+        require(count <= len(rest), f"unlabelled_n is {count:,}, and {len(rest):,} rows are left")
+        return self._labelled(rest[:count])
+
     def test_set(self, replicate: Draws) -> tuple[FloatArray, FloatArray]:
         return self._with_indicators(self._split(replicate)[2])
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..distributions.base import WIDE, Design, Distribution
-from ..distributions.designs import Uniform, grid_points, grid_side
+from ..distributions.designs import Coordinatewise, Uniform, grid_points, grid_side
 from ..distributions.gaussians import Mixture
 from ..distributions.own import OwnDistribution
 from ..distributions.projection import Projection, projection_of
@@ -153,6 +153,11 @@ class Truth(Population):
         if isinstance(self.design, Mixture) and not self.bayes_risk.standard_error.any():
             return self.design
         return None
+
+    @property
+    def informative_columns(self) -> list[int]:
+        essential = isinstance(self.design, Coordinatewise) and self.distribution.essential()
+        return essential[0] if essential else super().informative_columns
 
     @cached_property
     def bayes_rule(self) -> BayesRule | None:

@@ -17,7 +17,7 @@ from ..paths import user_path
 from . import limits
 from .distribution import DistributionSpec
 from .method import MethodSpec, read_method
-from .metric_formulas import read_tuning_n
+from .metric_formulas import read_set_size
 from .metrics import check_variables
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
@@ -30,7 +30,7 @@ from .until import read_until
 
 KEYS = ("name", "description", "seed", "replicates", "n", "block", "points", "until")
 PAPER_KEYS = ("question", "main_metric", "titles", "published")
-TUNING_KEYS = ("folds", "stratify", "tuning_n")
+TUNING_KEYS = ("folds", "stratify", "tuning_n", "unlabelled_n")
 SECTIONS = ("distributions", "methods")
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 Spec = TypeVar("Spec")
@@ -137,7 +137,8 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
         (place / "points").report(f"Sobol points come in powers of 2, got {points}")
     description = place.read(table, "description", str, "")
     sizes = read_sizes(table["n"], place / "n") if "n" in table else ()
-    stratify, tuning_n = place.read(table, "stratify", bool, False), read_tuning_n(table, place)
+    stratify = place.read(table, "stratify", bool, False)
+    set_sizes = [read_set_size(table, key, place) for key in ("tuning_n", "unlabelled_n")]
 
     distributions = _read_section(table, "distributions", read_distribution, place, finder)
     if "n" not in table and not (distributions and all(d and d.n for d in distributions.values())):
@@ -153,7 +154,7 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
         at, own = place / "methods" / label, []
         for where, distribution in _distributions_of(method, distributions, at).items():
             path = f"{where}/{label}"
-            group = Group(path, distribution, method, seed, points, folds, stratify, tuning_n)
+            group = Group(path, distribution, method, seed, points, folds, stratify, *set_sizes)
             own += [group] if check_group(group, distribution.n or sizes, block, at) else []
         check_metrics_apply(own, at / "metrics")
         groups += own
@@ -185,7 +186,7 @@ def _distributions_of(
         if label not in distributions:
             (place / "distributions").report(unknown("distribution", label, distributions))
     found = {label: each for label, each in distributions.items() if each and label in wanted}
-    names = [*method.own_metrics, *method.axes, *(name for d in found.values() for name in d.axes)]
+    names = [*method.metrics, *method.axes, *(name for d in found.values() for name in d.axes)]
     return found if found and check_variables(method.formulas, names, place / "metrics") else {}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..components import coerce, normal_name
 from ..errors import InputError, require, unknown
 from ..kernels import KERNELS
 from ..learners import schemes
+from ..learners.own_method import OwnFunction
 from ..losses import LOSSES
 from ..measures import MEASURES
 from ..numerics import FloatArray
@@ -23,31 +25,35 @@ from .metrics import (
     read_rule,
     read_rules,
 )
-from .own_code import CodeFinder
-from .parts import Axes, Part, own_part, points_of, read_part
+from .own_code import CodeFinder, located
+from .parts import Axes, Part, find_object, own_part, points_of, read_arguments, read_part
 from .penalty import STRENGTHS, is_sparse, read_penalty, read_strength
 from .problems import Place, as_list, normal_label
 from .until import read_widen
 
 MACHINE_KEYS = ("loss", "kernel", "penalty", *STRENGTHS)
-ESTIMATOR_KEYS = ("estimator", "parameters")
+OWN_KEYS = ("estimator", "fit", "parameters")
 WRAPPER_KEYS = ("multiclass", "threshold", "standardize", "probability")
-COMMON_KEYS = ("title", "weighted", *WRAPPER_KEYS, "distributions", "metrics")
+COMMON_KEYS = ("title", "weighted", *WRAPPER_KEYS, "distributions", "metrics", "beta_target")
+AIM_AT_BETA = {"beta_error", "beta_covered"}
 RULE_KEYS = ("select", "rules", "expected", "widen")
 
 
 @dataclass(frozen=True, eq=False)
 class MethodSpec:
-    """Either `estimator` is set, or `loss` and `kernel` are. `metrics` has the names as
-    they were listed. The last six fields are no part of the canonical form, and may change."""
+    """Either `estimator` is set, or `loss` and `kernel` are. A user's function stands in the place
+    of the estimator, and may have a loss and a λ. `metrics` has the names as they were listed.
+    The last six fields are no part of the canonical form, and may change."""
 
     loss: Part | None
     kernel: Part | None
     penalty: Part | None  # None for "l2"
     strength: Part | None  # λ, as it was spelt
     estimator: Part | None
+    is_function: bool
+    beta_target: tuple[float, ...] | None
     multiclass: str | None
-    threshold: float
+    threshold: Part
     weighted: bool
     standardize: bool
     platt: bool
@@ -65,6 +71,7 @@ class MethodSpec:
         """By their names in a store, where "penalty" has always stood for λ."""
         parts = {"loss": self.loss, "penalty_shape": self.penalty, "kernel": self.kernel}
         parts |= {"estimator": self.estimator, "penalty": self.strength}
+        parts |= {"threshold": self.threshold}
         return {kind: part for kind, part in parts.items() if part}
 
     @property
@@ -97,14 +104,33 @@ class MethodSpec:
         return default_fields(is_sparse(self.penalty))
 
     @property
+    def returned_fields(self) -> list[str]:
+        """Those that a user's function must return beside its fit."""
+        known = {*MEASURES, *self.own_metrics, "default"}
+        return sorted({*self.metrics} - known) if self.is_function else []
+
+    @cached_property
+    def asked(self) -> frozenset[str]:
+        """What a user's function takes beyond x and y."""
+        if not self.is_function:
+            return frozenset()
+        function: OwnFunction = self.model.build(next(points_of(self.model.axes)))
+        return function.asked
+
+    @property
+    def loss_axes(self) -> Axes:
+        """The grids that change what is minimised. They are kept unless a rule tunes them."""
+        return (self.loss.axes if self.loss else {}) | (self.penalty.axes if self.penalty else {})
+
+    @property
     def case_axes(self) -> Axes:
         """The grids that change the learner."""
-        return (self.loss.axes if self.loss else {}) | (self.penalty.axes if self.penalty else {})
+        return self.loss_axes | self.threshold.axes
 
     @property
     def setting_axes(self) -> Axes:
         """The grids that need a path of their own for each value."""
-        return self.case_axes | self.model.axes
+        return self.loss_axes | self.model.axes | self.threshold.axes
 
     @property
     def path_axes(self) -> Axes:
@@ -116,13 +142,16 @@ class MethodSpec:
 
     @property
     def tuned_axes(self) -> list[str]:
-        kept = [*self.case_axes, *(self.select or {}).get("keep", ())]
+        return self.tuned_by(self.select or {})
+
+    def tuned_by(self, rule: Mapping[str, Any]) -> list[str]:
+        kept = {*self.loss_axes, *rule.get("keep", ())} - {*rule.get("tune", ())}
         return [name for name in self.axes if name not in kept]
 
     @property
     def numeric_grids(self) -> list[str]:
         """Those that some rule may tune."""
-        grids = self.model.axes | self.path_axes
+        grids = self.model.axes | self.threshold.axes | self.path_axes
         return [name for name, grid in grids.items() if {*map(type, grid)} <= {int, float}]
 
     @property
@@ -138,8 +167,8 @@ class MethodSpec:
         return pairs[:, 0], pairs[:, 1]
 
     def canonical(self) -> dict[str, Any]:
-        parts = {"loss": self.loss, "kernel": self.kernel, "estimator": self.estimator}
-        parts |= {"penalty": self.penalty}
+        parts = {"loss": self.loss, "kernel": self.kernel, "penalty": self.penalty}
+        parts |= {"fit" if self.is_function else "estimator": self.estimator}
         table: dict[str, Any] = {key: part.canonical() for key, part in parts.items() if part}
         if self.strength and self.strength.name == "schedule":
             table["lambda"] = self.strength.listed()
@@ -150,7 +179,9 @@ class MethodSpec:
         metrics = sorted([*({*self.metrics} - implied - self.own_metrics.keys()), *own])
         table |= {"metrics": metrics} if metrics != ["default"] else {}
         table |= {"multiclass": self.multiclass} if self.multiclass else {}
-        table |= {"threshold": self.threshold} if self.threshold else {}
+        table |= self.threshold.listed()
+        if self.beta_target and AIM_AT_BETA & {*self.metrics}:
+            table["beta_target"] = [*self.beta_target]
         table |= {"standardize": True} if self.standardize else {}
         table |= {"probability": "platt"} if self.platt else {}
         return table | ({} if self.weighted else {"weighted": False})
@@ -158,17 +189,19 @@ class MethodSpec:
 
 def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | None:
     mistakes = len(place.found)
-    table = place.table(given, [*MACHINE_KEYS, *ESTIMATOR_KEYS, *COMMON_KEYS, *RULE_KEYS])
+    table = place.table(given, [*MACHINE_KEYS, *OWN_KEYS, *COMMON_KEYS, *RULE_KEYS])
     if not isinstance(given, Mapping):
         return None
     loss = kernel = penalty = strength = estimator = None
-    if "estimator" in table:
+    if is_function := "fit" in table:
+        estimator, loss, strength = _read_function(table, place, finder)
+    elif "estimator" in table:
         for key in table.keys() & MACHINE_KEYS:
             (place / key).report('a method with an "estimator" takes its settings in "parameters"')
         estimator = _read_estimator(table, place, finder)
     else:
         if "parameters" in table:
-            (place / "parameters").report('only a method with an "estimator" takes this key')
+            (place / "parameters").report('only a method with an "estimator" or a "fit" takes it')
         for key in sorted({"loss", "kernel"} - table.keys()):
             place.report(f'the key "{key}" is missing')
         if "loss" in table:
@@ -188,31 +221,38 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
             labels = tuple(normal_label(coerce(v, str)) for v in as_list(table["distributions"]))
             require(labels, "the list is empty")
     metrics, own, formulas = read_metrics(
-        table.get("metrics", "default"), place / "metrics", finder, is_sparse(penalty)
+        table.get("metrics", "default"), place / "metrics", finder, is_sparse(penalty), is_function
     )
+    names = [*own, *(name for name in metrics if name not in MEASURES and is_function)]
     spec = MethodSpec(
         loss,
         kernel,
         penalty,
         strength,
         estimator,
+        is_function,
+        place.read(table, "beta_target", tuple[float, ...], None),
         multiclass,
-        place.read(table, "threshold", float, 0.0),
+        _read_threshold(table, place),
         place.read(table, "weighted", bool, True),
         place.read(table, "standardize", bool, False),
         False,
         metrics,
         own,
         labels,
-        read_rule(table["select"], own, place / "select") if "select" in table else None,
-        read_expected(table["expected"], own, place / "expected") if "expected" in table else None,
-        read_rules(table.get("rules", {}), own, place / "rules"),
+        read_rule(table["select"], names, place / "select") if "select" in table else None,
+        read_expected(table["expected"], names, place / "expected")
+        if "expected" in table
+        else None,
+        read_rules(table.get("rules", {}), names, place / "rules"),
         formulas,
         read_widen(table.get("widen", False), place / "widen"),
     )
     if len(place.found) == mistakes:  # else the method may lack its kernel
         metrics = (*_unlisted_fields(spec), *metrics)
     spec = replace(spec, metrics=metrics, platt=asks_for_platt(table, metrics, place))
+    if spec.beta_target and not AIM_AT_BETA & {*metrics}:
+        (place / "beta_target").warn('it has no effect unless "metrics" lists beta_error')
     if spec.widen and not spec.numeric_grids and len(place.found) == mistakes:
         (place / "widen").warn("there is no tuned grid of numbers to widen")
     return spec if len(place.found) == mistakes else None
@@ -223,6 +263,48 @@ def _unlisted_fields(spec: MethodSpec) -> list[str]:
     rules = [*spec.tunings.values(), *filter(None, [spec.expected])]
     named = {name for rule in rules for name in variables_of(rule["metric"])} & MEASURES.keys()
     return sorted(named - {*spec.built_in_fields, *spec.own_metrics, *spec.axes})
+
+
+def _level(threshold: float = 0.0) -> float:
+    return threshold
+
+
+def _read_threshold(table: dict[str, Any], place: Place) -> Part:
+    given = {key: table[key] for key in table.keys() & {"threshold"}}
+    return Part("threshold", _level, read_arguments(_level, given, place))
+
+
+def _read_function(
+    table: dict[str, Any], place: Place, finder: CodeFinder
+) -> tuple[Part | None, Part | None, Part | None]:
+    """With the loss that its fields refer to, and its λ."""
+    for key in sorted(table.keys() & {"kernel", "penalty", "estimator"}):
+        (place / key).report('a method with a "fit" takes its settings in "parameters"')
+    part = loss = strength = None
+    if "loss" in table:
+        loss = read_part(table["loss"], LOSSES, "loss_", place / "loss", finder)
+    if has_lambda := bool(table.keys() & {*STRENGTHS}):
+        strength = read_strength(table, None, None, place)
+        if len(table.keys() & {*STRENGTHS}) > 1:
+            return None, loss, None
+    at, mistakes = place / "parameters", len(place.found)
+    with (place / "fit").checking():
+        adopt = partial(OwnFunction, find_object(table["fit"], finder)[0], describe=located)
+        parameters = at.table(table.get("parameters", {}))
+        part = own_part(table["fit"], parameters, adopt, "est_", at, finder, inputs=2)
+        if len(place.found) == mistakes:
+            part.check_cells(place / "fit")
+        if len(place.found) == mistakes:
+            takes = part.build(next(points_of(part.axes))).asked & {"lambdas", "lam"}
+            require(
+                takes or not has_lambda,
+                f"{part.name} takes neither lambdas nor lam, so it would never see this λ",
+            )
+            require(
+                has_lambda or not takes,
+                f'{part.name} takes {"".join(takes)}, so give "lambda", "n_lambda" or "C"',
+            )
+    return part, loss, strength
 
 
 def _adopt_estimator(estimator: Any) -> Any:

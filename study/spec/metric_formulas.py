@@ -44,20 +44,20 @@ def value_of(formula: str, variables: Mapping[str, FloatArray]) -> FloatArray:
 
 
 @lru_cache(maxsize=256)
-def tuning_size(formula: str, n: int) -> int:
+def set_size(key: str, formula: str, n: int) -> int:
     """Rounded to the nearest, and a half upwards."""
     size = float(value_of(formula, {"n": np.array(n)}))
     require(
         0.5 <= size <= limits.SAMPLE_SIZE,
-        f"tuning_n must be from 1 to {limits.SAMPLE_SIZE:,}, and is {size:g} at n = {n:,}",
+        f"{key} must be from 1 to {limits.SAMPLE_SIZE:,}, and is {size:g} at n = {n:,}",
     )
     return math.floor(size + 0.5)
 
 
-def read_tuning_n(table: Mapping[str, Any], place: Place) -> str | None:
-    if "tuning_n" in table:
-        with (place / "tuning_n").checking():
-            given = table["tuning_n"]
+def read_set_size(table: Mapping[str, Any], key: str, place: Place) -> str | None:
+    if key in table:
+        with (place / key).checking():
+            given = table[key]
             text = given if isinstance(given, str) else str(coerce(given, int))
             formula = tidy_formula(text, ["n"])
             for name in variables_of(formula):

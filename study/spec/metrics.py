@@ -88,9 +88,12 @@ def asks_for_platt(table: Mapping[str, Any], metrics: Collection[str], place: Pl
 
 
 def read_metrics(
-    given: Any, place: Place, finder: CodeFinder, is_sparse: bool
+    given: Any, place: Place, finder: CodeFinder, is_sparse: bool, may_return: bool = False
 ) -> tuple[tuple[str, ...], dict[str, Part], tuple[str, ...]]:
-    """The names to store, the user's own among them, and the formulas, whose fields are stored."""
+    """The names to store, the user's own among them, and the formulas, whose fields are stored.
+
+    With `may_return`, a name that is no field of ours is one that the method's function returns.
+    """
     names: set[str] = set()
     own: dict[str, Part] = {}
     entries = as_list(given)
@@ -98,8 +101,9 @@ def read_metrics(
         with place.checking():
             if isinstance(entry, str) and ":" not in entry:
                 known = [*MEASURES, "default"]
-                require(normal_name(entry) in known, unknown("metric", entry, known))
-                names.add(normal_name(entry))
+                is_ours = normal_name(entry) in known
+                require(is_ours or may_return, unknown("metric", entry, known))
+                names.add(normal_name(entry) if is_ours else entry.strip())
                 continue
             name, part = _read_own(entry, finder)
             require(name not in own, f'the name "{name}" is taken. Give another with the key "as"')
@@ -112,7 +116,7 @@ def read_metrics(
     formulas = []
     for entry in filter(_is_formula, entries):
         with place.checking():
-            formulas.append(metric_name(entry, own))
+            formulas.append(metric_name(entry, [*own, *(names - MEASURES.keys())]))
             names |= ({*variables_of(formulas[-1])} & MEASURES.keys()) - own.keys()
     return (*sorted(names), *sorted(own)), own, tuple(formulas)
 
@@ -144,13 +148,15 @@ def read_rule(
     given: Any, own: Collection[str], place: Place, beside: Collection[str] = ()
 ) -> dict[str, Any]:
     table = {"metric": given} if isinstance(given, str) else given
-    table = place.table(table, ["metric", "over", "keep", "better", "one_se", *beside])
+    table = place.table(table, ["metric", "over", "keep", "tune", "better", "one_se", *beside])
     keep = place.read({"keep": as_list(table.get("keep", []))}, "keep", list[str], [])
     rule: dict[str, Any] = {
         "metric": _read_metric(table, own, place),
         "over": _read_choice(table, "over", ["replicate", "mean"], place),
         "keep": ["lam" if name == "lambda" else name for name in keep],
     }
+    if tune := place.read({"tune": as_list(table.get("tune", []))}, "tune", list[str], []):
+        rule["tune"] = ["lam" if name == "lambda" else name for name in tune]
     if "better" in table:
         rule["better"] = _read_choice(table, "better", ["lower", "higher"], place)
     elif {*own} & {*variables_of(rule["metric"], own)}:

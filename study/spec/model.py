@@ -11,15 +11,17 @@ from typing import Any
 import numpy as np
 
 from ..distributions.rows import Rows
+from ..errors import require
 from ..learners import Recipe, learner_for
-from ..measures import MEASURES, Case, Measure, own_measure
+from ..measures import MEASURES, Case, Measure, own_measure, returned_measure
 from ..measures.needs import LEFT_OUT
 from ..measures.second_set import SECOND_SET, has_noise, has_second_set, on_second_set
 from ..numerics import FloatArray
+from ..sources import Sample
 from ..sources.replicate import Replicate
 from .distribution import DistributionSpec
 from .method import MethodSpec
-from .metric_formulas import tuning_size, variables_of
+from .metric_formulas import set_size, variables_of
 from .parts import Axes, Caching, Point, cell_count, points_of
 from .until import Until
 
@@ -39,6 +41,7 @@ class Group(Caching):
     folds: int
     stratify: bool = False
     tuning_n: str | None = None  # a formula of n, if the scenario states one
+    unlabelled_n: str | None = None  # and so is this
 
     @property
     def axes(self) -> Axes:
@@ -73,15 +76,34 @@ class Group(Caching):
         counts = self.points, self.folds, self.tuning_count(n)
         return Replicate(source, self.seed, key, n, number, *counts, self.stratify)
 
+    def sample(self, replicate: Replicate) -> Sample:
+        """With the further sets that a user's function asks for."""
+        sample = replicate.sample
+        if "tuning" in self.method.asked:
+            sample = sample._replace(tuning=Sample(*replicate.tuning_set))
+        if count := self.unlabelled_count(replicate.n):
+            sample = sample._replace(unlabelled=replicate.unlabelled_points(count))
+        return sample
+
+    def unlabelled_count(self, n: int) -> int:
+        if "unlabelled" not in self.method.asked:
+            return 0
+        require(
+            self.unlabelled_n,
+            'the function takes unlabelled points, so give "unlabelled_n" at the top of the file',
+        )
+        return set_size("unlabelled_n", self.unlabelled_n, n)
+
     def tuning_count(self, n: int) -> int:
         """Zero if no tuning set is wanted."""
         if self.tuning_n:
-            return tuning_size(self.tuning_n, n)
+            return set_size("tuning_n", self.tuning_n, n)
         return n if self.uses_tuning_set else 0
 
     @cached_property
     def uses_tuning_set(self) -> bool:
-        return any(self.measure(name).uses_tuning_set for name in self.fields)
+        by_fields = (self.measure(name).uses_tuning_set for name in self.fields)
+        return "tuning" in self.method.asked or any(by_fields)
 
     @cached_property
     def reserves_tuning_set(self) -> bool:
@@ -124,12 +146,14 @@ class Group(Caching):
             source.classes,
             cost,
             method.multiclass,
-            method.threshold,
+            method.threshold.build(point),
             penalty=penalty,
             standardize=method.standardize,
             platt=method.platt,
+            own_function=method.is_function,
+            sweeps_threshold=bool(method.threshold.axes),
         )
-        return Case.of(source, learner_for(recipe), self.models)
+        return Case.of(source, learner_for(recipe), self.models, beta_target=method.beta_target)
 
     @cached_property
     def models(self) -> list[Any]:
@@ -144,7 +168,7 @@ class Group(Caching):
         return {
             name: own_measure(name, part.factory, part.parameters, case)
             for name, part in own.items()
-        }
+        } | {name: returned_measure(name) for name in self.method.returned_fields}
 
     def measure(self, name: str) -> Measure:
         if name.endswith(SECOND_SET) and name not in self.method.own_metrics:
@@ -173,7 +197,7 @@ class Group(Caching):
     def _asked_fields(self) -> tuple[str, ...]:
         apart = {*self.lacks, *self.vectors}
         built_in = (name for name in self.method.built_in_fields if name not in apart)
-        return (*built_in, *self.method.own_metrics)
+        return (*built_in, *self.method.own_metrics, *self.method.returned_fields)
 
     @cached_property
     def second_set_fields(self) -> list[str]:
@@ -231,6 +255,8 @@ class Group(Caching):
         method = self.method
         if not (method.loss and any(LEFT_OUT in self.measure(name).needs for name in self.fields)):
             return False
+        if method.is_function:
+            return True
         losses = {method.loss.build(point).structure for point in points_of(method.case_axes)}
         spec = method.canonical()
         scaled = "unit" in spec["kernel"] and not method.model.code
@@ -262,6 +288,8 @@ class Group(Caching):
             table |= {"tuning_n": self.tuning_n} if self.tuning_n not in (None, "n") else {}
         elif self.tuning_n and self.reserves_tuning_set:
             table["tuning_n"] = self.tuning_n
+        if "unlabelled" in self.method.asked:
+            table["unlabelled_n"] = self.unlabelled_n
         return table
 
 

@@ -67,8 +67,12 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
         case.source.check_size(n, count := group.tuning_count(n))
         if count and group.uses_tuning_set:
             _check_tuning_size(case.source, count)
+        if group.unlabelled_count(n) and case.source.scoring.reserves_tuning_set:
+            group.sample(group.replicate(cell, n, 0))  # a table must have that many rows left
         for caution in case.source.size_cautions(n, count):
             replace(place, path=f"distributions.{group.path.partition('/')[0]}").warn(caution)
+    stated, dimension = len(method.beta_target or ()), case.source.dimension
+    require(stated <= dimension, f"beta_target has {stated} entries, and x has {dimension}")
     points = case.source.probes[0]
     if outliers := case.source.sampling.contamination.outliers:
         strays = outliers.probes[0][: len(points)]
@@ -119,6 +123,11 @@ def _check_rules(group: Group, sizes: tuple[int, ...], place: Place) -> None:
         for name in rule["keep"]:
             if name not in group.axes:
                 (place / key / "keep").report(unknown("grid", name, group.axes))
+        for name in rule.get("tune", ()):
+            if name not in method.axes:
+                (place / key / "tune").report(unknown("grid of the method", name, method.axes))
+            elif name in rule["keep"]:
+                (place / key / "tune").report(f'"{name}" is also in "keep"')
         if "one_se" in rule:
             _check_one_se(rule, group, place / key / "one_se")
     score = "excess_risk" if group.distribution.source(0).knows_p else "risk"

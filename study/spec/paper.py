@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from ..components import coerce
+from ..components import coerce, normal_name
 from ..errors import require, unknown
 from .metric_formulas import variables_of
 from .metrics import metric_name
@@ -17,9 +17,11 @@ from .problems import Place, as_list, normal_label
 
 TITLE_LENGTH = 200
 SENTENCES = 2000  # characters
+STATISTICS = ("mean", "variance", "squared_bias")
 MOST_FIGURES = 10_000
 LABELS = ("distribution", "method", "rule")
 KEYS = ("source", "erratum", "metric", "value", "se", "scale", "decimals", "replicates", *LABELS)
+STATISTIC_KEYS = ("statistic", "truth")
 
 
 def read_titles(
@@ -133,19 +135,28 @@ def _read_figure(table: dict[str, Any], study: Scenario, place: Place) -> dict[s
     vectors = [group.vectors[name] for name in names if name in group.vectors]
     axes = {"n": study.sizes(group), **group.axes}
     axes |= {name: tuple(values) for vector in vectors for name, values in vector.items()}
-    path, kept = _competitor(table, group)
+    path, rule = _competitor(table, group)
     return {
         "source": read_line(table, "source", place, SENTENCES),
         "erratum": read_line(table, "erratum", place, SENTENCES),
         "path": path,
         "metric": metric,
-        "at": _cell(table, axes, (group.method.axes.keys() - group.method.case_axes.keys()) - kept),
+        "at": _cell(table, axes, {*group.method.tuned_by(rule)}),
         "value": place.read(table, "value", float),
         "se": se,
         "scale": scale,
         "decimals": place.count(table, "decimals", 0, 15),
         "replicates": theirs,
-    }
+    } | _read_statistic(table, place)
+
+
+def _read_statistic(table: dict[str, Any], place: Place) -> dict[str, Any]:
+    """Of the metric over the replicates, if not its mean."""
+    if (name := normal_name(place.read(table, "statistic", str, "mean"))) == "mean":
+        return {}
+    require(name in STATISTICS, unknown("statistic", name, STATISTICS))
+    about = {"truth": place.read(table, "truth", float)} if name == "squared_bias" else {}
+    return {"statistic": name} | about
 
 
 def _group_of(table: Mapping[str, Any], study: Scenario) -> Group:
@@ -161,15 +172,15 @@ def _group_of(table: Mapping[str, Any], study: Scenario) -> Group:
     return groups[0]
 
 
-def _competitor(table: Mapping[str, Any], group: Group) -> tuple[str, set[str]]:
-    """Its path, and the tuned grids that its rule keeps."""
+def _competitor(table: Mapping[str, Any], group: Group) -> tuple[str, dict[str, Any]]:
+    """Its path and its rule."""
     rules, select = group.method.rules, group.method.select
     if "rule" not in table:
         require(select or not rules, f'"rule" must name one of: {", ".join(rules)}')
-        return group.path, {*(select or {}).get("keep", ())}
+        return group.path, select or {}
     rule = normal_label(coerce(table["rule"], str))
     require(rule in rules, unknown("rule", rule, rules))
-    return f"{group.path}/{rule}", {*rules[rule]["keep"]}
+    return f"{group.path}/{rule}", rules[rule]
 
 
 def _cell(
@@ -177,7 +188,8 @@ def _cell(
 ) -> dict[str, Any]:
     """A tuned grid that is named is held at that value."""
     for key in table:
-        require(key in KEYS or key in axes, unknown("key", key, [*KEYS, *axes]))
+        known = [*KEYS, *STATISTIC_KEYS, *axes]
+        require(key in known, unknown("key", key, known))
     cell = {}
     for name, values in axes.items():
         if name in table and name not in KEYS:

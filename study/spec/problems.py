@@ -18,7 +18,7 @@ ADVICE = {
     "gamma": f'The Gaussian kernel takes "sigma", with gamma = 1 / (2 sigma^2). {OF_ESTIMATORS}',
     "cost": "It belongs to a distribution.",
     **dict.fromkeys(
-        ["seed", "replicates", "block", "points", "folds", "stratify", "tuning_n"],
+        ["seed", "replicates", "block", "points", "folds", "stratify", "tuning_n", "unlabelled_n"],
         "It belongs at the top of the scenario, above the first [table].",
     ),
 }

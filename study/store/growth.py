@@ -18,6 +18,8 @@ from .describe import about, identity
 from .group import Counts, Piece, StoredGroup, piece_path
 from .storage import Storage
 
+UNFIT_TO_COMPARE = ("status", "gap", "n_support", "seconds")
+
 
 def overlap(stored: StoredGroup, group: Group) -> Overlap:
     return Overlap(group, stored.spec, stored.lengths.keys())
@@ -102,7 +104,7 @@ def _for_more_fields(
     vectors = {name: shape for name, shape in group.vector_shapes.items() if name not in had}
     if not (fields or vectors):
         return None
-    scores = [name for name in first.fields if name not in ("status", "gap", "n_support")]
+    scores = [name for name in first.fields if name not in UNFIT_TO_COMPARE]
     witness = ["objective"] if "objective" in scores else scores[:1]
     array = _array_for(group, first, number, (*fields, *witness, "status"), vectors)
     return replace(array, repeats=first.path)

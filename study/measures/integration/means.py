@@ -18,7 +18,7 @@ from .totals import Integrand
 
 def is_noisy(integrand: Integrand, case: Case, model: object) -> bool:
     """Whether its integral is estimated on test points."""
-    is_linear = Offer.SLOPES in case.learner.offers(model)
+    is_linear = Offer.SLOPES in case.learner.offers(model) and not case.learner.recipe.own_function
     closed = integrand.closed_form and is_linear and _gaussian_classes(case)
     return case.source.scoring.is_noisy and not closed
 

@@ -17,11 +17,15 @@ import sysconfig
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from svmstudy import scenarios
+
+SHIPPED = Path(scenarios.__file__).resolve().parent
 INSTALLED = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     *site.getsitepackages(),
@@ -41,6 +45,8 @@ def is_library(module_name: str | None) -> bool:
 def is_installed(file: str | None) -> bool:
     if not file or not file.endswith(".py"):
         return True
+    if Path(file).parent == SHIPPED:  # such a module is read as one beside a user's scenario is
+        return False
     # A cluster's module system gives each library a site-packages of its own, on PYTHONPATH.
     return file.startswith(INSTALLED) or "/site-packages/" in file
 

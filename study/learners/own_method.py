@@ -1,0 +1,180 @@
+"""A user's function as a learner. The names of its parameters say what it is given."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..costs import as_cost_matrix, class_weights
+from ..errors import InputError, require
+from ..fit_status import Status
+from ..losses import MarginLoss, MulticategoryLoss
+from ..numerics import FloatArray, IntArray
+from ..population.multicategory import terms_under
+from ..randomness import seeded_globally
+from ..sources import Sample
+from .base import Estimate, Fitted, LambdaPath, Learner, Offer, Recipe
+from .decisions import Largest
+from .inputs import LabelledSample, signed
+from .kernel_machines import adopt_margin_loss, offers_of
+from .outside import one_class_rule
+from .own_results import OwnFit, read_results
+from .surrogates import JointSurrogate
+
+ON_REQUEST = ("lambdas", "lam", "sample_weight", "rng", "tuning", "unlabelled")
+# Whether a function has these shows only in what it returns.
+MAY_OFFER = {Offer.SLOPES, Offer.DECISION_VALUES, Offer.RANKING, Offer.ESTIMATE_OF_P}
+
+
+@dataclass(frozen=True, eq=False)
+class OwnFunction:
+    """`function` has the scenario's parameters bound. `describe` words an exception."""
+
+    name: str
+    function: Callable[..., Any]
+    describe: Callable[[Exception], str]
+
+    def __post_init__(self) -> None:
+        advice = '. A classifier goes under "estimator"' * hasattr(self.function, "fit")
+        require(callable(self.function), f"{self.name} is not a function{advice}")
+        try:
+            inspect.signature(self.function).bind("x", "y", **dict.fromkeys(self.asked))
+        except TypeError as error:
+            raise InputError(
+                f"{self.name} must take x and y, then any of {', '.join(ON_REQUEST)}, and those "
+                f'that "parameters" gives: {error}'
+            ) from None
+        require(not {"lambdas", "lam"} <= self.asked, f"{self.name} takes both lambdas and lam")
+
+    @cached_property
+    def asked(self) -> frozenset[str]:
+        names = [*inspect.signature(self.function).parameters][2:]
+        return frozenset(ON_REQUEST).intersection(names).difference(self.bound)
+
+    @property
+    def bound(self) -> list[str]:
+        return [*getattr(self.function, "keywords", ())]
+
+
+class InnerFit(NamedTuple):
+    """One call of `fit_path` from within a user's function."""
+
+    lambdas: FloatArray | None
+    status: IntArray
+    is_sparse: bool
+
+
+_inner_fits: ContextVar[list[InnerFit] | None] = ContextVar("inner_fits", default=None)
+
+
+def report_inner_fit(fit: InnerFit) -> bool:
+    """True if a study is listening. Its status then tells of a miss, and no warning need."""
+    if (heard := _inner_fits.get()) is not None:
+        heard.append(fit)
+    return heard is not None
+
+
+@contextmanager
+def _listening() -> Iterator[list[InnerFit]]:
+    token = _inner_fits.set(heard := list[InnerFit]())
+    try:
+        yield heard
+    finally:
+        _inner_fits.reset(token)
+
+
+def _status(heard: Sequence[InnerFit], lambdas: FloatArray) -> IntArray:
+    """The worst of the fits that were asked for. A miss on the given path stays with its λ."""
+    seen = np.zeros((len(Status), len(lambdas)), dtype=bool)
+    seen[Status.NO_CERTIFICATE] = not heard
+    for fit in heard:
+        if len(fit.status) > 1 and fit.lambdas is not None and np.array_equal(fit.lambdas, lambdas):
+            seen[fit.status, np.arange(len(lambdas))] = True
+        else:
+            seen[fit.status] = True
+    worst_first = [Status.NOT_SEPARABLE, Status.INEXACT, Status.NO_CERTIFICATE]
+    return np.select(seen[worst_first], worst_first, Status.CERTIFIED)
+
+
+class OwnMethod(Learner[OwnFunction]):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        cost = as_cost_matrix(recipe.cost, recipe.classes)
+        self.given_weights = class_weights(cost)
+        if isinstance(recipe.loss, MulticategoryLoss):  # whose terms hold the costs
+            self.surrogate = JointSurrogate(terms_under(recipe.loss, cost))
+            self.decision = Largest(recipe.classes)
+        elif isinstance(recipe.loss, MarginLoss):
+            adopt_margin_loss(self, recipe.loss)
+        else:
+            self.class_weights = self.given_weights
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self | None:
+        return cls(recipe) if recipe.own_function and not recipe.multiclass else None
+
+    def offers(self, model: OwnFunction) -> set[Offer]:
+        return MAY_OFFER | (offers_of(self.recipe.loss, model) if self.recipe.loss else set())
+
+    def check(self, model: OwnFunction, points: FloatArray) -> None:
+        require(
+            self.recipe.cost is None or "sample_weight" in model.asked,
+            f"{model.name} has no parameter sample_weight, so it cannot be told the costs or the "
+            "sampling bias. Add one, or set weighted = false to fit as if costs were equal",
+        )
+
+    def estimate_of_p(self, fitted: Fitted, held_out: Callable[[], FloatArray]) -> Estimate | None:
+        has_link = getattr(self.recipe.loss, "determines_p", False)
+        require(
+            has_link or fitted.probabilities() or (fitted.status == Status.ONE_CLASS).all(),
+            'the fields of p need a function that returns "probability", or beside it a "loss" '
+            'whose target determines p, or probability = "platt"',
+        )
+        estimate = super().estimate_of_p(fitted, held_out)
+        return estimate and estimate._replace(class_weights=self.given_weights)
+
+    def fit(self, samples: Sequence[Sample], path: LambdaPath[OwnFunction]) -> list[Fitted]:
+        return [
+            self._fit(sample, path.model, path.lambdas_for(len(sample.x))) for sample in samples
+        ]
+
+    def _fit(self, sample: Sample, own: OwnFunction, lambdas: FloatArray) -> Fitted:
+        if sample.has_one_class:
+            constant = one_class_rule(sample, self.decision, len(lambdas))
+            return OwnFit(sample, constant)
+        results, status, is_sparse = [], [], False
+        for part in lambdas[:, None] if "lam" in own.asked else [lambdas]:
+            with _listening() as heard, seeded_globally(sample.random_state):
+                results.append(self._call(own, sample, part))
+            status.append(_status(heard, part))
+            is_sparse |= any(fit.is_sparse for fit in heard)
+        try:
+            fitted = read_results(results, sample, self, np.concatenate(status), own)
+        except InputError as error:
+            raise InputError(f"{own.name} {error}") from None
+        fitted.is_sparse = is_sparse
+        return fitted
+
+    def _call(self, own: OwnFunction, sample: Sample, lambdas: FloatArray) -> Any:
+        """It gets copies, and a generator that is the same for each λ."""
+        rows, classes = sample.in_use, self.recipe.classes
+        labels = sample.labels[rows]
+        weight = 1.0 if sample.weight is None else sample.weight[rows]
+        inputs: dict[str, Callable[[], Any]] = {
+            "lambdas": lambdas.copy,
+            "lam": lambdas.item,
+            "sample_weight": lambda: weight * self.given_weights[labels],
+            "rng": lambda: np.random.default_rng(sample.random_state),
+            "tuning": lambda: sample.tuning and LabelledSample.of(sample.tuning, classes),
+            "unlabelled": lambda: np.array(sample.unlabelled),
+        }
+        given = {name: inputs[name]() for name in own.asked}
+        try:
+            return own.function(sample.x[rows].copy(), signed(labels, classes), **given)
+        except Exception as error:
+            raise InputError(f"{own.name} raised {own.describe(error)}") from error

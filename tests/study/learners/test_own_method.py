@@ -1,0 +1,285 @@
+"""A user's function is a method, and gets what a built-in one gets."""
+
+import time
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import expit
+from scipy.stats import norm
+from sklearn.feature_selection import RFE, SelectKBest
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScaler
+
+import svmstudy
+from helpers import estimator, group_of, scored, study
+from svmstudy import InputError, KernelClassifier, Status, analysis, fit_path
+from svmstudy.measures.targets import beta_target
+
+TWO = {"name": "twonorm", "dimension": 3}
+COSTLY = TWO | {"cost": {"false_negative": 3}}
+THREE = {"name": "gaussians", "means": [[0, 0], [2, 0], [0, 2]]}
+THREE_COSTLY = THREE | {"cost": [[0, 3, 3], [1, 0, 1], [2, 2, 0]]}
+PATH = {"n_lambda": None, "lambda": [0.01, 0.3, 0.1]}
+
+
+def own(function, **keys):
+    return {"loss": None, "kernel": None, "n_lambda": None, "fit": function, **keys}
+
+
+def wrapping(**machine):
+    def method(x, y, lambdas, sample_weight):
+        return fit_path(x, y, lambdas=lambdas, sample_weight=sample_weight, **machine)
+
+    return method
+
+
+@pytest.mark.parametrize(
+    ("machine", "around", "distribution"),
+    [
+        ({"kernel": "spline"}, {}, {"name": "tent"}),
+        ({"kernel": "gaussian"}, {"standardize": True, "threshold": 0.2}, COSTLY),
+        ({"kernel": "linear", "penalty": "scad"}, {"standardize": True}, COSTLY),
+        ({"kernel": "linear", "loss": "logistic"}, {"multiclass": "pairwise"}, THREE_COSTLY),
+        ({"kernel": "gaussian"}, {"multiclass": "one_vs_rest"}, THREE_COSTLY),
+        ({"kernel": "linear", "loss": "llw"}, {}, THREE_COSTLY),
+    ],
+)
+def test_a_function_that_wraps_fit_path_has_the_fields_of_the_machine(
+    machine, around, distribution
+):
+    machine = {"loss": "hinge"} | machine
+    common = PATH | around | {"metrics": ["default", "cv_error"]}
+    built_in = scored(machine | common, distribution, 36, points=256)[0]
+    method = own(wrapping(**machine), loss=machine["loss"]) | common
+    ours = scored(method, distribution, 36, points=256)[0]
+    assert built_in.keys() - ours.keys() <= {
+        "gap",
+        "n_selected",
+        "n_signal",
+        "n_noise",
+        "right_model",
+    }
+    for field in ours.keys() & built_in.keys():
+        assert ours[field] == pytest.approx(built_in[field], abs=1e-9), field
+
+
+def ridge(x, y, lam):
+    centred = x - x.mean(axis=0)
+    beta = np.linalg.solve(centred.T @ centred + len(y) * lam * np.eye(x.shape[1]), centred.T @ y)
+    return beta, y.mean() - x.mean(axis=0) @ beta
+
+
+def as_dict(x, y, lam):
+    return dict(zip(["beta", "intercept"], ridge(x, y, lam), strict=True))
+
+
+def as_function(x, y, lambdas):
+    fits = [ridge(x, y, lam) for lam in lambdas]
+    return lambda at: [at @ beta + intercept for beta, intercept in fits]
+
+
+def as_list(x, y, lambdas):
+    return [as_dict(x, y, lam) for lam in lambdas]
+
+
+def as_classifier(x, y, lam):
+    return KernelClassifier("squared", "linear", lam).fit(x, y)
+
+
+def as_estimator(x, y, lam):
+    return {"f": RidgeClassifier(len(y) * lam).fit(x, y)}
+
+
+@pytest.mark.parametrize("function", [as_dict, as_function, as_list, as_classifier, as_estimator])
+def test_each_kind_of_result_is_scored_as_the_machine_is(function):
+    line = TWO | {"dimension": 1}
+    asked = PATH | {"loss": "squared", "metrics": ["excess_risk", "cv_loss", "loo_loss", "auc"]}
+    wanted = scored(asked | {"kernel": "linear"}, line, 20)[0]
+    ours = scored(own(function) | asked, line, 20)[0]
+    for field in asked["metrics"]:
+        assert ours[field] == pytest.approx(wanted[field], rel=1e-6), field
+
+
+def test_it_is_given_its_sets_in_the_units_and_labels_of_its_sample():
+    def look(x, y, tuning, unlabelled, rng, sample_weight=None):
+        assert {*y} == {*tuning.y} == {-1, 1}
+        assert (len(tuning.y), len(unlabelled)) == (300, 900)
+        assert (sample_weight == np.where(y > 0, 3, 1)).all()
+        assert not np.isin(unlabelled, np.vstack([x, tuning.x])).any()
+        spread = {"tuned": tuning.x.std(), "others": unlabelled.std(), "chance": rng.random()}
+        return {"f": lambda at: at[:, 0], **spread}
+
+    method = own(look, standardize=True, metrics=["tuned", "others", "chance"])
+    wide = COSTLY | {"a": 30}
+    first, again, second = (
+        scored(method, wide, 300, number, unlabelled_n="3*n", points=16)[0] for number in (0, 0, 1)
+    )
+    assert [first["tuned"], first["others"]] == pytest.approx([1, 1], abs=0.05)
+    assert first["chance"] == again["chance"] != second["chance"]
+
+
+def test_its_status_is_the_worst_of_the_fits_that_it_asked_for():
+    def method(x, y, lambdas, power=1):
+        fits = fit_path(x, y, loss="hinge", kernel="gaussian", lambdas=lambdas**power)
+        return fits.decision_function
+
+    tiny = own(method, **{"lambda": [0.1, 1e-30]}, metrics="excess_risk")
+    assert scored(tiny, {"name": "tent"}, 30)[0]["status"].tolist() == [0, Status.INEXACT]
+    elsewhere = tiny | {"parameters": {"power": 1.01}}
+    assert (scored(elsewhere, {"name": "tent"}, 30)[0]["status"] == Status.INEXACT).all()
+    assert scored(own(as_dict, C=1), TWO, 30)[0]["status"] == Status.NO_CERTIFICATE
+
+
+def test_its_probability_gives_the_fields_of_p():
+    def truth(x, y):
+        return {"beta": [4], "intercept": 0, "probability": lambda at: expit(4 * at[:, 0]) + 0}
+
+    fields = scored(own(truth, metrics=["risk", "probability_mae"]), TWO | {"dimension": 1}, 9)[0]
+    assert fields["probability_mae"] == pytest.approx(0, abs=1e-9)
+    assert fields["risk"] == pytest.approx(norm.cdf(-2))
+
+
+def failing(x, y):
+    return 1 / 0
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (own(failing), r"failing raised ZeroDivisionError.*test_own_method.py, line"),
+        (own(lambda x, y: None), "returned a NoneType. Expected a function of x"),
+        (own(lambda x, y: {"beta": [1, 2], "intercept": 0}), r"shape \(2,\). Expected \(3,\)"),
+        (own(lambda x, y: {"beta": x[0], "intercpt": 0}), 'Did you mean "intercept"'),
+        (own(lambda x, y: {"beta": x[0]}), r"keys \['beta'\]. Expected"),
+        (own(lambda x, y: {"f": np.sum, "model": "a"}), 'unknown key "model"'),
+        (own(lambda x, y: lambda at: at), r"shape \(20, 3\). Expected \(20,\)"),
+        (own(lambda x, y: {"beta": x[0] * np.nan, "intercept": 0}), "NaN or infinite"),
+        (own(lambda x, y, lambdas: as_dict(x, y, 1)) | PATH, r"Expected \(3, 3\)"),
+        (own(as_dict, C=1, metrics=["exces_risk"]), 'Did you mean "excess_risk"'),
+        (own(lambda x, y: as_dict(x, y, 1) | {"train_error": 0}), "a field of ours"),
+        (own(as_function, C=1, metrics="n_selected"), "n_selected needs a linear rule"),
+        (own(as_dict, C=1, metrics="probability_mae"), 'returns "probability"'),
+        (own(as_dict), 'takes lam, so give "lambda"'),
+        (own(failing, C=1), "would never see this λ"),
+        (own(lambda x, y, size: 0), "missing a required argument: 'size'"),
+        (own(lambda x, y, unlabelled: 0), 'give "unlabelled_n"'),
+        (own(LogisticRegression), 'goes under "estimator"'),
+    ],
+)
+def test_a_fault_is_refused_before_the_run(method, message):
+    with pytest.raises(InputError, match=message):
+        svmstudy.check(study(method, TWO, points=16))
+
+
+def test_under_costs_it_must_take_weights():
+    with pytest.raises(InputError, match="as_dict has no parameter sample_weight"):
+        group_of(COSTLY, own(as_dict, C=1))
+
+
+def test_it_grows_and_replays_although_its_seconds_do_not_repeat(run, tmp_path, recwarn):
+    def shrunk(x, y, lam, factor=1.0):
+        return as_dict(x, y, factor * lam) | {"size": factor * lam}
+
+    def scenario(factors, *more):
+        method = own(shrunk, C=[1, 2], parameters={"factor": factors})
+        return study(method | {"metrics": ["seconds", *more], "select": "seconds"}, TWO, n=20)
+
+    run(scenario([1.0, 2.0]), store := tmp_path / "s.zarr")
+    whole = scenario([1.0, 2.0, 3.0], "size", "risk")
+    grown, fresh = run(whole, store)["d/m"], run(whole)["d/m"]
+    assert (grown["risk"] == fresh["risk"]).all()
+    assert grown["size"].values == pytest.approx(
+        (grown.est_factor * grown.lam + 0 * grown["size"]).transpose(*grown["size"].dims).values
+    )
+    assert ((grown["seconds"] > 0) & (grown["seconds"] < 0.1)).all()
+    assert svmstudy.replay(store, "m", n=20, replicate=1, scenario=whole)["risk"].notnull().all()
+    assert svmstudy.verify(store).ok
+    assert not [warning for warning in recwarn if warning.category is RuntimeWarning]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(StandardScaler(), SelectKBest(k=2), LogisticRegression()),
+        make_pipeline(MinMaxScaler(), RFE(LogisticRegression(), n_features_to_select=2)),
+    ],
+)
+def test_an_estimator_with_coefficients_is_a_linear_rule(model):
+    fields, x, labels = scored(estimator(model, metrics=["risk", "beta", "n_selected"]), TWO, 40)
+    model.fit(x, labels)
+    at_origin, *at_axes = model.decision_function(np.vstack([np.zeros(3), np.eye(3)]))
+    beta = np.array(at_axes) - at_origin
+    assert fields["beta"][0] == pytest.approx(beta, abs=1e-9)
+    assert fields["n_selected"] == 2
+    centres = at_origin * np.array([1, -1]) - beta.sum() * 2 / 3**0.5
+    assert fields["risk"] == pytest.approx(norm.cdf(centres / np.linalg.norm(beta)).mean())
+
+
+def test_an_estimator_that_is_not_linear_has_no_coefficients():
+    with pytest.raises(InputError, match='"beta" has no meaning'):
+        group_of(TWO, estimator(KNeighborsClassifier(), metrics="beta"))
+    curved = make_pipeline(PolynomialFeatures(), LogisticRegression())
+    with pytest.raises(InputError, match="beta needs a linear rule"):
+        svmstudy.check(study(estimator(curved, metrics="beta"), TWO))
+
+
+def target_of(loss, distribution):
+    method = {"loss": loss, "kernel": "linear", "n_lambda": 1}
+    return beta_target(next(group_of(distribution, method).cases()))
+
+
+def test_the_target_of_the_logistic_loss_is_the_log_odds():
+    correlated = TWO | {"correlation": {"name": "ar1", "rho": 0.5}, "noise_features": 2}
+    covariance = 0.5 ** abs(np.subtract.outer(range(3), range(3)))
+    fisher = np.linalg.solve(covariance, np.full(3, 4 / 3**0.5))
+    assert target_of("logistic", correlated | COSTLY) == pytest.approx([*fisher, 0, 0], abs=1e-6)
+    formula = {"p": "expit(1 + 2*x1 - x3)", "design": "norm", "dimension": 50}
+    assert target_of("logistic", formula) == pytest.approx(np.pad([2, 0, -1], (0, 47)), abs=1e-5)
+
+
+def test_the_target_of_the_hinge_minimises_its_risk_in_closed_form():
+    def risk(size):
+        short = (1 - 2 * size) / size
+        return size * (short * norm.cdf(short) + norm.pdf(short))
+
+    size = minimize_scalar(risk, bounds=(0.1, 5), options={"xatol": 1e-10}).x
+    assert target_of("hinge", TWO) == pytest.approx([size / 3**0.5] * 3, abs=1e-6)
+    separable = {"name": "margin"}
+    assert target_of("logistic", separable) is None
+
+
+def test_the_error_and_the_coverage_are_taken_from_the_target():
+    def stated(x, y):
+        return {"beta": [1, 5, 0.1], "intercept": 0, "beta_se": [0.1, 2.1, 0.05]}
+
+    method = own(stated, beta_target=[1, 1], metrics=["beta_error", "beta_covered"])
+    fields = scored(method, TWO, 20)[0]
+    assert fields["beta_error"] == pytest.approx(np.hypot(4, 0.1))
+    assert fields["beta_covered"].tolist() == [[1, 1, 0]]
+
+
+def test_a_rule_can_tune_a_grid_that_is_kept_by_default(run):
+    method = {"loss": {"name": "hinge", "q": [1, 2]}, "n_lambda": 0.01, "metrics": "cv_error"}
+    method |= {"select": {"metric": "cv_error", "tune": "loss_q"}, "rules": {"each": "cv_error"}}
+    dataset = run(study(method, n=30))["d/m"].to_dataset()
+    assert (analysis.select(dataset)["cv_error"] == dataset["cv_error"].min("loss_q")).all()
+    assert "loss_q" in analysis.select(dataset, rule="each").dims
+
+
+def test_a_grid_of_thresholds_costs_no_refit_and_equals_each_alone(run, tmp_path):
+    def counted(x, y, lam):
+        return as_dict(x, y, lam) | {"stamp": time.perf_counter()}
+
+    def scenario(threshold):
+        method = own(counted, C=[1, 9], threshold=threshold, select="cv_error")
+        return study(method | {"metrics": ["risk", "cv_error", "stamp"]}, TWO, n=30)
+
+    swept = run(scenario([-0.5, 0, 0.5]))["d/m"]
+    assert (swept["stamp"] == swept["stamp"].sel(threshold=0)).all()
+    alone = run(scenario(0.5), store := tmp_path / "s.zarr")["d/m"]
+    assert (alone["cv_error"] == swept["cv_error"].sel(threshold=0.5)).all()
+    assert (run(scenario([-0.5, 0, 0.5]), store)["d/m"]["risk"] == swept["risk"]).all()
+    assert "threshold" not in analysis.select(swept).dims
