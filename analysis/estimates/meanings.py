@@ -211,6 +211,13 @@ SCORINGS = {
         "scores use the labels of the rows held out from each sample. A standard error is that of "
         "resampling this table of {rows:,} rows, and does not cover how another table would differ",
     ),
+    "test_table": ScoringWords(
+        "a separate test table",
+        False,
+        "scores use the labels of one test table of {test_rows:,} rows. A standard error is that "
+        "of resampling the training table of {rows:,} rows, and does not cover how other tables, "
+        "for training or for the test, would differ",
+    ),
     "draws": ScoringWords(
         "fresh draws", True, "scores use p at {points:,} test points, new for each replicate"
     ),
@@ -226,10 +233,21 @@ SCORINGS = {
         "noise features that are new for each replicate",
     ),
 }
+SHIFTED_BASIS = "the test population"
+SHIFTED_NOTE = (
+    "risks, the Bayes risk and targets are those of the test population, while samples, tuning "
+    "sets and folds come from the training one"
+)
 
 
 def scoring_of(dataset: xr.Dataset) -> ScoringWords | None:
-    return SCORINGS.get(dataset.attrs.get("scoring", ""))
+    words = SCORINGS.get(dataset.attrs.get("scoring", ""))
+    if not dataset.attrs.get("shifted"):
+        return words
+    if words is None:
+        return ScoringWords(SHIFTED_BASIS, True, SHIFTED_NOTE)
+    basis, note = f"{words.basis} of {SHIFTED_BASIS}", f"{SHIFTED_NOTE}. There, {words.note}"
+    return ScoringWords(basis, words.knows_p, note)
 
 
 def uses_labels(dataset: xr.Dataset) -> bool:
@@ -248,15 +266,17 @@ def scoring_note(dataset: xr.Dataset) -> str:
 
 def scoring_attributes(dataset: xr.Dataset) -> dict[str, object]:
     """Those that a result needs in order to say how it was scored."""
-    names = ("scoring", "points", "rows") if scoring_of(dataset) else ()
+    names = ("scoring", "shifted", "points", "rows", "test_rows") if scoring_of(dataset) else ()
     return {name: dataset.attrs[name] for name in names if name in dataset.attrs}
 
 
 def with_basis(dataset: xr.Dataset, metric: str) -> str:
     """For an axis: "risk", or "risk on test labels"."""
     scoring = scoring_of(dataset)
-    on_labels = scoring and not scoring.knows_p and meaning_of(dataset, metric).oracle is not False
-    return f"{metric} on {scoring.basis}" if scoring and on_labels else metric
+    is_worth_saying = uses_labels(dataset) or dataset.attrs.get("shifted")
+    if scoring and is_worth_saying and meaning_of(dataset, metric).oracle is not False:
+        return f"{metric} on {scoring.basis}"
+    return metric
 
 
 def _given(dataset: xr.Dataset, kind: str, name: str) -> str:

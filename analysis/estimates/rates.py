@@ -260,6 +260,8 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
         return Prediction("no theorem for this kernel")
     if not (cell.attrs.get("uniform_design") and is_standard_binary(cell)):
         return Prediction("no theorem: it needs a uniform random design and equal costs")
+    if cell.attrs.get("shifted"):
+        return Prediction("no theorem: scores are taken on another population")
     if _is_altered(cell, spec["distribution"]):
         return Prediction("no theorem: it needs independent draws of the population as it is")
     if name == "hinge" and _least_probability(cell) < CLEAR_OF_ZERO:

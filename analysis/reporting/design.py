@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..estimates.datasets import WANTED
-from ..estimates.meanings import label_titles, method_of, scoring_of, seed_of, stored, title_of
+from ..estimates.meanings import label_titles, method_of, seed_of, stored, title_of
 from ..estimates.means import notes_of
 from ..tables.entries import means_of
 from ..tables.remarks import scoring_notes, tuning_words
@@ -39,7 +39,18 @@ OPTIONS = {
     "sampling_shares": "the classes were sampled in the shares {}",
     "fixed_counts": "the class sizes were fixed",
 }
-SAID_APART = ("p", "classes", "design", "correlation", "cost", "outliers", "data", *OPTIONS)
+SAID_APART = (
+    "p",
+    "classes",
+    "design",
+    "correlation",
+    "cost",
+    "outliers",
+    "data",
+    "where",
+    "test",
+    *OPTIONS,
+)
 
 
 def design(views: list[GroupView], aims: str, metrics: Sequence[str]) -> dict[str, str]:
@@ -127,7 +138,7 @@ def _measures(views: list[GroupView], metrics: Sequence[str]) -> Iterator[str]:
     titles = (title_of(next(v.whole for v in views if v.has(name)), name) for name in metrics)
     if named := [*dict.fromkeys(titles)]:
         yield f"We report means over the replicates of the {joined(named, ' and the ', ', the ')}."
-    integrated = [view.whole.attrs for view in views if not scoring_of(view.whole)]
+    integrated = [view.whole.attrs for view in views if "scoring" not in view.whole.attrs]
     if any("points" not in attributes for attributes in integrated):
         yield (
             "In one dimension, scores were integrated against the known class probabilities to a "
@@ -206,13 +217,30 @@ def _formula(text: str) -> str:
 
 def _law_of_x(table: Mapping[str, Any]) -> str:
     design = table.get("design", {"name": "uniform"})
-    if "data" in design:
+    if isinstance(design, list):
+        laws = [
+            f"{_word(each['name'])}{_arguments(each)} in x{j}" for j, each in enumerate(design, 1)
+        ]
+        law = joined(laws)
+    elif "data" in design:
         return "drawn from the rows of a table"
-    if design["name"] == "equidistant":
+    elif design["name"] == "equidistant":
         return "on an equidistant grid"
-    law = _word(design["name"]) + _arguments(design)
-    law = "uniform on the unit cube" if law == "uniform" else f"{law} in each coordinate"
+    else:
+        law = _word(design["name"]) + _arguments(design)
+        law = "uniform on the unit cube" if law == "uniform" else f"{law} in each coordinate"
     return law + (f", given {_formula(table['where'])}" if "where" in table else "")
+
+
+def _test_population(table: Mapping[str, Any]) -> Iterator[str]:
+    """The training population's keys, with those of `test` in their place."""
+    test = table["test"]
+    whole = {key: value for key, value in table.items() if key != "test"}
+    if "name" in test or ("name" in table and "code" not in table and {"p", "classes"} & {*test}):
+        whole = {key: table[key] for key in ("design", "where") if key in table and "p" in test}
+    whole.pop("classes" if "p" in test else "", None)
+    parameters = {**whole.get("parameters", {}), **test.get("parameters", {})}
+    return _population({**whole, **test, "parameters": parameters})
 
 
 def _population(table: Mapping[str, Any]) -> Iterator[str]:
@@ -227,7 +255,7 @@ def _population(table: Mapping[str, Any]) -> Iterator[str]:
         said += _formula(p) if isinstance(p, str) else joined([*map(_formula, p)])
         yield f"x was {_law_of_x(table)}, and {said}{_arguments(rest)}"
     else:
-        design = f", with x {_law_of_x(table)}" if "design" in table else ""
+        design = f", with x {_law_of_x(table)}" if {"design", "where"} & {*table} else ""
         yield f"the population was {_word(table['name'])}{_arguments(rest)}{design}"
     if "correlation" in table:
         yield f"x had {_component(table['correlation'], 'correlation')}"
@@ -252,7 +280,10 @@ def distribution_phrase(dataset: xr.Dataset) -> str:
     table = stored(dataset, "spec")["distribution"]
     clauses = [] if "data" in table else [*_population(table)]
     clauses += [f"the table had {dataset.attrs['table']}"] if "table" in dataset.attrs else []
-    return "; ".join([*clauses, *_changes(table)])
+    clauses += _changes(table)
+    if dataset.attrs.get("shifted"):
+        clauses.append(f"in the test population, {', '.join(_test_population(table))}")
+    return "; ".join(clauses)
 
 
 def method_phrase(dataset: xr.Dataset) -> str:

@@ -32,7 +32,7 @@ from .tabular import Label
 from .views import LABELS, GroupView, once_for_each_view
 
 SAID_IN_NOTES = ("tuning", "scored_on")  # columns for CSV and JSON, which have no notes
-SOURCE_PARTS = ("distribution", "design", "cost", "outliers")
+SOURCE_PARTS = ("distribution", "design", "cost", "outliers", "test")
 TEST_LEVEL = 0.05
 
 

@@ -1,4 +1,4 @@
-"""Laws of X in which all coordinates have the same marginal law."""
+"""Laws of X that are given by the law of each coordinate."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -64,6 +64,48 @@ class ScipyDesign(Coordinatewise):
     def cdf(self, x: FloatArray) -> FloatArray:
         return np.asarray(self.law.cdf(x))
 
+    @property
+    def is_discrete(self) -> bool:
+        return not hasattr(self.law.dist, "pdf")
+
+    def log_densities(self, x: FloatArray) -> FloatArray:
+        """Of each coordinate."""
+        return np.asarray(self.law.logpmf(x) if self.is_discrete else self.law.logpdf(x))
+
+
+@dataclass(frozen=True)
+class Product(Coordinatewise):
+    """Independent coordinates, each with a law of its own."""
+
+    laws: tuple[ScipyDesign, ...]
+
+    def check(self, dimension: int) -> None:
+        require(
+            len(self.laws) == dimension,
+            f'"design" lists {len(self.laws)} laws, and the dimension is {dimension}. Give one '
+            "for each coordinate",
+        )
+
+    def transform(self, u: FloatArray) -> FloatArray:
+        return np.stack([law.transform(u[..., j]) for j, law in enumerate(self.laws)], axis=-1)
+
+    def cdf(self, x: FloatArray) -> FloatArray:
+        return self.laws[0].cdf(x)
+
+    @property
+    def is_discrete(self) -> tuple[bool, ...]:
+        return tuple(law.is_discrete for law in self.laws)
+
+    def log_densities(self, x: FloatArray) -> FloatArray:
+        return np.column_stack([law.log_densities(x[:, j]) for j, law in enumerate(self.laws)])
+
+
+def marginal(design: Design, columns: list[int]) -> Design:
+    """The law of some of its coordinates, which must be independent."""
+    if isinstance(design, Product):
+        return Product(tuple(design.laws[j] for j in columns))
+    return design
+
 
 @dataclass(frozen=True)
 class Normal(ScipyDesign):
@@ -102,8 +144,11 @@ def shape_names(family: Any) -> list[str]:
     return str(family.shapes or "").replace(",", " ").split()
 
 
-def make_design(name: str, arguments: dict[str, float]) -> Design:
+def with_density(design: Design) -> ScipyDesign | Product:
+    return design if isinstance(design, ScipyDesign | Product) else ScipyDesign("uniform", ())
 
+
+def make_design(name: str, arguments: dict[str, float]) -> Design:
     if name in ("uniform", "equidistant") and not arguments:
         return Uniform(equidistant=name == "equidistant")
     require(name != "equidistant", "the equidistant design takes no parameters")

@@ -76,25 +76,38 @@ def ThreeClasses() -> Formula:
 class Tsybakov(Distribution):
     """2p - 1 = sign(s) |s|^(1/α), so that P(|2p - 1| ≤ t) = t^α for a uniform X.
 
-    s is linear in x1 on each side of the boundary, and goes from -1 through 0 there to 1.
+    s is linear in x1 on each side of the boundary, and goes from -1 through 0 there to 1. The
+    boundary is x1 = boundary + amplitude sin(2π x2). Given x2, |s| is uniform wherever it lies.
     """
 
     alpha: float = 1.0
     boundary: float = 0.5
     dimension: int = 1
+    amplitude: float = 0.0
 
     def __post_init__(self) -> None:
         require_positive("alpha", self.alpha)
         require(0 < self.boundary < 1, f"boundary must lie between 0 and 1, got {self.boundary}")
         require_dimension(self.dimension)
+        room = min(self.boundary, 1 - self.boundary)
+        require(
+            abs(self.amplitude) < room,
+            f"amplitude must be below {room:g}, so that the boundary stays in the cube",
+        )
+        require(
+            not self.amplitude or self.dimension > 1, "amplitude needs a dimension of 2 or more"
+        )
 
     def probabilities(self, x: FloatArray) -> FloatArray:
-        beyond = x[:, 0] - self.boundary
-        s = beyond / np.where(beyond < 0, self.boundary, 1 - self.boundary)
+        wave = self.amplitude * np.sin(2 * np.pi * x[:, 1]) if self.amplitude else 0.0
+        boundary = self.boundary + wave
+        beyond = x[:, 0] - boundary
+        s = beyond / np.where(beyond < 0, boundary, 1 - boundary)
         return checked_probabilities((1 + np.sign(s) * np.abs(s) ** (1 / self.alpha)) / 2, x)
 
     def essential(self) -> tuple[list[int], Distribution]:
-        return [0], replace(self, dimension=1)
+        columns = [0, 1] if self.amplitude else [0]
+        return columns, replace(self, dimension=len(columns))
 
 
 @dataclass(frozen=True)

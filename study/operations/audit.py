@@ -34,7 +34,8 @@ def audit(scenario: Scenario) -> None:
 def _checks(group: Group, scenario: Scenario) -> Iterator[tuple[str, Iterator[str]]]:
     (distribution, label), method = group.path.split("/"), group.method
     source = group.distribution.source(0)
-    if group.distribution.family.code:
+    test = group.distribution.test
+    if group.distribution.family.code or (test and test.family.code):
         yield f"distributions.{distribution}", source.breaches()
     if (outliers := source.sampling.contamination.outliers) and group.distribution.has_own_code:
         yield f"distributions.{distribution}.outliers", outliers.breaches()

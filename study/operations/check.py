@@ -93,7 +93,7 @@ def check(
     tables = {
         group.path.partition("/")[0]: group.distribution.source(0).facts()["table"]
         for group in study.groups
-        if group.distribution.table
+        if group.distribution.tables
     }
     notes += [f"{label} has {table}." for label, table in tables.items()]
     if pilot:
@@ -138,8 +138,8 @@ def _fit_bytes(study: Scenario, group: Group, cell: int, setting: Point) -> floa
     held = min(2 * MOST_HELD, 2 * study.block * path) if case.source.fixed_design else 0
     entries = BATCH_ENTRIES if d > WIDE else group.points * (d + case.source.classes)
     test_points = 0 if case.line else 4 * entries
-    if rows := group.distribution.table:
-        test_points = 3 * len(rows) * (d + case.source.classes)
+    if tables := group.distribution.tables:
+        test_points = 3 * sum(map(len, tables)) * (d + case.source.classes)
     numbers = n * (80 + 4 * d) + 12 * path + held + test_points
     numbers += group.tuning_count(n) * (2 * d + 4 * group.path_values)
     if any(group.measure(name).uses_test_points for name in group.fields):

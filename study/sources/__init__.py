@@ -3,15 +3,18 @@
 from dataclasses import replace
 from typing import Any, cast
 
+from ..distributions.base import Distribution
+from ..distributions.class_laws import ClassLaws
 from ..distributions.covariance import Correlation
-from ..distributions.designs import Normal
+from ..distributions.designs import Normal, Product
 from ..distributions.gaussians import GaussianClasses
 from ..errors import InputError, require
 from .base import Contamination, Sample, Sampling, Source
 from .classes import Classes
 from .covariates import Covariates
 from .padded import Padded
-from .sampler import Sampler
+from .restricted import Restricted
+from .sampler import Sampler, can_sample
 from .table import Table
 from .truth import Truth
 
@@ -19,6 +22,7 @@ from .truth import Truth
 SOURCES: list[type[Source]] = [
     Classes,
     Sampler,
+    Restricted,
     Table,
     Covariates,
     Truth,
@@ -28,12 +32,21 @@ SOURCES: list[type[Source]] = [
 def source_for(given: Any, sampling: Sampling) -> Source:
     if sampling.correlation:
         given, sampling = _correlated(given, sampling, sampling.correlation)
+    if isinstance(sampling.design, Product):
+        sampling.design.check(getattr(given, "dimension", 1))
     for kind in SOURCES:
         if source := kind.of(given, sampling):
             if outliers := sampling.contamination.outliers:
                 _check_outliers(outliers, source)
             return cast(Source, Padded(source)) if sampling.noise_features else source
     raise InputError("a distribution needs a method p(x), or sample(n, rng)")
+
+
+def has_law_of_x(given: Any) -> bool:
+    """Whether a family needs no design."""
+    if isinstance(given, Distribution):
+        return isinstance(given, ClassLaws) or given.design is not None
+    return can_sample(given)
 
 
 def _check_outliers(outliers: Source, source: Source) -> None:
@@ -58,4 +71,4 @@ def _correlated(given: Any, sampling: Sampling, correlation: Correlation) -> tup
     raise InputError('"correlation" needs a Gaussian family, or a p with design = "norm"')
 
 
-__all__ = ["SOURCES", "Contamination", "Sample", "Sampling", "Source", "source_for"]
+__all__ = ["SOURCES", "Contamination", "Sample", "Sampling", "Source", "has_law_of_x", "source_for"]

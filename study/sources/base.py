@@ -11,8 +11,10 @@ import numpy as np
 
 from ..costs import as_cost_matrix
 from ..distributions.base import Design
+from ..distributions.conditions import Condition
 from ..distributions.covariance import Correlation
 from ..distributions.gaussians import Mixture
+from ..distributions.rows import Rows
 from ..numerics import BoolArray, FloatArray, IntArray
 from .bayes_rule import BayesRule
 
@@ -97,6 +99,8 @@ class Sampling(NamedTuple):
     fixed_counts: bool = False
     noise_features: int = 0
     contamination: Contamination = Contamination()
+    where: Condition | None = None
+    test_rows: Rows | None = None  # in place of the rows that a table's sample leaves
 
 
 class Batch(NamedTuple):
@@ -190,6 +194,11 @@ class Source(ABC):
     def p_at_quantiles(self, u: FloatArray) -> FloatArray | None:
         """Where p is a known function of one coordinate."""
         return None
+
+    @property
+    def training(self) -> "Source":
+        """The population of the samples, which differs if scores are taken on another."""
+        return self
 
     @property
     def mixture(self) -> Mixture | None:

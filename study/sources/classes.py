@@ -29,6 +29,7 @@ class Classes(Population):
         if not isinstance(given, ClassLaws):
             return None
         require(not sampling.design, '"design" goes inside each entry of "classes"')
+        require(not sampling.where, '"where" goes inside each entry of "classes"')
         return None if given.design else cls(given, sampling)
 
     def __post_init__(self) -> None:

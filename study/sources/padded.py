@@ -48,6 +48,7 @@ class Padded:
         return self._pad(self.inner.test_points(count, rng), rng)
 
     even_points = Source.even_points
+    training = Source.training
 
     def training_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
         rng = replicate.rng(Stream.SAMPLE, Stream.NOISE_FEATURES)

@@ -63,7 +63,7 @@ class Replicate:
 
     @cached_property
     def p_at_sample(self) -> FloatArray:
-        return self.source.probabilities(self.sample.x)
+        return self.source.training.probabilities(self.sample.x)
 
     @cached_property
     def test_points(self) -> tuple[FloatArray, FloatArray]:

@@ -43,6 +43,7 @@ class Sampler(Population):
         if not can_sample(given) or (has_p and sampling.design):
             return None
         require(not sampling.design, 'a sampler draws its own x, so it takes no "design"')
+        require(not sampling.where, 'a sampler draws its own x, so it takes no "where"')
         return cls(given, sampling, OwnDistribution(given) if has_p else None)
 
     def __post_init__(self) -> None:

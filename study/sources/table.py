@@ -1,4 +1,5 @@
-"""Labelled real data. A replicate splits the rows into a sample, a tuning set and a test set."""
+"""Labelled real data. A replicate splits the rows into a sample, a tuning set and a test set,
+unless another table is the test set."""
 
 import json
 from dataclasses import dataclass
@@ -47,12 +48,17 @@ class Table(Source):
 
     @property
     def scoring(self) -> Scoring:
+        if self.sampling.test_rows:
+            return Scoring("test_table", uses_points=False)
         return Scoring("table", uses_points=False, reserves_tuning_set=True)
 
     @cached_property
     def probes(self) -> tuple[FloatArray, FloatArray]:
         """All the rows, so that a check of a kernel's domain misses none."""
-        return self.rows.x, np.eye(len(self.rows.class_names))[self.rows.labels]
+        x, labels = self.rows.x, self.rows.labels
+        if test := self.sampling.test_rows:
+            x, labels = np.vstack([x, test.x]), np.append(labels, test.labels)
+        return x, np.eye(len(self.rows.class_names))[labels]
 
     def _shuffled(self, rng: np.random.Generator) -> IntArray:
         return np.argsort(rng.random(len(self.rows)), kind="stable")
@@ -91,6 +97,9 @@ class Table(Source):
         return self._labelled(self._shuffled(rng)[:n])
 
     def test_points(self, count: int, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+        if test := self.sampling.test_rows:
+            order = np.argsort(rng.random(len(test)), kind="stable")
+            return self._with_indicators(len(self.rows) + order[:count])
         return self._with_indicators(self._shuffled(rng)[:count])
 
     def training_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
@@ -106,25 +115,30 @@ class Table(Source):
         return self._labelled(rest[:count])
 
     def test_set(self, replicate: Draws) -> tuple[FloatArray, FloatArray]:
+        if test := self.sampling.test_rows:
+            return self._with_indicators(len(self.rows) + np.arange(len(test)))
         return self._with_indicators(self._split(replicate)[2])
 
     def check_size(self, n: int, tuning_count: int = 0) -> None:
-        tuning = f" and a tuning set of {tuning_count:,} leave" if tuning_count else " leaves"
+        tuning = f" and a tuning set of {tuning_count:,}" * bool(tuning_count)
+        plural, to_spare = "" if tuning_count else "s", 0 if self.sampling.test_rows else 1
+        fault = f"leave{plural} none to test on" if to_spare else f"need{plural} more"
         require(
-            n + tuning_count < len(self.rows),
-            f"the table has {len(self.rows):,} rows, so n = {n:,}{tuning} none to test on. "
+            n + tuning_count + to_spare <= len(self.rows),
+            f"the table has {len(self.rows):,} rows, so n = {n:,}{tuning} {fault}. "
             f'Lower "n"' + ' or "tuning_n"' * bool(tuning_count),
         )
         if self.sampling.fixed_counts:
             left = self._class_sizes - self._counts(n, tuning_count).sum(axis=0)
-            require(
-                left.min() > 0,
-                f"with fixed_counts, n = {n:,}{tuning} no row of the class "
-                f'"{self.rows.class_names[left.argmin()]}" to test on',
+            rare = f'of the class "{self.rows.class_names[left.argmin()]}"'
+            fault = (
+                f"leave{plural} no row {rare} to test on" if to_spare else f"{fault} rows {rare}"
             )
+            require(left.min() >= to_spare, f"with fixed_counts, n = {n:,}{tuning} {fault}")
 
     def size_cautions(self, n: int, tuning_count: int) -> list[str]:
-        if (left := len(self.rows) - n - tuning_count) >= FEW_TEST_ROWS:
+        left = len(self.rows) - n - tuning_count
+        if left >= FEW_TEST_ROWS or self.sampling.test_rows:
             return []
         return [
             f"at n = {n:,}, only {left} of the table's {len(self.rows):,} rows "
@@ -138,4 +152,9 @@ class Table(Source):
         each = zip(codes, names, self._class_sizes, strict=True)
         classes = "".join(f"; y = {code} is {name} ({size:,})" for code, name, size in each)
         facts = table_facts(self.rows, classes)
+        if test := self.sampling.test_rows:
+            sizes = zip(names, np.bincount(test.labels, minlength=self.classes), strict=True)
+            counts = ", ".join(f"{size:,} {name}" for name, size in sizes)
+            facts["table"] += f"; the test table has {len(test):,} rows ({counts})"
+            facts["test_rows"] = len(test)
         return super().facts() | facts | {"class_names": json.dumps(names, ensure_ascii=False)}

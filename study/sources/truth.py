@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..distributions.base import WIDE, Design, Distribution
-from ..distributions.designs import Coordinatewise, Uniform, grid_points, grid_side
+from ..distributions.designs import Coordinatewise, Uniform, grid_points, grid_side, marginal
 from ..distributions.gaussians import Mixture
 from ..distributions.own import OwnDistribution
 from ..distributions.projection import Projection, projection_of
@@ -27,6 +27,16 @@ from .population import Population
 from .sampler import can_sample
 
 
+def as_distribution(given: Any) -> Distribution | None:
+    if isinstance(given, Distribution):
+        return given
+    return OwnDistribution(given) if callable(getattr(given, "p", given)) else None
+
+
+def labels_from(p: FloatArray, rng: np.random.Generator) -> IntArray:
+    return np.asarray((rng.random((len(p), 1)) >= p.cumsum(axis=1)[:, :-1]).sum(axis=1))
+
+
 @dataclass(frozen=True, eq=False)
 class Truth(Population):
     """`distribution` describes the population. Samples may have other class shares."""
@@ -37,10 +47,8 @@ class Truth(Population):
 
     @classmethod
     def of(cls, given: Any, sampling: Sampling) -> Self | None:
-        if isinstance(given, Distribution):
-            return cls(given, sampling)
-        has_p = callable(getattr(given, "p", given))
-        return cls(OwnDistribution(given), sampling) if has_p else None
+        distribution = as_distribution(given)
+        return cls(distribution, sampling) if distribution else None
 
     def __post_init__(self) -> None:
         both = self.sampling.design and self.distribution.design
@@ -116,9 +124,11 @@ class Truth(Population):
         if self.dimension > WIDE or self.sampling.correlation:
             if projection := self._projection:
                 return lambda u: projection.at(u)[1], projection.inputs(0)
-            if not self.sampling.correlation and (essential := self.distribution.essential()):
+            independent = not (self.sampling.correlation or self.sampling.where)
+            if independent and (essential := self.distribution.essential()):
                 columns, reduced = essential
-                return lambda u: reduced.probabilities(self.design.transform(u)), len(columns)
+                design = marginal(self.design, columns)
+                return lambda u: reduced.probabilities(design.transform(u)), len(columns)
         return lambda u: self.at(u)[1], self.inputs
 
     def mean(self, function: Callable[[FloatArray], FloatArray]) -> Integral:
@@ -190,4 +200,4 @@ class Truth(Population):
     def draw_unbiased(self, n: int, rng: np.random.Generator) -> tuple[FloatArray, IntArray]:
         fixed = self.on_grid
         x, p = self.at(grid_points(n, self.dimension) if fixed else rng.random((n, self.inputs)))
-        return x, (rng.random((n, 1)) >= p.cumsum(axis=1)[:, :-1]).sum(axis=1)
+        return x, labels_from(p, rng)

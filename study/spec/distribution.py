@@ -3,26 +3,67 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
 from ..components import parameters_of
-from ..distributions.designs import Uniform
+from ..distributions.conditions import Condition
+from ..distributions.designs import Normal, Uniform
+from ..distributions.families import Formula
+from ..distributions.gaussians import GaussianClasses
 from ..distributions.rows import Rows
-from ..sources import Contamination, Sampling, Source, source_for
-from .formulas import WrittenClasses
+from ..errors import InputError, require
+from ..sources import Contamination, Sampling, Source, has_law_of_x, source_for
+from ..sources.shifted import Shifted
+from .formulas import OF_CLASS, WrittenClasses
 from .parts import Axes, Caching, Part, Point
+from .sampling import spelled_design
 
 # The default design when it is spelt out, which keeps an own class from drawing its own samples.
 UNIT_CUBE = Part("unit cube", Uniform)
+TEST = "test_"  # starts the name of each dimension of the test population
 
 
 class Outliers(NamedTuple):
     share: Part
     law: "DistributionSpec"
+
+
+@dataclass(frozen=True, eq=False)
+class Shift:
+    """What the key `test` changes. `keys` are those that it gives, and `family` has only their
+    parameters. It `inherits` the others from the training family, or only the dimension."""
+
+    keys: tuple[str, ...]
+    inherits: Literal["parameters", "dimension"] | None
+    family: Part
+    p: str | tuple[str, ...] | None
+    design: Part | None
+    correlation: Part | None
+    where: str | None
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for part in (self.family, self.design, self.correlation) if part]
+
+    @property
+    def is_new_family(self) -> bool:
+        return self.inherits != "parameters" or bool({"p", "classes"} & {*self.keys})
+
+    def spelled(self) -> dict[str, Any]:
+        """With defaults too, since what is left out is inherited."""
+        family = self.family
+        table = family.canonical() if family.code else _spelled_family(family, self.p, None)
+        table = {key: value for key, value in table.items() if key in self.keys}
+        if self.design:
+            name = "uniform" if self.design.name == UNIT_CUBE.name else self.design.name
+            table["design"] = spelled_design(name, self.design.listed())
+        if self.correlation:
+            table["correlation"] = self.correlation.canonical()
+        return table | ({"where": self.where} if self.where else {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +80,8 @@ class DistributionSpec(Caching):
     options: Part
     outliers: Outliers | None
     n: tuple[int, ...]
+    where: str | None = None
+    test: Shift | None = None
 
     @property
     def parts(self) -> list[tuple[str, Part]]:
@@ -48,6 +91,7 @@ class DistributionSpec(Caching):
         if self.outliers:
             parts.append(("outliers", self.outliers.share))
             parts += [("outliers", part) for _, part in self.outliers.law.parts]
+        parts += [("test", part) for part in self.test.parts] if self.test else []
         return [(kind, part) for kind, part in parts if part]
 
     @property
@@ -55,10 +99,10 @@ class DistributionSpec(Caching):
         return any(part.code for _, part in self.parts)
 
     @property
-    def table(self) -> Rows | None:
+    def tables(self) -> list[Rows]:
         """Of labelled data, or of covariates."""
         data = (part.parameters.get("data") for _, part in self.parts)
-        return next((each for each in data if isinstance(each, Rows)), None)
+        return [each for each in data if isinstance(each, Rows)]
 
     @cached_property
     def axes(self) -> Axes:
@@ -83,6 +127,7 @@ class DistributionSpec(Caching):
         if self.outliers:
             share, law = self.outliers
             contamination = Contamination(label_noise, share.build(point), law._build_source(point))
+        family = self.family.build(point)
         sampling = Sampling(
             design,
             cost,
@@ -91,8 +136,45 @@ class DistributionSpec(Caching):
             fixed_counts,
             noise_features,
             contamination,
+            _condition(self.where, family),
         )
-        return source_for(self.family.build(point), sampling)
+        if self.test and isinstance(family, Rows):
+            return source_for(family, sampling._replace(test_rows=self.test.family.build(point)))
+        source = source_for(family, sampling)
+        if not self.test:
+            return source
+        try:
+            test = self._build_test(self.test, point, family, sampling, source.dimension)
+        except InputError as error:
+            raise InputError(f"in the test population, {error}") from None
+        return cast(Source, Shifted(source, test))
+
+    def _build_test(
+        self, test: Shift, point: Point, host: Any, sampling: Sampling, dimension: int
+    ) -> Source:
+        """`host` is the training family. The dimension counts noise features."""
+        inherited = {}
+        if test.inherits == "parameters":
+            own_laws = {"p", "classes"} & {*test.keys} and not test.family.code
+            given = self.family.arguments(point).items()
+            inherited = {k: v for k, v in given if not (own_laws and OF_CLASS.match(k))}
+        elif test.inherits == "dimension":
+            inherited = {"dimension": dimension - sampling.noise_features}
+        parameters = inherited | test.family.arguments(point)
+        family = replace(test.family, parameters=parameters).build(point)
+        design, where, correlation = sampling.design, self.where, sampling.correlation
+        if test.is_new_family and has_law_of_x(family):
+            design, where = None, None
+        elif test.is_new_family and has_law_of_x(host):
+            require(design or test.design, 'x needs a "design", since only the samples have one')
+        design = test.design.build(point) if test.design else design
+        if test.correlation:
+            correlation = test.correlation.build(point)
+        elif not (isinstance(design, Normal) or isinstance(family, GaussianClasses)):
+            correlation = None
+        kept = Sampling(design, sampling.cost, noise_features=sampling.noise_features)
+        condition = _condition(test.where or where, family, host)
+        return source_for(family, kept._replace(correlation=correlation, where=condition))
 
     def spelled(self) -> dict[str, Any]:
         """As a scenario would give it, with defaults left out. It builds nothing."""
@@ -103,6 +185,8 @@ class DistributionSpec(Caching):
             table["cost"] = self.cost.listed().get("matrix", self.cost.listed())
         if self.outliers:
             table["outliers"] = self.outliers.share.listed() | self.outliers.law.spelled()
+        if self.test:
+            table["test"] = self.test.spelled()
         return table
 
     def canonical(self) -> dict[str, Any]:
@@ -125,20 +209,15 @@ class DistributionSpec(Caching):
         return int.from_bytes(hashlib.sha256(text.encode()).digest())
 
     def _sampling(self, point: Point | None) -> dict[str, Any]:
-        parameters = self.family.listed(point)
-        table: dict[str, Any] = {"name": self.family.name, **parameters}
-        if self.p is not None:
-            table = {"p": self.p if isinstance(self.p, str) else list(self.p)}
-            table |= {"dimension": d} if (d := parameters.pop("dimension", 1)) != 1 else {}
-            table |= {"parameters": parameters} if parameters else {}
-        elif isinstance(self.family.factory, WrittenClasses):
-            table = self.family.factory.table(parameters)
-        elif self.family.code is None:
+        table = _spelled_family(self.family, self.p, point)
+        if "name" in table and self.family.code is None:
             # A sweep that passes through a default gives the samples of the default.
             defaults = defaults_of(self.family.factory)
             table = {key: value for key, value in table.items() if defaults.get(key) != value}
         if self.design and self.design.name != UNIT_CUBE.name:
-            table["design"] = {"name": self.design.name, **self.design.listed(point)}
+            table["design"] = spelled_design(self.design.name, self.design.listed(point))
+        if self.where:
+            table["where"] = self.where
         if self.sampling_shares:
             table["sampling_shares"] = list(self.sampling_shares)
         if self.correlation and (arguments := self.correlation.listed(point))["rho"] != 0:
@@ -146,6 +225,26 @@ class DistributionSpec(Caching):
         if "fixed_counts" in self.options.parameters:
             table["fixed_counts"] = True
         return table
+
+
+def _spelled_family(
+    family: Part, p: str | tuple[str, ...] | None, point: Point | None
+) -> dict[str, Any]:
+    parameters = family.listed(point)
+    if isinstance(family.factory, WrittenClasses):
+        return family.factory.table(parameters)
+    if p is None:
+        return {"name": family.name, **parameters}
+    table: dict[str, Any] = {"p": p if isinstance(p, str) else list(p)}
+    table |= {"dimension": d} if (d := parameters.pop("dimension", 1)) != 1 else {}
+    return table | ({"parameters": parameters} if parameters else {})
+
+
+def _condition(where: str | None, *families: Any) -> Condition | None:
+    """It may use the parameters of a formula, and those of the first family come first."""
+    formulas = (family for family in reversed(families) if isinstance(family, Formula))
+    parameters = dict(pair for formula in formulas for pair in formula.parameters)
+    return Condition(where, tuple(parameters.items())) if where else None
 
 
 def defaults_of(factory: Any) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from typing import Any
 from ..components import coerce
 from ..distributions.base import require_dimension
 from ..distributions.class_laws import ClassLaw, ClassLaws
-from ..distributions.designs import ScipyDesign, make_design
-from ..distributions.expression import CONSTANTS, FUNCTIONS, canonical_formula
+from ..distributions.conditions import Condition
+from ..distributions.designs import with_density
+from ..distributions.expression import CONSTANTS, FUNCTIONS, canonical_formula, coordinates_in
 from ..distributions.families import Formula, variable_names
 from ..errors import require
 from . import limits
@@ -18,7 +19,7 @@ from .grids import Grid, read_parameter
 from .own_code import REFERENCE
 from .parts import Part
 from .problems import Place, as_list
-from .sampling import read_design
+from .sampling import build_design, read_design, spelled_design
 
 FORMULA_KEYS = ("p", "dimension", "parameters")
 CLASS_KEYS = ("classes", "shares", "dimension", "parameters")
@@ -80,28 +81,38 @@ class WrittenClasses:
 
     def table(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """As a scenario would spell it."""
-        classes: list[dict[str, Any]] = [
-            {"design": {"name": name}} | ({"where": where} if where else {})
-            for name, where in zip(self.designs, self.conditions, strict=True)
+        each = zip(self.designs, self._arguments(parameters), self.conditions, strict=True)
+        classes = [
+            {"design": spelled_design(name, arguments)} | ({"where": where} if where else {})
+            for name, arguments, where in each
         ]
         table: dict[str, Any] = {"classes": classes, "shares": list(self.shares)}
         for key, value in parameters.items():
-            if found := OF_CLASS.match(key):
-                classes[int(found[1])]["design"][found[2]] = value
-            elif key == "dimension":
+            if key == "dimension":
                 table[key] = value
-            else:
+            elif not OF_CLASS.match(key):
                 table.setdefault("parameters", {})[key] = value
         return table
+
+    def _arguments(self, parameters: dict[str, Any]) -> list[dict[str, Any]]:
+        """Of each class's design."""
+        arguments: list[dict[str, Any]] = [{} for _ in self.designs]
+        for key, value in parameters.items():
+            if found := OF_CLASS.match(key):
+                arguments[int(found[1])][found[2]] = value
+        return arguments
 
     def __call__(self, /, **parameters: Any) -> ClassLaws:
         table = self.table(parameters)
         constants = tuple(table.get("parameters", {}).items())
-        laws = []
-        for entry in table["classes"]:
-            design = make_design(entry["design"].pop("name"), entry["design"])
-            design = design if isinstance(design, ScipyDesign) else ScipyDesign("uniform", ())
-            laws.append(ClassLaw(design, entry.get("where"), constants))
+        each = zip(self.designs, self._arguments(parameters), self.conditions, strict=True)
+        laws = [
+            ClassLaw(
+                with_density(build_design(name, **arguments)),
+                Condition(where, constants) if where else None,
+            )
+            for name, arguments, where in each
+        ]
         return ClassLaws(tuple(laws), self.shares, table["dimension"])
 
 
@@ -131,3 +142,20 @@ def read_classes(table: dict[str, Any], prefix: str, place: Place) -> Part | Non
     return Part(
         "classes", WrittenClasses(tuple(designs), tuple(conditions), shares), parameters, prefix
     )
+
+
+def read_where(given: Any, parameters: Any, place: Place) -> str | None:
+    """Its coordinates are checked where the dimension is known."""
+    with place.checking():
+        text = coerce(given, str)
+        names = [*parameters] if hasattr(parameters, "keys") else []
+        return canonical_formula(text, [*coordinates_in(text), *names])
+    return None
+
+
+def with_listed_dimension(table: dict[str, Any]) -> dict[str, Any]:
+    """A list of laws gives formulas their dimension."""
+    entries = [table] if "p" in table else as_list(table.get("classes", []))
+    designs = (entry.get("design") for entry in entries if hasattr(entry, "keys"))
+    lengths = [len(design) for design in designs if isinstance(design, list | tuple) and design]
+    return {"dimension": lengths[0]} | table if lengths and "name" not in table else table

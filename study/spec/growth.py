@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from ..components import coerce, parameters_of
 from ..errors import InputError
-from .distribution import DistributionSpec, Outliers, defaults_of
+from .distribution import TEST, DistributionSpec, Outliers, Shift, defaults_of
 from .grids import Grid, plain
 from .method import MethodSpec
 from .metrics import estimates_p, field_named_by
@@ -19,7 +19,7 @@ from .model import Group
 from .own_code.objects import accepted_keys
 from .parts import Axes, Part
 
-Spec = TypeVar("Spec", DistributionSpec, MethodSpec)
+Spec = TypeVar("Spec", DistributionSpec, MethodSpec, Shift)
 Values = tuple[Any, ...]
 Edit = Callable[[str, Part], dict[str, Any]]  # from a part's slot and the part to its parameters
 LEFT_OUT = object()  # of a canonical form, as a default is
@@ -68,6 +68,8 @@ def _edited_spec(spec: Spec, edit: Edit) -> Spec:
             changed[slot] = edited(slot, part)
         elif isinstance(part, Outliers):
             changed[slot] = Outliers(edited("share", part.share), _edited_spec(part.law, edit))
+        elif isinstance(part, Shift):
+            changed[slot] = _edited_spec(part, edit)
     # An unchanged spec keeps what it has cached, and stays shared between groups.
     same = all(part == getattr(spec, slot) for slot, part in changed.items())
     return spec if same else replace(spec, **changed)
@@ -188,6 +190,8 @@ def _at_marks(marked: Any, stored: Any) -> Iterator[tuple[str, Any]]:
 
 def _default(slot: str, part: Part, key: str) -> Values:
     """Empty if there is none that a grid could hold."""
+    if part.prefix == TEST + "dist_":  # what the test leaves out is as in training
+        return ()
     if not part.code:
         known = parameters_of(part.factory).get(key)
         if known is None or known.default is known.empty:

@@ -15,6 +15,7 @@ from svmstudy.scenarios import shipped_scenarios
 from ..errors import InputError, require, unknown
 from ..paths import user_path
 from . import limits
+from .data import is_labelled_table
 from .distribution import DistributionSpec
 from .method import MethodSpec, read_method
 from .metric_formulas import read_set_size
@@ -25,7 +26,7 @@ from .pairing import check_group, check_metrics_apply, check_until
 from .paper import SENTENCES, read_line, read_main_metric, read_published, read_titles
 from .problems import Place, checked_label
 from .read_distribution import read_distribution
-from .sampling import read_sizes
+from .sampling import names_all_rows, read_sizes
 from .until import read_until
 
 KEYS = ("name", "description", "seed", "replicates", "n", "block", "points", "until")
@@ -136,6 +137,7 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
     if points & (points - 1):
         (place / "points").report(f"Sobol points come in powers of 2, got {points}")
     description = place.read(table, "description", str, "")
+    table = _with_all_rows_handed_on(table)
     sizes = read_sizes(table["n"], place / "n") if "n" in table else ()
     stratify = place.read(table, "stratify", bool, False)
     set_sizes = [read_set_size(table, key, place) for key in ("tuning_n", "unlabelled_n")]
@@ -175,6 +177,20 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
     for caution in place.cautions:
         warnings.warn(caution, UserWarning, 4)
     return study
+
+
+def _with_all_rows_handed_on(table: dict[str, Any]) -> dict[str, Any]:
+    """Each table has its own number of rows, so sizes that name "all" become its own."""
+    entries = table.get("distributions")
+    if not (names_all_rows(table.get("n")) and isinstance(entries, Mapping)):
+        return table
+    lacking = [key for key, each in entries.items() if not hasattr(each, "keys") or "n" not in each]
+    if not all(
+        hasattr(entries[key], "keys") and is_labelled_table(entries[key]) for key in lacking
+    ):
+        return table  # reading the sizes will say what "all" needs
+    own = {key: {**entries[key], "n": table["n"]} for key in lacking}
+    return {key: table[key] for key in table if key != "n"} | {"distributions": {**entries, **own}}
 
 
 def _distributions_of(

@@ -321,8 +321,8 @@ class Scenario:
 
     @property
     def tables(self) -> list[Rows]:
-        found = (group.distribution.table for group in self.groups)
-        return [*{rows.digest: rows for rows in found if rows}.values()]
+        found = (rows for group in self.groups for rows in group.distribution.tables)
+        return [*{rows.digest: rows for rows in found}.values()]
 
     @property
     def fits(self) -> int:

@@ -74,6 +74,8 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
     stated, dimension = len(method.beta_target or ()), case.source.dimension
     require(stated <= dimension, f"beta_target has {stated} entries, and x has {dimension}")
     points = case.source.probes[0]
+    if (training := case.source.training) is not case.source:
+        points = np.vstack([training.probes[0], points])
     if outliers := case.source.sampling.contamination.outliers:
         strays = outliers.probes[0][: len(points)]
         points = np.vstack([points, np.pad(strays, [(0, 0), (0, points[0].size - strays[0].size)])])

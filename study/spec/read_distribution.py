@@ -1,7 +1,9 @@
 """Reads a `[distributions.LABEL]` table, and tries each of its cells."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,17 @@ from ..distributions.covariance import CORRELATIONS
 from ..errors import InputError, require
 from ..sources import Sampling, source_for
 from . import limits
-from .data import names_data, table_part, with_data_read
-from .distribution import UNIT_CUBE, DistributionSpec, Outliers
-from .formulas import CLASS_KEYS, FORMULA_KEYS, read_classes, read_formula
+from .data import is_labelled_table, names_data, table_part, with_data_read, with_test_data_read
+from .distribution import TEST, UNIT_CUBE, DistributionSpec, Outliers, Shift, defaults_of
+from .formulas import (
+    CLASS_KEYS,
+    FORMULA_KEYS,
+    OF_CLASS,
+    read_classes,
+    read_formula,
+    read_where,
+    with_listed_dimension,
+)
 from .own_code import CodeFinder, located
 from .own_code.objects import accepted_keys
 from .parts import Part, cell_count, find_object, points_of, read_part
@@ -23,7 +33,8 @@ from .sampling import OPTION_KEYS, read_cost, read_design, read_options, read_sh
 
 COMMON_KEYS = ("design", "cost", "sampling_shares")
 # These go to a user's own class or function if it has a parameter of the same name.
-YIELDING_KEYS = ("correlation", *OPTION_KEYS, "outliers", "n", "title")
+YIELDING_KEYS = ("correlation", *OPTION_KEYS, "outliers", "n", "title", "where", "test")
+OF_X = ("design", "correlation", "where")  # those of them that `test` may give
 
 
 def read_distribution(
@@ -36,7 +47,7 @@ def read_distribution(
         table["name"] = table.pop("p")
     if (with_rows := with_data_read(table, place, finder.folder)) is None:
         return None
-    table = with_rows
+    as_given, table = table, with_listed_dimension(with_rows)
     if _has_huge_matrix(table):
         (place / "covariances").report(
             f"a matrix may have {limits.COVARIANCE_ROWS:,} rows. Beyond that, use "
@@ -46,40 +57,135 @@ def read_distribution(
     keys = [*COMMON_KEYS, *(k for k in YIELDING_KEYS if not _is_own_key(k, table, place, finder))]
     common = {key: table[key] for key in keys if key in table}
     own = {key: value for key, value in table.items() if key not in keys}
-    family, p = None, None
-    if "name" in table:
-        family = read_part(own, DISTRIBUTIONS, prefix + "dist_", place, finder, keys)
-    elif "classes" in table:
-        family = read_classes(place.table(own, [*CLASS_KEYS, *keys]), prefix + "dist_", place)
-    elif "data" in table:
-        family = table_part(own, keys, place)
-    else:
-        own = place.table(own, [*FORMULA_KEYS, *keys, "name", "classes", "data"])
-        family, p = read_formula(own, prefix + "dist_", place)
+    family, p = _read_family(own, keys, prefix, place, finder)
+    design, correlation, where = _read_law_of_x(common, own, prefix, place, finder)
+    if "design" in common and family and family.code:
+        design = design or UNIT_CUBE
+    rows = len(own["data"]) if is_labelled_table(own) and "test" in common else None
 
     def read(key: str, reader: Callable[[Any, Place], Any]) -> Any:
         return reader(common[key], place / key) if key in common else None
 
-    design = read("design", lambda given, at: read_design(given, prefix + "design_", at))
-    if "design" in common and family and family.code:
-        design = design or UNIT_CUBE
     beside = (
         design,
         read("cost", read_cost),
         place.read(common, "sampling_shares", tuple[float, ...], None),
-        read(
-            "correlation",
-            lambda given, at: read_part(given, CORRELATIONS, prefix + "correlation_", at, finder),
-        ),
+        correlation,
         read_options(common, prefix + "dist_", place),
         read("outliers", lambda given, at: _read_outliers(given, family, at, finder, prefix)),
-        read("n", read_sizes) or (),
+        read("n", lambda given, at: read_sizes(given, at, rows)) or (),
+        where,
     )
     if family is None or len(place.found) > mistakes:
         return None
-    spec = DistributionSpec(family, p, *beside)
+    test = None
+    if "test" in common:
+        at = place / "test"
+        changes = with_test_data_read(at.table(common["test"]), as_given, table, at, finder.folder)
+        if changes is not None and len(place.found) == mistakes:
+            test = _read_test(changes, own, family, at, finder)
+    if len(place.found) > mistakes:
+        return None
+    spec = DistributionSpec(family, p, *beside, test)
     _check_cells(spec, place)
     return spec if len(place.found) == mistakes else None
+
+
+def _read_family(
+    own: dict[str, Any], keys: list[str], prefix: str, place: Place, finder: CodeFinder
+) -> tuple[Part | None, Any]:
+    """With its p, if that is a formula. `keys` are those that may stand beside its own."""
+    prefix += "dist_"
+    if "name" in own:
+        return read_part(own, DISTRIBUTIONS, prefix, place, finder, keys), None
+    if "classes" in own:
+        return read_classes(place.table(own, [*CLASS_KEYS, *keys]), prefix, place), None
+    if "data" in own:
+        return table_part(own, keys, place), None
+    own = place.table(own, [*FORMULA_KEYS, *keys, "name", "classes", "data"])
+    return read_formula(own, prefix, place)
+
+
+def _read_law_of_x(
+    common: dict[str, Any], own: dict[str, Any], prefix: str, place: Place, finder: CodeFinder
+) -> tuple[Part | None, Part | None, str | None]:
+    """The design, the correlation and the condition."""
+    design, correlation, where = None, None, None
+    if "design" in common:
+        design = read_design(common["design"], prefix + "design_", place / "design")
+    if "correlation" in common:
+        given, at = common["correlation"], place / "correlation"
+        correlation = read_part(given, CORRELATIONS, prefix + "correlation_", at, finder)
+    if "where" in common:
+        parameters = {} if "name" in own else own.get("parameters")
+        where = read_where(common["where"], parameters, place / "where")
+    return design, correlation, where
+
+
+def _read_test(
+    changes: dict[str, Any], own: dict[str, Any], host: Part, place: Place, finder: CodeFinder
+) -> Shift | None:
+    """`own` are the keys of the training family, `host`."""
+    mistakes = len(place.found)
+    if not changes:
+        place.report("give the keys that differ in the test population")
+    if callable(changes.get("p")) and "name" not in changes:
+        changes["name"] = changes.pop("p")
+    if "name" in changes and changes["name"] == own.get("name"):
+        del changes["name"]
+
+    def is_ours(key: str) -> bool:
+        named = {"name": own.get("name", "")} | changes
+        return key in changes and (key in COMMON_KEYS or not _is_own_key(key, named, place, finder))
+
+    for key in filter(is_ours, (*COMMON_KEYS, *YIELDING_KEYS)):
+        if key not in OF_X:
+            place.report(f'"{key}" belongs to the distribution, and not to its test population')
+    common = {key: changes.pop(key) for key in [*filter(is_ours, OF_X)]}
+    if len(place.found) > mistakes:
+        return None
+    is_new = "name" in changes or ("name" in own and any(map(is_ours, ("p", "classes"))))
+    inherits: Any = "parameters"
+    if is_new:
+        inherits = "dimension" if _takes_dimension(changes) else None
+        whole = ({"dimension": sorted(_dimensions(host)) or 1} if inherits else {}) | changes
+    else:
+        whole = _overlaid(own, changes)
+    family, p = _read_family(whole, [*OF_X], TEST, place, finder)
+    design, correlation, where = _read_law_of_x(common, whole, TEST, place, finder)
+    if design and design.name == "equidistant":
+        (place / "design").report('scores are integrals over a law, so write "uniform"')
+    if family is None or len(place.found) > mistakes:
+        return None
+    if "name" not in whole:
+        named = re.findall(
+            r"\w+", repr([p, whole.get("classes"), where, [*own.get("parameters", ())]])
+        )
+        for name in sorted({*changes.get("parameters", ())} - {*named}):
+            place.report(f'no formula names the parameter "{name}"')
+    design = design or (UNIT_CUBE if "design" in common else None)
+    keys = [*changes, *["code"] * is_new, *["name"] * is_labelled_table(whole)]
+    stated = [*changes] if "name" in whole else [*changes, *changes.get("parameters", ())]
+    # A value is kept even if it is the family's default, since the training one may not be.
+    values = family.parameters if family.code else defaults_of(family.factory) | family.parameters
+    kept = {
+        key: value
+        for key, value in values.items()
+        if key in stated or ("classes" in changes and OF_CLASS.match(key))
+    }
+    family = replace(family, parameters=kept)
+    return Shift(tuple(keys), inherits, family, p, design, correlation, where)
+
+
+def _overlaid(own: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A family's keys with some changed. The `parameters` of formulas change one by one."""
+    if "name" in own:
+        return own | changes
+    gone = ("classes", "shares") if "p" in changes else ("p",) if "classes" in changes else ()
+    whole = {key: value for key, value in own.items() if key not in gone} | changes
+    if hasattr(changes.get("parameters"), "keys"):
+        whole["parameters"] = {**own.get("parameters", {}), **changes["parameters"]}
+    return whole
 
 
 def _is_own_key(key: str, table: dict[str, Any], place: Place, finder: CodeFinder) -> bool:
@@ -114,7 +220,7 @@ def _read_outliers(
         return None
     share = read_share(table, prefix + "outliers_", place)
     table.pop("share", None)
-    for key in ("n", "cost", "title"):
+    for key in ("n", "cost", "title", "test"):
         if key in table and not _is_own_key(key, table, place, finder):
             place.report(f'outliers take no "{key}"')
     if _takes_dimension(table) and len(dimensions := _dimensions(host)) == 1:

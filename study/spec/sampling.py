@@ -1,23 +1,33 @@
 """The keys that any distribution may have beside its own."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from ..components import coerce, normal_name, require_positive
 from ..costs import as_cost_matrix
-from ..distributions.designs import make_design, shape_names
+from ..distributions.designs import Product, ScipyDesign, make_design, shape_names
 from ..distributions.rows import RowDesign
 from ..errors import require
 from . import limits
 from .grids import read_parameter, read_values
 from .parts import Part, read_arguments
-from .problems import Place
+from .problems import Place, as_list
 
 Matrix = tuple[tuple[float, ...], ...]
+ALL_ROWS = "all"
 
 
-def read_sizes(given: Any, place: Place) -> tuple[int, ...]:
+def names_all_rows(given: Any) -> bool:
+    return any(isinstance(size, str) and size == ALL_ROWS for size in as_list(given))
+
+
+def read_sizes(given: Any, place: Place, rows: int | None = None) -> tuple[int, ...]:
+    """`rows` is what "all" stands for."""
     with place.checking():
+        if names_all_rows(given):
+            require(rows, '"all" needs a table with a test file, as in test = { data = "FILE" }')
+            given = [rows if size == ALL_ROWS else size for size in as_list(given)]
         sizes = tuple(sorted(read_values(given, int)))
         within = sizes[0] >= 2 and sizes[-1] <= limits.SAMPLE_SIZE
         require(within, f"each size must be from 2 to {limits.SAMPLE_SIZE:,}")
@@ -59,12 +69,49 @@ def _checked(part: Part, place: Place) -> Part:
     return part
 
 
-def _design(name: str, /, **arguments: float) -> Any:
-    return make_design(name, arguments)
+def spelled_design(name: str, arguments: dict[str, Any]) -> Any:
+    """A list of laws has their names with commas between them, and arguments such as x2_loc."""
+    if "," not in name:
+        return {"name": name, **arguments}
+    laws = [{"name": each} for each in name.split(",")]
+    for key, value in arguments.items():
+        coordinate, _, parameter = key.partition("_")
+        laws[int(coordinate[1:]) - 1][parameter] = value
+    return laws
+
+
+def build_design(name: str, /, **arguments: float) -> Any:
+    if "," not in name:
+        return make_design(name, arguments)
+    laws = (make_design(law.pop("name"), law) for law in spelled_design(name, arguments))
+    uniform = ScipyDesign("uniform", ())
+    return Product(tuple(law if isinstance(law, ScipyDesign) else uniform for law in laws))
+
+
+def _read_laws(given: Sequence[Any], prefix: str, place: Place) -> Part | None:
+    """One for each coordinate."""
+    mistakes, names, arguments = len(place.found), [], {}
+    for number, entry in enumerate(given, 1):
+        at = place / f"x{number}"
+        is_table = hasattr(entry, "keys") and "data" in entry
+        law = None if is_table else read_design(entry, "", at)
+        if is_table or (law and (law.name == "equidistant" or "," in law.name)):
+            at.report("a coordinate needs a distribution of scipy.stats")
+        names.append(law.name if law else "uniform")
+        arguments |= {f"x{number}_{k}": v for k, v in (law.parameters if law else {}).items()}
+    if not given:
+        place.report("the list is empty")
+    if len(place.found) > mistakes:
+        return None
+    name = ",".join(names)
+    return _checked(Part(name, partial(build_design, name), arguments, prefix), place)
 
 
 def read_design(given: Any, prefix: str, place: Place) -> Part | None:
     """None stands for the default."""
+    if isinstance(given, list | tuple):
+        one = len(given) == 1
+        return read_design(given[0], prefix, place) if one else _read_laws(given, prefix, place)
     if hasattr(given, "dist"):  # a frozen scipy.stats distribution
         keys = [*shape_names(given.dist), "loc", "scale"]
         given = {"name": given.dist.name, **dict(zip(keys, given.args, strict=False)), **given.kwds}
@@ -80,7 +127,10 @@ def read_design(given: Any, prefix: str, place: Place) -> Part | None:
     if name is None or (normal_name(name) == "uniform" and not arguments):
         return None
     name = "norm" if normal_name(name) == "normal" else normal_name(name)
-    part = Part(name, partial(_design, name), arguments, prefix)
+    if "," in name:
+        place.report('list the laws of the coordinates, as in ["norm", "uniform"]')
+        return None
+    part = Part(name, partial(build_design, name), arguments, prefix)
     return _checked(part, place)
 
 

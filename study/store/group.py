@@ -104,8 +104,9 @@ class StoredGroup:
     def names_code(self) -> bool:
         """Whether it has an estimator or a user's code, and so needs its scenario."""
         parts = [self.spec["distribution"], *self.spec["method"].values()]
-        for part in parts:  # which grows, since outliers are a distribution too
-            parts += [part["outliers"]] if isinstance(part, dict) and "outliers" in part else []
+        for part in parts:  # which grows, since these are distributions too
+            inner = {"outliers", "test"} & {*part} if isinstance(part, dict) else ()
+            parts += [part[key] for key in inner]
         own_metric = any(":" in name for name in self.spec["method"].get("metrics", ()))
         return own_metric or any(isinstance(part, dict) and "code" in part for part in parts)
 

@@ -28,9 +28,11 @@ def table_key(storage: Storage, digest: str) -> str:
 
 
 def digests_in(groups: Iterable[StoredGroup]) -> set[str]:
-    distributions = [group.spec["distribution"] for group in groups]
-    parts: list[dict[str, Any]] = [*distributions, *(d.get("design", {}) for d in distributions)]
-    return {part["data"]["sha256"] for part in parts if part.get("name") == "table"}
+    parts: list[dict[str, Any]] = [group.spec["distribution"] for group in groups]
+    for part in parts:  # which grows
+        parts += [part[key] for key in ("design", "test") if isinstance(part.get(key), dict)]
+    tables = (part["data"] for part in parts if part.get("name") == "table")
+    return {table["sha256"] for table in tables}
 
 
 def read_if_sound(storage: Storage, digest: str) -> Rows | None:

@@ -35,6 +35,7 @@ class Sheet:
     marks: Marks  # in numbers that are still text
     categorical: frozenset[int] = frozenset()
     literal: frozenset[int] = frozenset()  # columns in which no text stands for a missing value
+    is_sparse: bool = False  # whether a feature that it lacks is zero. Its response is last
 
     def title(self, column: int) -> str:
         name = self.names[column]

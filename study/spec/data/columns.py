@@ -27,15 +27,15 @@ MOST_NAMES_SHOWN = 12
 
 def rows_of(sheet: Sheet, reading: Reading, labelled: bool, warn: Warn) -> Rows:
     """A table that is not `labelled` leaves out its response, if it has one."""
-    sheet = _without_empty_rows(sheet)
+    sheet = without_empty_rows(sheet)
     require(len(sheet.frame) >= 2, f"a table needs two rows, and this has {len(sheet.frame)}")
-    response = _positions(sheet, reading.response, "response")
+    response = positions(sheet, reading.response, "response")
     if labelled and len(response) != 1:
         shown = ", ".join(filter(None, sheet.names[:MOST_NAMES_SHOWN]))
         more = " …" * (len(sheet.names) > MOST_NAMES_SHOWN)
         raise InputError(f'"response" must name the one column of classes, from: {shown}{more}')
-    categorical = sheet.categorical.union(_positions(sheet, reading.categorical, "categorical"))
-    sheet = _with_missing_values(replace(sheet, categorical=categorical), reading)
+    categorical = sheet.categorical.union(positions(sheet, reading.categorical, "categorical"))
+    sheet = with_missing_values(replace(sheet, categorical=categorical), reading)
     x, names, owners = _features(sheet, _feature_columns(sheet, reading, response), warn)
     if not reading.features:
         _refuse_identifiers(sheet, x, owners, warn)
@@ -45,14 +45,14 @@ def rows_of(sheet: Sheet, reading: Reading, labelled: bool, warn: Warn) -> Rows:
     if labelled:
         labels, classes, kept = _labels(sheet, response[0], reading, warn)
     gaps = np.column_stack([np.isnan(x), labels < 0]) & kept[:, None]
-    kept &= ~_incomplete_rows(sheet, gaps, [*owners, *response], reading, warn)
+    kept &= ~incomplete_rows(sheet, gaps, [*owners, *response], reading, warn)
     for label, name in enumerate(classes):
         require((labels[kept] == label).any(), f'every row of the class "{name}" lacks a value')
     require(kept.sum() >= 2, "fewer than two rows have all their values")
     return Rows.of(x if kept.all() else x[kept], labels[kept], tuple(names), tuple(classes))
 
 
-def _positions(sheet: Sheet, wanted: Names, key: str) -> list[int]:
+def positions(sheet: Sheet, wanted: Names, key: str) -> list[int]:
     """An exact name comes before a loose one. An unnamed column goes by its number."""
     names = [name or str(column + 1) for column, name in enumerate(sheet.names)]
     exact: dict[str, list[int]] = {}
@@ -60,22 +60,22 @@ def _positions(sheet: Sheet, wanted: Names, key: str) -> list[int]:
     for column, name in enumerate(names):
         exact.setdefault(name, []).append(column)
         loose.setdefault(loose_name(name), []).append(column)
-    positions = []
+    columns = []
     for name in wanted:
         found = exact.get(name) or loose.get(loose_name(name))
         if not found:
             cause = unknown("column", name, names)
             raise InputError(f'"{key}": {cause[:300]}{"…" * (len(cause) > 300)}')
         require(len(found) == 1 or key == "ignore", f'"{key}": two columns are called "{name}"')
-        positions += found
-    require(len({*positions}) == len(positions), f'"{key}" lists a column twice')
-    return positions
+        columns += found
+    require(len({*columns}) == len(columns), f'"{key}" lists a column twice')
+    return columns
 
 
 # Rows
 
 
-def _without_empty_rows(sheet: Sheet) -> Sheet:
+def without_empty_rows(sheet: Sheet) -> Sheet:
     frame = sheet.frame
     numeric = [*map(is_numeric, frame.dtypes)]
     rest = frame.loc[frame.loc[:, numeric].isna().all(axis="columns"), np.logical_not(numeric)]
@@ -85,13 +85,13 @@ def _without_empty_rows(sheet: Sheet) -> Sheet:
     return replace(sheet, frame=frame.drop(index=rest.index)) if len(rest) else sheet
 
 
-def _with_missing_values(sheet: Sheet, reading: Reading) -> Sheet:
+def with_missing_values(sheet: Sheet, reading: Reading) -> Sheet:
     """Empties the cells that `missing_values` lists, which then replace the usual spellings."""
     if (given := reading.missing_values) is None:
         return sheet
     listed = dict.fromkeys(range(len(sheet.names)), given) if isinstance(given, tuple) else {}
     if isinstance(given, dict):
-        columns = _positions(sheet, tuple(given), "missing_values")
+        columns = positions(sheet, tuple(given), "missing_values")
         listed = dict(zip(columns, given.values(), strict=True))
     sheet = replace(sheet, frame=sheet.frame.copy(), literal=sheet.literal.union(listed))
     for column, spellings in listed.items():
@@ -110,7 +110,7 @@ def _with_missing_values(sheet: Sheet, reading: Reading) -> Sheet:
     return sheet
 
 
-def _incomplete_rows(
+def incomplete_rows(
     sheet: Sheet, gaps: BoolArray, owners: list[int], reading: Reading, warn: Warn
 ) -> BoolArray:
     incomplete = np.asarray(gaps.any(axis=1))
@@ -144,9 +144,9 @@ def _missing_word(sheet: Sheet, column: int) -> str:
 
 
 def _feature_columns(sheet: Sheet, reading: Reading, response: list[int]) -> list[int]:
-    left_out = {*response, *_positions(sheet, reading.ignore, "ignore")}
+    left_out = {*response, *positions(sheet, reading.ignore, "ignore")}
     if reading.features and (reading.features != ("all",) or "all" in sheet.names):
-        columns = _positions(sheet, reading.features, "features")
+        columns = positions(sheet, reading.features, "features")
         for column in left_out.intersection(columns):
             role = "is the response" if column in response else 'is in "ignore"'
             raise InputError(f'"features": {sheet.title(column)} {role}')
@@ -251,7 +251,7 @@ def _refuse_identifiers(sheet: Sheet, x: FloatArray, owners: list[int], warn: Wa
 # Classes
 
 
-def _classes(sheet: Sheet, column: int, warn: Warn) -> tuple[IntArray, list[str]]:
+def classes_in(sheet: Sheet, column: int, warn: Warn) -> tuple[IntArray, list[str]]:
     """Unless the response is categorical, numbers go by their values, so that 1 and 1.0 are one."""
     codes, names = sheet.categories(column)
     if column in sheet.categorical or not names:
@@ -275,7 +275,7 @@ def _labels(
     sheet: Sheet, column: int, reading: Reading, warn: Warn
 ) -> tuple[IntArray, list[str], BoolArray]:
     """The labels, with -1 where one is missing; the classes' names; and the rows to keep."""
-    codes, names = _classes(sheet, column, warn)
+    codes, names = classes_in(sheet, column, warn)
     title = sheet.title(column)
     shown = ", ".join(names[:6]) + " …" * (len(names) > 6)
     require(
@@ -314,9 +314,14 @@ def _labels(
 
 
 def _code_of(name: str, names: list[str], sheet: Sheet) -> int:
+    codes = codes_of(name, names, sheet)
+    require(len(codes) == 1, unknown("class", name, names))
+    return codes[0]
+
+
+def codes_of(name: str, names: list[str], sheet: Sheet) -> list[int]:
     """By its text, or else by its value or its letters in any case."""
     if name in names:
-        return names.index(name)
+        return [names.index(name)]
     *keys, key = sheet.sort_keys([*names, name])
-    require(keys.count(key) == 1, unknown("class", name, names))
-    return keys.index(key)
+    return [code for code, each in enumerate(keys) if each == key]

@@ -146,7 +146,7 @@ def _from_svmlight(text: str) -> Sheet:
     features = pd.DataFrame(x[:, first:].toarray(), columns=range(first, x.shape[1]))
     frame = pd.concat([features, pd.Series(y, name=LABEL)], axis="columns")
     numbers = [i for i, line in enumerate(text.split("\n"), 1) if line.partition("#")[0].strip()]
-    return replace(_from_frame(frame), locate=lambda row: f"line {numbers[row]}")
+    return replace(_from_frame(frame), locate=lambda row: f"line {numbers[row]}", is_sparse=True)
 
 
 def _from_arff(text: str) -> Sheet:

@@ -14,6 +14,8 @@ from ..problems import Place, as_list
 from .reading import Reading
 
 DATA_KEYS = ("data", *(key.name for key in fields(Reading)))
+DESIGN_KEYS = [key for key in DATA_KEYS if key not in ("positive", "negative")]
+OF_MEANING = {"positive", "negative", "features", "ignore", "categorical"}
 VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*\()")
 
 
@@ -40,10 +42,8 @@ def with_data_read(
         rows = _read_rows(table, place, folder, labelled=True)
         others = {key: value for key, value in table.items() if key not in DATA_KEYS}
         return None if rows is None else others | {"data": rows}
-    design = table["design"]
-    known = [key for key in DATA_KEYS if key not in ("positive", "negative")]
-    at = place / "design"
-    if (rows := _read_rows(at.table(design, known), at, folder, labelled=False)) is None:
+    design, at = table["design"], place / "design"
+    if (rows := _read_rows(at.table(design, DESIGN_KEYS), at, folder, labelled=False)) is None:
         return None
     table = table | {"design": {"data": rows}}
     if "p" in table and "name" not in table:
@@ -54,14 +54,67 @@ def with_data_read(
     return table
 
 
+def with_test_data_read(
+    test: dict[str, Any],
+    given: dict[str, Any],
+    read: dict[str, Any],
+    place: Place,
+    folder: Path | None,
+) -> dict[str, Any] | None:
+    """The same for the key `test`, of a distribution as it was `given` and as it was `read`."""
+    if is_labelled_table(given):
+        if "data" not in test:
+            place.report('a table is tested on another table. Give it as "data"')
+            return None
+        rows = _read_like(given, read["data"], test, place, folder)
+        return None if rows is None else {"data": rows}
+    if "data" in test and "name" not in given | test:
+        place.report('only a table can be tested on a table. Real covariates go in "design"')
+        return None
+    design, at = test.get("design"), place / "design"
+    training = read["design"]["data"] if names_data(given) else None
+    if isinstance(design, Mapping) and "data" in design:
+        if training:
+            rows = _read_like(given["design"], training, design, at, folder)
+        else:
+            rows = _read_rows(at.table(design, DESIGN_KEYS), at, folder, labelled=False)
+        if rows is None:
+            return None
+        test, training = test | {"design": {"data": rows}}, rows
+    if training and "p" in test and "name" not in test:
+        tables = (each.get("parameters") for each in (given, test))
+        parameters = {key: 0 for each in tables if isinstance(each, Mapping) for key in each}
+        with (place / "p").checking():
+            test = test | {"p": _in_coordinates(test["p"], training, parameters)}
+    return test
+
+
+def _read_like(
+    given: Mapping[str, Any], training: Rows, test: Any, place: Place, folder: Path | None
+) -> Rows | None:
+    """What the cells mean is as in training. How the file is written may differ."""
+    mistakes, shared = len(place.found), {key: given[key] for key in DATA_KEYS if key in given}
+    for key in OF_MEANING & {*test}:
+        place.report(f'"{key}" is that of the training table, so leave it out here')
+    table = shared | place.table(test, DATA_KEYS)
+    if len(place.found) > mistakes:
+        return None
+    return _read_rows(table, place, folder, bool(training.class_names), training)
+
+
 def _read_rows(
-    table: dict[str, Any], place: Place, folder: Path | None, labelled: bool
+    table: dict[str, Any],
+    place: Place,
+    folder: Path | None,
+    labelled: bool,
+    training: Rows | None = None,
 ) -> Rows | None:
     data = table["data"]
     if isinstance(data, Rows):
         return data
     from .columns import rows_of  # these load pandas, which a worker can do without
     from .formats import read_sheet
+    from .matching import matched_rows
 
     mistakes = len(place.found)
     reading = Reading.of(table, place)
@@ -76,8 +129,13 @@ def _read_rows(
     try:
         sheet, response = read_sheet(data, reading, folder, warn)
         if response:
-            require(not reading.response, 'its classes are fixed, so leave out "response"')
+            require(
+                training or not reading.response, 'its classes are fixed, so leave out "response"'
+            )
             reading = replace(reading, response=(response,))
+        if training:
+            require(len(reading.response) == 1 or not labelled, '"response" must name its classes')
+            return matched_rows(sheet, reading, training, warn)
         return rows_of(sheet, reading, labelled, warn)
     except InputError as error:
         at.report(f"{file}{error}")
@@ -116,11 +174,14 @@ def with_stored_data(given: Any, stored: dict[str, Any], load: Callable[[str], R
     """A distribution's keys, with the tables that a store has for it in place of their files."""
     if not isinstance(given, Mapping):
         return given
+    if "test" in given and isinstance(stored.get("test"), dict):
+        given = {**given, "test": with_stored_data(given["test"], stored["test"], load)}
     if stored.get("name") == "table" and "data" in given:
         others = {key: value for key, value in given.items() if key != "name"}
         return others | {"data": load(stored["data"]["sha256"])}
-    if stored.get("design", {}).get("name") == "table" and "design" in given:
+    design = stored.get("design")
+    if isinstance(design, dict) and design.get("name") == "table" and "design" in given:
         # The stored formula is in x1, x2 …, and so needs no names of columns.
         p = {"p": stored["p"]} if "p" in stored and "p" in given else {}
-        return {**given, **p, "design": with_stored_data(given["design"], stored["design"], load)}
+        return {**given, **p, "design": with_stored_data(given["design"], design, load)}
     return given

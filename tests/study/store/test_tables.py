@@ -47,7 +47,7 @@ def test_a_task_carries_no_table_but_a_pickled_scenario_does(scenario, tmp_path)
     payload = payload_of(job)
     assert len(payload) < X.nbytes / 10
     for groups in (pickle.loads(payload).groups, pickle.loads(pack(loaded)).groups):
-        assert (groups[0].distribution.table.x == loaded.tables[0].x).all()
+        assert (groups[0].distribution.tables[0].x == loaded.tables[0].x).all()
 
 
 @pytest.mark.filterwarnings("error:this replay does not reproduce")
