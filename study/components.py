@@ -51,6 +51,11 @@ def _wanted(kind: Any) -> str:
     return names.get(kind) or str(kind).replace("tuple", "list").replace(", ...", "")
 
 
+def is_formula(table: Mapping[str, Any]) -> bool:
+    """Such a table needs no name, and is stored with the name "formula"."""
+    return "formula" in table and table.get("name", "formula") == "formula"
+
+
 def require_positive(name: str, value: float) -> None:
     require(0 < value < math.inf, f"{name} must be positive and finite, got {value}")
 
@@ -64,6 +69,7 @@ class Registry(Generic[Component]):
     adopt: Callable[[Any], Component]
     inputs: int = 0  # the arrays that a user's plain function takes before its parameters
     spelled_out: Callable[[dict[str, Any]], dict[str, Any]] = dict  # a table without shorthands
+    of_formula: Callable[..., Component] | None = None  # takes a table with the key "formula"
 
     def factory(self, name: str) -> Callable[..., Component]:
         require(isinstance(name, str), f"the {self.kind}'s name must be text, got {name!r}")
@@ -78,6 +84,8 @@ class Registry(Generic[Component]):
         if not isinstance(description, Mapping):
             return self.adopt(description() if inspect.isclass(description) else description)
         given = self.spelled_out(dict(description))
+        if self.of_formula and is_formula(given):
+            return self.of_formula(**{key: given[key] for key in given.keys() - {"name"}})
         require("name" in given, f'a {self.kind} table needs the key "name"')
         factory = self.factory(given.pop("name"))
         known = parameters_of(factory)

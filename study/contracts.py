@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from .errors import InputError
 from .kernels import Kernel
 from .losses import MarginLoss
 from .numerics import FloatArray
@@ -15,8 +16,13 @@ MARGINS = np.arange(-40, 41) * 0.0997 + 0.0141
 
 def loss_breaches(loss: MarginLoss) -> Iterator[str]:
     values, step = loss.value(MARGINS), 1e-5
-    if not (np.isfinite(values).all() and values.min() >= 0):
-        yield "value must be finite and not negative"
+    if not np.isfinite(values).all():
+        yield "value must be finite"
+        return
+    try:
+        loss.floor  # noqa: B018
+    except InputError as error:
+        yield str(error)
         return
     if not np.array_equal(loss.value(np.array([MARGINS] * 2))[1], values):
         yield "value must act on each entry of an array, whatever its shape"

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .components import Registry, parameters_of
+from .components import Registry, is_formula, normal_name, parameters_of
 from .costs import as_cost_matrix
 from .errors import InputError, require, unknown
 from .fit_status import Status
@@ -21,6 +21,7 @@ from .learners.inputs import as_weights
 from .losses import LOSSES, MarginLoss
 from .numerics import FloatArray
 from .penalties import PENALTIES
+from .population.multicategory import angle_probabilities
 
 REGISTRIES: dict[str, Registry[Any]] = {"kernel": KERNELS, "loss": LOSSES, "penalty": PENALTIES}
 
@@ -55,6 +56,9 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     multiclass
         For a binary loss and more than two classes. "auto" is one-vs-rest where the loss
         determines p and pairwise voting where it does not, so that it is always consistent.
+        "angle" makes one joint fit.
+    intercept
+        False fixes b at 0.
     cost
         ``cost[true][predicted]``, in the order of `classes_`.
 
@@ -80,6 +84,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         penalty: Any = "l2",
         multiclass: str = "auto",
         cost: ArrayLike | None = None,
+        intercept: bool = True,
     ) -> None:
         self.loss = loss
         self.kernel = kernel
@@ -87,6 +92,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.penalty = penalty
         self.multiclass = multiclass
         self.cost = cost
+        self.intercept = intercept
 
     def _table(self, kind: str) -> dict[str, Any]:
         """A built-in component with all its parameters. Empty for anything else."""
@@ -94,6 +100,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         table = {"name": given} if isinstance(given, str) else given
         try:
             require(isinstance(table, Mapping), "")
+            if is_formula(table):
+                return dict(table)
             known = parameters_of(REGISTRIES[kind].factory(table.get("name", "")))
         except InputError:
             return {}  # if it is wrong, `fit` says so
@@ -144,15 +152,18 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             sample_weight=weight[kept] / weight[kept].mean(),
             cost=cost,
             multiclass=scheme,
+            intercept=self.intercept,
         )
         reason = SEPARABLE if penalty else "the sample is not separable"
         require(fits.status[0] != Status.NOT_SEPARABLE, reason)
         self.fits_, self._fitted_loss = fits, copy.deepcopy(_loss_in_parameters(self))
+        self._is_joint = normal_name(scheme or "") == "angle"
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Release 1 had no `penalty`, and neither it nor release 2 kept the fit's loss."""
-        super().__setstate__({"penalty": "l2"} | state)
+        """Release 1 had no `penalty`, and neither it nor release 2 had `intercept` or kept the
+        fit's loss."""
+        super().__setstate__({"penalty": "l2", "intercept": True, "_is_joint": False} | state)
         if "fits_" in state:
             self._fitted_loss = copy.deepcopy(_loss_for_p(self))
 
@@ -179,7 +190,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         f, loss = self.decision_function(X), LOSSES.build(self._fitted_loss)
         assert isinstance(loss, MarginLoss)
         columns = np.column_stack([-f, f]) if f.ndim == 1 else f
-        p = loss.probability(columns) + 1e-300
+        p = angle_probabilities(loss, columns) if self._is_joint else loss.probability(columns)
+        p = p + 1e-300
         # Clipping and rounding make ties, which must go the way of `predict`.
         p[np.arange(len(p)), columns.argmax(axis=1)] = p.max(axis=1) * (1 + 1e-15)
         return np.asarray(p / p.sum(axis=1, keepdims=True))

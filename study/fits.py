@@ -146,6 +146,7 @@ def fit_path(
     sample_weight: ArrayLike | None = None,
     cost: ArrayLike | None = None,
     multiclass: str | None = None,
+    intercept: bool = True,
     operator: str = "auto",
 ) -> Fits:
     """Minimise (1/n) Σ w_i V(y_i f(x_i)) + λ‖h‖² over f = b + h, for each λ.
@@ -157,7 +158,8 @@ def fit_path(
     x, y
         Points of the shape (n,) or (n, d), and their labels: ±1, or 0 … k-1.
     loss, kernel
-        A name, a table such as ``{"name": "hinge", "q": 2}``, or your own object.
+        A name, a table such as ``{"name": "hinge", "q": 2}``, or your own object. A loss may also
+        be a formula of the margin, as in ``{"formula": "exp(-a * z)", "a": 2}``.
     lambdas
         Positive, in any order. None for the hard margin and for ``penalty="none"``.
     penalty
@@ -171,7 +173,9 @@ def fit_path(
     cost
         ``cost[true][predicted]``. Its size sets k, so a class may be absent from y.
     multiclass
-        "one_vs_rest" or "pairwise", to use a binary loss on k classes.
+        "one_vs_rest", "pairwise" or "angle", to use a binary loss on k classes.
+    intercept
+        False fixes b at 0.
     operator
         "dense", "low_rank" or "spline", to overrule the choice of Gram operator.
 
@@ -194,9 +198,10 @@ def fit_path(
         penalty_weights = as_penalty_weights(penalty_weights, points.shape[1])
     names = all(isinstance(each, str) for each in (loss, kernel, penalty, operator))
     make = _named_machine if names and cost is None and penalty_weights is None else _machine
+    require(isinstance(intercept, bool | np.bool_), "intercept must be True or False")
     scheme = normal_name(multiclass) if multiclass else None
     learner, model = make(
-        loss, kernel, penalty, int(labels.max()), scheme, operator, cost, penalty_weights
+        loss, kernel, penalty, int(labels.max()), scheme, intercept, operator, cost, penalty_weights
     )
     penalties = as_lambdas(lambdas, learner.recipe.has_lambda)
 
@@ -235,6 +240,7 @@ def _machine(
     penalty: Any,
     last_label: int,
     scheme: str | None,
+    intercept: bool,
     operator: str,
     cost: ArrayLike | None,
     penalty_weights: FloatArray | None,
@@ -251,7 +257,8 @@ def _machine(
         )
         penalty = penalty or ElasticNet(0.0)
     recipe = Recipe(loss, len(matrix), matrix, scheme, operator=operator, penalty=penalty)
-    return learner_for(recipe._replace(penalty_weights=penalty_weights)), kernel
+    recipe = recipe._replace(intercept=bool(intercept), penalty_weights=penalty_weights)
+    return learner_for(recipe), kernel
 
 
 _named_machine = lru_cache(maxsize=64)(_machine)  # making one costs as much as a small fit

@@ -18,7 +18,7 @@ from .datasets import (
     require_numbers,
     require_type,
 )
-from .meanings import is_standard_binary, loss_at, stored, uses_labels, value_at
+from .meanings import is_standard_binary, loss_at, method_of, stored, uses_labels, value_at
 from .means import SHARED_NOTE, TROUBLE, error_of_replicates, shared_error, summarize, t_quantile
 
 LEAST_SIZES = 3
@@ -256,6 +256,8 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
     kernel = method.get("kernel", {})
     if name != "squared" and (name not in ("hinge", "absolute") or loss.get("q") != 2):
         return Prediction("no theorem for this loss")
+    if "intercept" in method_of(cell):
+        return Prediction("no theorem without an intercept")
     if kernel["name"] != "spline":
         return Prediction("no theorem for this kernel")
     if not (cell.attrs.get("uniform_design") and is_standard_binary(cell)):

@@ -208,6 +208,9 @@ def _arguments(table: Mapping[str, Any]) -> str:
 
 
 def _component(table: Mapping[str, Any], noun: str) -> str:
+    if table["name"] == "formula":
+        parameters = {key: value for key, value in table.items() if key != "formula"}
+        return f"the {noun} {_formula(table['formula'])}{_arguments(parameters)}"
     return f"the {_word(table['name'])} {noun}{_arguments(table)}"
 
 
@@ -304,8 +307,8 @@ def method_phrase(dataset: xr.Dataset) -> str:
     parts += ["on standardised features"] * ("standardize" in method)
     parts += ["with no weights for costs or sampling"] * ("weighted" in method)
     parts += [f"with the threshold {span(method['threshold'])}"] if "threshold" in method else []
-    parts += (
-        [f"combined {method['multiclass'].replace('_', '-')}"] if "multiclass" in method else []
-    )
+    parts += ["with no intercept"] * ("intercept" in method)
+    if scheme := method.get("multiclass"):
+        parts.append("angle-based" if scheme == "angle" else f"combined {scheme.replace('_', '-')}")
     parts += ["with Platt's scaling"] * ("probability" in method)
     return ", ".join(parts)

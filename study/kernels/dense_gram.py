@@ -31,7 +31,7 @@ class DenseGram(Gram):
         return coef @ self.matrix
 
     def factor(self, noise: FloatArray) -> Factorisation:
-        exact = partial(self._cholesky, noise)
+        exact = partial(self.cholesky, noise)
         large = self.n >= SMALLEST_N_FOR_ITERATION and self.is_definite
         if not large or noise.min() < 1e-6 * self.scale:  # there Woodbury's identity loses digits
             return exact()
@@ -43,7 +43,7 @@ class DenseGram(Gram):
     def _rough(self) -> tuple[FloatArray, FloatArray]:
         return rough_factor(self.matrix)
 
-    def _cholesky(self, noise: FloatArray) -> Bordered:
+    def cholesky(self, noise: FloatArray) -> Bordered:
         """Points whose noise drowns K, as where a loss is flat, need no place in the factor."""
         felt = noise < 1e10 * self.scale
         if not self.n / 100 < felt.sum() < 0.9 * self.n:

@@ -46,6 +46,10 @@ class Bordered:
         self._solved = inverse(border)
         self._schur = self._solved @ border.T + corner
 
+    def with_border(self, border: FloatArray, corner: FloatArray | float) -> "Bordered":
+        """For a system that has other intercepts, and no U."""
+        return Bordered(self._inverse, self._inverse_diagonal, border, corner)
+
     def solve(self, rhs: FloatArray) -> FloatArray:
         plain = self._inverse(rhs[..., None, :])
         on_border = np.linalg.solve(self._schur, self._border @ plain.mT)

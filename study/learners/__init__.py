@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import InputError, unknown
 from .base import Fitted, LambdaPath, Learner, Offer, Recipe
-from .kernel_machines import BinaryMachine, JointMachine
+from .kernel_machines import AngleMachine, BinaryMachine, JointMachine
 from .linear import LinearMachine
 from .outside import OutsideEstimator
 from .own_method import OwnMethod
@@ -22,6 +22,7 @@ LEARNERS: list[type[Learner[Any]]] = [
     LinearMachine,
     JointMachine,
     BinaryMachine,
+    AngleMachine,
 ]
 
 

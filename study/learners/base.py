@@ -52,6 +52,7 @@ class Recipe(NamedTuple):
     platt: bool = False
     own_function: bool = False
     sweeps_threshold: bool = False
+    intercept: bool = True
     penalty_weights: FloatArray | None = None  # on λ, for each variable
 
     @property

@@ -118,7 +118,8 @@ class KernelFit(Fitted):
     weight: FloatArray
     C: FloatArray
     solved: Solutions
-    kernel_is_fixed: bool  # and would be the same on another sample
+    is_plain: bool  # a binary fit with an intercept, whose kernel would serve on another sample
+    norm_share: float = 1.0  # of the columns' squared norms, in the norm that is penalised
 
     def __post_init__(self) -> None:
         self.status = self.solved.status
@@ -183,7 +184,7 @@ class KernelFit(Fitted):
     def solution(self) -> Solution:
         solved = self.solved
         n_support = support_counts(self.loss, solved)
-        return Solution(solved.objective, solved.norm2(), n_support, solved.gap)
+        return Solution(solved.objective, self.norm_share * solved.norm2(), n_support, solved.gap)
 
     def support(self) -> BoolArray:
         size = np.abs(self.solved.coef).max(axis=2)
@@ -191,10 +192,12 @@ class KernelFit(Fitted):
         return np.asarray(size > dust * size.max(axis=1, keepdims=True))
 
     def left_out(self) -> FloatArray:
-        if not (isinstance(self.loss, MarginLoss) and self.kernel_is_fixed):
+        if not (isinstance(self.loss, MarginLoss) and self.is_plain):
             return super().left_out()
         small = active_set_is_cheaper(self.gram.n, len(self.C))
-        problem = Problem(self.gram, 2.0 * self.sample.labels - 1, self.weight, self.loss, small)
+        problem = Problem(
+            self.gram, 2.0 * self.sample.labels - 1, self.weight, self.loss.lifted, small
+        )
         return left_out_values(problem, self.C, self.solved)[..., None]
 
     def terms(self) -> list[dict[str, Any]]:

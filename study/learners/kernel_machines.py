@@ -7,13 +7,15 @@ from typing import Any, Self
 import numpy as np
 
 from ..costs import as_cost_matrix, class_weights
-from ..errors import require
+from ..errors import InputError, require
 from ..kernels import Kernel
 from ..kernels.gram import Gram
 from ..kernels.polynomial import Polynomial
 from ..losses import Loss, MarginLoss, MulticategoryLoss
 from ..numerics import FloatArray, IntArray
 from ..population.multicategory import terms_under
+from ..solvers.angle import solve_angle
+from ..solvers.mirror import solve_mirrored
 from ..solvers.multicategory import solve_multicategory
 from ..solvers.problem import Solutions
 from ..solvers.routing import constant, gram_for, solve_binary
@@ -21,7 +23,7 @@ from ..sources import Sample
 from .base import LambdaPath, Learner, Offer, Recipe
 from .decisions import Largest
 from .kernel_fits import KernelFit
-from .surrogates import JointSurrogate, MarginSurrogate
+from .surrogates import AngleSurrogate, JointSurrogate, MarginSurrogate
 
 
 def is_linear(kernel: object) -> bool:
@@ -51,7 +53,7 @@ def adopt_margin_loss(learner: Learner[Any], loss: MarginLoss) -> None:
     require(
         classes == 2,
         f"this loss is binary and there are {classes} classes. Set multiclass to "
-        '"one_vs_rest" or "pairwise", or use llw, weston_watkins or crammer_singer',
+        '"one_vs_rest", "pairwise" or "angle", or use llw, weston_watkins or crammer_singer',
     )
     if learner.recipe.cost is not None:
         learner.class_weights = class_weights(learner.recipe.cost)
@@ -62,6 +64,7 @@ class KernelMachine(Learner[Kernel]):
     """Minimises Σ w_i V(y_i, f(x_i)) + nλ|h|², where each column of f is b + h."""
 
     loss: Loss
+    norm_share = 1.0  # of the columns' squared norms, in |h|²
 
     @abstractmethod
     def solve(self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray) -> Solutions:
@@ -85,11 +88,14 @@ class KernelMachine(Learner[Kernel]):
             if self.loss.penalised:
                 solved.objective = solved.objective / (len(x) * sample.share)
             solved = solved if position is None else solved.take(position)
-            fits.append(KernelFit(sample, gram, self.loss, weight, C, solved, kernel is path.model))
+            is_plain = kernel is path.model and self.recipe.intercept and not self.scheme
+            fits.append(
+                KernelFit(sample, gram, self.loss, weight, C, solved, is_plain, self.norm_share)
+            )
         return fits
 
     def _gram(self, kernel: Kernel, x: FloatArray, fits: int) -> Gram:
-        return gram_for(self.loss, kernel, x, fits, self.recipe.operator)
+        return gram_for(self.loss, kernel, x, fits, self.recipe.operator, self.recipe.intercept)
 
     def _solve_rows(
         self, gram: Gram, sample: Sample, weight: FloatArray, C: FloatArray
@@ -98,7 +104,7 @@ class KernelMachine(Learner[Kernel]):
         if (rows := sample.rows) is None:
             return self.solve(gram, sample.labels, weight, C)
         if not rows.any():
-            return constant(len(C), gram.n, np.array([-1.0]), 0.0)
+            return constant(len(C), gram.n, np.array([0.0 - self.recipe.intercept]), 0.0)
         own = self._gram(gram.kernel, gram.x[rows], len(C))
         solved = self.solve(own, sample.labels[rows], weight[rows], C)
         coef = np.zeros((len(C), gram.n))
@@ -107,13 +113,19 @@ class KernelMachine(Learner[Kernel]):
         return solved
 
     def offers(self, model: Kernel) -> set[Offer]:
-        return offers_of(self.loss, model)
+        # With no intercept, the offset of a polynomial of degree 1 is a feature without a slope.
+        has_offset = not self.recipe.intercept and getattr(model, "offset", 0)
+        return offers_of(self.loss, model) - ({Offer.SLOPES} if has_offset else set())
 
     def check(self, model: Kernel, points: FloatArray) -> None:
         model.check_domain(points)
+        if not self.recipe.intercept:
+            self._gram(model, points[:60], 1)
 
     def bytes_needed(self, model: Kernel, n: int, dimension: int) -> float:
-        if model.markov_order(dimension):
+        if not self.recipe.intercept:
+            n *= 2  # with the mirror images
+        elif model.markov_order(dimension):
             return 0.0
         pivoted = dimension == 1 and model.may_have_low_rank(dimension)
         rank = 200 if pivoted else model.feature_count(dimension)
@@ -135,11 +147,62 @@ class BinaryMachine(KernelMachine):
         return None
 
     def solve(self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray) -> Solutions:
-        solved = solve_binary(self.loss, gram, labels == 1, weight, C, self.recipe.operator)
+        loss = self.loss.lifted
+        if self.recipe.intercept:
+            solved = solve_binary(loss, gram, labels == 1, weight, C, self.recipe.operator)
+        elif gram.is_dense and loss.convex and loss.penalised and not loss.corners:
+            # Mirror images would make each factor eight times as dear.
+            solved = solve_angle(loss, gram, labels, weight, C, 2, False)
+            for name in ("coef", "fitted", "intercept"):
+                setattr(solved, name, getattr(solved, name)[..., 1].copy())
+        else:
+            solved = solve_mirrored(loss, gram, labels == 1, weight, C)
+        if self.loss.floor:
+            solved.objective += self.loss.floor * weight.sum()
         solved.coef = solved.coef[..., None]
         solved.fitted = solved.fitted[..., None]
         solved.intercept = solved.intercept[..., None]
         return solved
+
+
+class AngleMachine(KernelMachine):
+    """The columns are <f, W_j>, for the corners W_j of a regular simplex."""
+
+    loss: MarginLoss
+    scheme = "angle"
+
+    def __init__(self, recipe: Recipe, loss: MarginLoss) -> None:
+        super().__init__(recipe)
+        self.loss, self.norm_share = loss, 1 - 1 / recipe.classes
+        self.class_weights = class_weights(as_cost_matrix(recipe.cost, recipe.classes))
+        self.decision = Largest(recipe.classes)
+        self.surrogate = AngleSurrogate(loss, self.class_weights)
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self | None:
+        if recipe.multiclass != cls.scheme:
+            return None
+        loss, scheme = recipe.loss, 'multiclass = "angle"'
+        require(not recipe.own_function, f"{scheme} is a machine of its own, and takes no fit")
+        require(recipe.penalty is None, f'{scheme} takes only the penalty "l2", with no weights')
+        if not (isinstance(loss, MarginLoss) and loss.convex and loss.penalised):
+            raise InputError(f"{scheme} needs a convex binary loss, other than the hard margin")
+        require(loss.falls_at_zero, f"{scheme} needs a loss that falls at z = 0")
+        return cls(recipe, loss)
+
+    def solve(self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray) -> Solutions:
+        classes, intercept = self.recipe.classes, self.recipe.intercept
+        solved = solve_angle(self.loss.lifted, gram, labels, weight, C, classes, intercept)
+        solved.objective += self.loss.floor * weight.sum()
+        return solved
+
+    def offers(self, model: Kernel) -> set[Offer]:
+        return super().offers(model) - {Offer.MARGIN, Offer.LEFT_OUT, Offer.PROBABILITY}
+
+    def bytes_needed(self, model: Kernel, n: int, dimension: int) -> float:
+        if self.loss.corners:
+            return 8 * n**2 * (1.2 + (2 * len(self.loss.corners.kinks)) ** 2)
+        return 8 * n * min(4.2 * n, 4 * model.feature_count(dimension) * self.recipe.classes)
 
 
 class JointMachine(KernelMachine):
@@ -157,8 +220,9 @@ class JointMachine(KernelMachine):
         return None
 
     def solve(self, gram: Gram, labels: IntArray, weight: FloatArray, C: FloatArray) -> Solutions:
-        if (labels != labels[0]).any():
-            return solve_multicategory(gram, labels, weight, self.terms, 2 * C)
+        intercept = self.recipe.intercept
+        if (labels != labels[0]).any() or not intercept:
+            return solve_multicategory(gram, labels, weight, self.terms, 2 * C, intercept)
         k = self.recipe.classes
         code = (np.eye(k)[labels[0]] * k - 1) / (k - 1)
         if self.terms.value(code)[labels[0]] > 1e-12:

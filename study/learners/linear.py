@@ -81,7 +81,7 @@ class LinearMachine(Learner[Kernel]):
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self | None:
-        if recipe.penalty is None:
+        if recipe.penalty is None or recipe.multiclass:
             return None
         loss = recipe.loss
         require(
@@ -93,7 +93,7 @@ class LinearMachine(Learner[Kernel]):
         require(loss.penalised, "the hard margin takes no penalty")
         require(loss.convex, 'a loss that is not convex takes only the penalty "l2"')
         require(recipe.operator == "auto", 'an operator serves only the penalty "l2"')
-        return None if recipe.multiclass else cls(recipe, loss, recipe.penalty)
+        return cls(recipe, loss, recipe.penalty)
 
     def offers(self, model: Kernel) -> set[Offer]:
         return offers_of(self.loss, model, self.penalty.convex)
@@ -112,19 +112,25 @@ class LinearMachine(Learner[Kernel]):
         rows, n = sample.in_use, len(sample.x) * sample.share
         positive, weight = sample.labels[rows] == 1, self.weights(sample)[rows]
         support = np.zeros((len(lambdas), len(sample.x)), dtype=bool)
-        if sample.has_one_class:
+        intercept = self.recipe.intercept
+        if sample.has_one_class and (intercept or not weight.size):
             objective = weight.sum() * float(self.loss.value(np.ones(1))[0]) / n
             gap = np.nan if objective else 0.0
             centre, each = np.zeros(sample.x.shape[1]), np.ones(len(lambdas), dtype=int)
-            f = Affine(np.outer(each, centre), centre, (1.0 if positive.any() else -1.0) * each)
+            f = Affine(
+                np.outer(each, centre), centre, (1.0 if positive.any() else 0.0 - intercept) * each
+            )
             status = each * Status.ONE_CLASS.value
             return LinearFit(sample, f, status, objective * each, gap * each, support)
         x, factors = without_rounding_spread(sample.x[rows]), self.recipe.penalty_weights
         if factors is not None:
             left_out = np.isinf(factors)
             x, factors = np.where(left_out, 0.0, x), np.append(np.where(left_out, 1, factors), 1)
+        y, count = np.where(positive, 1.0, -1.0), len(x)
+        if not intercept:  # see solvers/mirror.py
+            x, y, weight = np.vstack([x, -x]), np.append(y, -y), np.tile(weight / 2, 2)
         z, centre, unit = Features.of(x, weight)
-        problem = LinearProblem(z, np.where(positive, 1.0, -1.0), weight, self.loss)
+        problem = LinearProblem(z, y, weight, self.loss.lifted)
         falling, position = lambdas, None
         if np.count_nonzero(lambdas[1:] >= lambdas[:-1]):
             negated, position = np.unique(-lambdas, return_inverse=True)
@@ -132,6 +138,11 @@ class LinearMachine(Learner[Kernel]):
         solved = solve_linear(problem, unit, self.penalty, n, falling, factors)
         solved = solved if position is None else solved.take(position)
         a = np.abs(solved.u)
+        if not intercept:
+            a, centre = a[:, :count] + a[:, count:], np.zeros(len(centre))
+            solved.theta[:, -1] = np.abs(0 * solved.theta[:, -1])  # NaN where there is no fit
+        if self.loss.floor:
+            solved.objective = solved.objective + self.loss.floor * weight.sum()
         support[:, rows] = a > (DUST * a.max(axis=1, keepdims=True) if self.loss.corners else 0)
         theta = solved.theta[:, :-1]  # the effect on f of one deviation in each variable
         f = Affine(

@@ -31,9 +31,11 @@ class Scaling(NamedTuple):
         return scaled
 
 
-def _scaled(x: FloatArray) -> tuple[FloatArray, Scaling]:
+def _scaled(x: FloatArray, intercept: bool) -> tuple[FloatArray, Scaling]:
     x = without_rounding_spread(x)
     scaling = Scaling.of(x)
+    if not intercept:  # centring would bring one back
+        scaling = scaling._replace(centre=np.zeros(x.shape[1]))
     return scaling(x), scaling
 
 
@@ -46,12 +48,12 @@ def _in_units(sample: Sample, x: FloatArray, scaling: Scaling) -> Sample:
 class Standardized(Wrapper):
     def check(self, model: Any, points: FloatArray) -> None:
         try:
-            self.inner.check(model, _scaled(points)[0])
+            self.inner.check(model, _scaled(points, self.recipe.intercept)[0])
         except InputError as error:
             raise InputError(f"with standardize = true, {error}") from None
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
-        x, scaling = _scaled(samples[0].x)
+        x, scaling = _scaled(samples[0].x, self.recipe.intercept)
         fits = self.inner.fit([_in_units(sample, x, scaling) for sample in samples], path)
         return [ScaledFit(*pair, scaling) for pair in zip(samples, fits, strict=True)]
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..losses import MarginLoss
 from ..losses.multicategory import Terms
 from ..numerics import FloatArray, IntArray
-from ..population.multicategory import least_vertices
+from ..population.multicategory import angle_probabilities, angle_target, least_vertices
 
 MOST_OPTIONS = 2**18  # values of a joint loss's linear pieces that are held at once
 
@@ -73,6 +73,31 @@ class MarginSurrogate(Surrogate):
         with np.errstate(over="ignore", invalid="ignore"):
             risks = mass * self.loss.value(np.array([-far, far]))
         return Minimum(target, np.where(mass > 0, risks, 0).sum(axis=0))
+
+
+class AngleSurrogate(Surrogate):
+    """A point's margin is the column of its class."""
+
+    def __init__(self, loss: MarginLoss, class_weights: FloatArray) -> None:
+        self.loss, self.class_weights = loss, class_weights
+        shown = slice(1 if len(class_weights) == 2 else 0, None)
+        self.link = lambda f: angle_probabilities(loss, f)[..., shown]
+
+    def kinks(self) -> list[FloatArray]:
+        columns = np.eye(len(self.class_weights))
+        return [np.append(column, kink) for kink in self.loss.kinks for column in columns]
+
+    def losses(self, f: FloatArray, labels: IntArray) -> FloatArray:
+        margins = f[:, np.arange(len(labels)), labels]
+        return np.asarray(self.loss.value(margins) * self.class_weights[labels])
+
+    def conditional_risk(self, f: FloatArray, mass: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(np.where(mass.T > 0, self.loss.value(f) * mass.T, 0).sum(axis=-1))
+
+    def minimum(self, mass: FloatArray) -> Minimum:
+        target = angle_target(self.loss, mass.T)
+        return Minimum(target, self.conditional_risk(target, mass))
 
 
 class JointSurrogate(Surrogate):

@@ -2,6 +2,7 @@
 
 from ..components import Registry
 from .base import Loss, MarginLoss
+from .formula import formula_loss
 from .likelihood import Deviance, Exponential, Logistic
 from .multicategory import CrammerSinger, LeeLinWahba, MulticategoryLoss, WestonWatkins
 from .nonconvex import Psi, Sigmoid, TruncatedHinge
@@ -33,6 +34,7 @@ LOSSES: Registry[Loss] = Registry(
         "crammer_singer": CrammerSinger,
     },
     adopt_loss,
+    of_formula=formula_loss,
 )
 
 __all__ = ["LOSSES", "Loss", "MarginLoss", "MulticategoryLoss"]

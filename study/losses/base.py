@@ -1,12 +1,13 @@
 """What every loss offers."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from ..numerics import FloatArray
-from .corners import PROBES, Corners, find_corners, sharp_corner
+from .corners import PROBES, Corners, find_corners, least_value, sharp_corner
 from .minimise import minimise_conditional_risk
 
 
@@ -27,10 +28,11 @@ class Loss:
 
 
 class MarginLoss(Loss, ABC):
-    """V(z) ≥ 0. Its target f*(p) minimises the conditional risk p V(f) + (1 - p) V(-f)."""
+    """V(z), bounded below. Its target f*(p) minimises the risk p V(f) + (1 - p) V(-f)."""
 
     kinks: tuple[float, ...] = ()  # margins at which V is not smooth
     farthest = 1e12  # the margin that stands for an infinite target
+    has_exact_slopes = False  # whether an own loss's derivative needs no check at each fit
 
     @abstractmethod
     def value(self, margin: FloatArray) -> FloatArray: ...
@@ -39,6 +41,38 @@ class MarginLoss(Loss, ABC):
     def is_own(self) -> bool:
         """Whether a user wrote it, so that its fits are held to its values once more."""
         return not type(self).__module__.startswith(f"{__package__}.")
+
+    @cached_property
+    def floor(self) -> float:
+        """0, or the infimum of a loss that is negative somewhere."""
+        return least_value(self.value, self.kinks) if self.is_own else 0.0
+
+    @cached_property
+    def lifted(self) -> "MarginLoss":
+        """V less its floor. Solvers and their gaps need a loss that is not negative."""
+        return Lifted(self) if self.floor else self
+
+    @cached_property
+    def falls_at_zero(self) -> bool:
+        return bool(np.diff(self.value(np.array([0, 2.0**-20])))[0] < 0)
+
+    @cached_property
+    def log_steepness(self) -> tuple[FloatArray, FloatArray]:
+        """A table of log(-V') for a convex loss, at margins that are symmetric about zero. Linear
+        interpolation in it finds where V has a given slope, to about 1e-6."""
+        beside = np.add.outer(self.kinks, np.outer([-1, 1], np.geomspace(1e-13, 0.1, 200)))
+        far = [*np.geomspace(8, 1e3, 2000), *np.geomspace(1e3, 1e40, 4000)]
+        sizes = np.unique(np.abs([*np.arange(4096) / 512, *far, *beside.ravel()]))
+        margins = np.append(-sizes[:0:-1], sizes)
+        with np.errstate(all="ignore"):
+            if corners := self.corners:
+                slopes = corners.slopes[np.searchsorted(corners.kinks, margins)]
+            else:
+                slopes = self.derivative(margins)
+        steepness = np.log(np.clip(-slopes, 1e-304, 1e304))
+        # From the middle outwards, since a formula may be NaN or mere rounding far out.
+        behind, ahead = steepness[: len(sizes)][::-1], steepness[len(sizes) - 1 :]
+        return margins, np.append(np.fmax.accumulate(behind)[:0:-1], np.fmin.accumulate(ahead))
 
     @cached_property
     def corners(self) -> Corners | None:
@@ -92,7 +126,7 @@ class MarginLoss(Loss, ABC):
         raise NotImplementedError
 
     def target(self, p: FloatArray) -> FloatArray:
-        return minimise_conditional_risk(self.value, p)
+        return minimise_conditional_risk(self.lifted.value, p)
 
     @property
     def determines_p(self) -> bool:
@@ -108,6 +142,33 @@ class MarginLoss(Loss, ABC):
         self, f: FloatArray, positive: FloatArray, negative: FloatArray
     ) -> FloatArray:
         return np.asarray(positive * self.value(f) + negative * self.value(-f))
+
+
+@dataclass(frozen=True, eq=False)
+class Lifted(MarginLoss):
+    loss: MarginLoss
+    is_own = True
+    floor = 0.0
+
+    def __post_init__(self) -> None:
+        loss = self.loss
+        vars(self).update(
+            kinks=loss.kinks, convex=loss.convex, has_exact_slopes=loss.has_exact_slopes
+        )
+
+    @cached_property
+    def corners(self) -> Corners | None:
+        corners = self.loss.corners
+        return corners and Corners(corners.kinks, self.value(corners.kinks), corners.slopes)
+
+    def value(self, margin: FloatArray) -> FloatArray:
+        return self.loss.value(margin) - self.loss.floor
+
+    def derivative(self, margin: FloatArray) -> FloatArray:
+        return self.loss.derivative(margin)
+
+    def second_derivative(self, margin: FloatArray) -> FloatArray:
+        return self.loss.second_derivative(margin)
 
 
 @lru_cache(maxsize=256)

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ..errors import require
 from ..numerics import FloatArray
 from .minimise import GRID, OfMargin
 
 PROBES = np.union1d(GRID, np.arange(-1024, 1025) / 128)
+WIDE_PROBES = np.union1d(PROBES, np.outer([-1, 1], 2 ** np.arange(3, 40.1, 1 / 16)))
 MOST_KINKS = 8
 
 
@@ -34,7 +36,7 @@ def find_corners(value: OfMargin, declared: tuple[float, ...]) -> Corners | None
     """None unless straight lines between a few kinks give `value` at some 2,000 margins."""
     with np.errstate(all="ignore"):
         values = value(PROBES)
-        if not np.isfinite(values).all() or values.min() < 0:
+        if not np.isfinite(values).all():
             return None
         for kinks in (np.unique(np.array(declared, dtype=float)), _meeting_points(values)):
             if 0 < len(kinks) <= MOST_KINKS:
@@ -84,3 +86,24 @@ def sharp_corner(derivative: OfMargin) -> float | None:
             high, at_high = np.where(left, middle, high), np.where(left, at_middle, at_high)
         jumps = at_high - at_low > 1e-3 * (1 + np.abs(at_low))
     return round(float(low[jumps.argmax()]), 6) + 0.0 if jumps.any() else None
+
+
+def least_value(value: OfMargin, kinks: tuple[float, ...]) -> float:
+    """The infimum of a loss that goes below zero by more than rounding, and else 0."""
+    margins = np.union1d(WIDE_PROBES, kinks)
+    with np.errstate(all="ignore"):
+        values = value(margins)
+    if not (values < -1e-9 * (1 + np.abs(margins))).any():
+        return 0.0
+    near, far, least = (np.nanmin(values[np.abs(margins) <= 2.0**far]) for far in (10, 25, 40))
+    require(
+        least > -np.inf and far - least <= max(0.9 * (near - far), 1e-3 * (1 + abs(far))),
+        "the loss falls without bound, so no fit would be best. It must be bounded below",
+    )
+    for _ in range(8):
+        best = int(np.nanargmin(values))
+        margins = np.linspace(*margins.take([best - 1, best + 1], mode="clip"), 33)
+        with np.errstate(all="ignore"):
+            values = value(margins)
+        least = min(least, np.nanmin(values))
+    return float(least)

@@ -51,8 +51,12 @@ class OwnLoss(MarginLoss):
 
     @cached_property
     def determines_p(self) -> bool:
-        target = self.target(np.linspace(0.01, 0.99, 99))
-        return self.convex and bool(np.isfinite(target).all() and (np.diff(target) > 1e-6).all())
+        return rises_with_p(self)
+
+
+def rises_with_p(loss: MarginLoss) -> bool:
+    target = loss.target(np.linspace(0.01, 0.99, 99))
+    return loss.convex and bool(np.isfinite(target).all() and (np.diff(target) > 1e-6).all())
 
 
 def adopt_loss(given: Any) -> Loss:

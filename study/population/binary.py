@@ -53,7 +53,8 @@ def minimiser(loss: Any, p: ArrayLike) -> Minimiser:
     require(((p >= 0) & (p <= 1)).all(), "p must lie in [0, 1]")
     value, risk = built.target(p), least_conditional_risk(built, p)
     # Ties are read off a grid. A run of it must tie, since a flat minimum can fool one point.
-    tied = conditional_risk(built.value, p[..., None], GRID) <= risk[..., None] * (1 + 4e-16)
+    level = np.maximum(risk * (1 + 4e-16), risk - 4e-16 * built.floor)
+    tied = conditional_risk(built.value, p[..., None], GRID) <= level[..., None]
     wide = np.where(tied, GRID, -np.inf).max(axis=-1) - np.where(tied, GRID, np.inf).min(axis=-1)
     tie = (wide > 0.1) & np.isfinite(value)
     ends = np.where(np.abs(GRID) < 0.99 * FAR, GRID, np.copysign(np.inf, GRID))
@@ -112,7 +113,8 @@ def properties(loss: Any) -> LossProperties:
     built = margin_loss(loss)
     p = 0.5 + np.concatenate([[1e-4, 1e-3], np.linspace(0.005, 0.4999, 200), [0.5 - 1e-8]])
     best = minimiser(built, p)
-    consistent = bool((_least_wrong_risk(built, p) > best.risk * (1 + 1e-12)).all())
+    lead = _least_wrong_risk(built, p) - best.risk
+    consistent = bool((lead > 1e-12 * (best.risk - built.floor)).all())
     z = GRID[(GRID > 0) & (GRID <= 8)]
     with np.errstate(divide="ignore"):
         c = float(((2 * p - 1) / np.abs(best.low)).max()) if consistent else np.inf

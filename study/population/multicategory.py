@@ -119,6 +119,36 @@ def pairwise_target(loss: MarginLoss, mass: FloatArray) -> FloatArray:
     return np.asarray((np.sign(margins) @ pairs + classes - 1) / 2)
 
 
+def angle_target(loss: MarginLoss, mass: FloatArray) -> FloatArray:
+    """The columns f that sum to zero and minimise Σ mass_j V(f_j). There every mass_j V'(f_j) is
+    the same, and bisection finds that level. A class of no mass gets a far, finite value."""
+    margins, steepness = loss.log_steepness
+    log_mass = np.log(np.maximum(mass / mass.max(axis=-1, keepdims=True), 1e-30))
+
+    def columns(level: FloatArray) -> FloatArray:
+        return np.asarray(np.interp(log_mass - level, -steepness, margins))
+
+    at_zero = steepness[len(margins) // 2]
+    low = at_zero + log_mass.min(axis=-1, keepdims=True) - 1
+    high = np.full_like(low, at_zero + 1)
+    for _ in range(40):
+        middle = (low + high) / 2
+        is_low = columns(middle).sum(axis=-1, keepdims=True) > 0
+        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+    # On a straight piece of V a column jumps between the two, and takes up what the others leave.
+    above, below = columns(low), columns(high)
+    excess, fall = above.sum(axis=-1, keepdims=True), above - below
+    return np.asarray(above - excess * fall / np.maximum(fall.sum(axis=-1, keepdims=True), 1e-300))
+
+
+def angle_probabilities(loss: MarginLoss, f: FloatArray) -> FloatArray:
+    """The p whose target is f: in proportion to 1/|V'|, and all on columns where V has stopped
+    falling if there are any."""
+    with np.errstate(over="ignore"):
+        odds = 1 / np.maximum(-loss.derivative(f), 1e-300)
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
+
+
 def simplex_map(
     machine: str, *, loss: Any = "hinge", cost: ArrayLike | None = None, steps: int = 120
 ) -> tuple[FloatArray, FloatArray]:

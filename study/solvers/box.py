@@ -12,12 +12,13 @@ from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import FeatureGram
 from ..kernels.operators import make_gram
+from ..losses import MarginLoss
 from ..numerics import FloatArray, compiled
 from .active_set import solve_by_active_set, solve_from_vertex
 from .certificate import certify_box
 from .coordinate_descent import solve_by_coordinate_descent
-from .interior_point import Dual, centre_of, solve_by_interior_point
-from .problem import BoxDual, Problem, Solutions
+from .interior_point import Dual, solve_by_interior_point
+from .problem import BoxDual, Problem, Solutions, centre_of
 from .working_set import from_former_fit, from_interior_fit
 
 BoxSolver = Callable[[Gram, BoxDual, FloatArray], Solutions]
@@ -28,11 +29,18 @@ def solve_convex_pieces(problem: Problem, C: FloatArray) -> Solutions:
     solutions = solve_kinks(problem, corners.kinks, corners.slopes[:, None], C)
     if not problem.loss.is_own:
         return solutions
-    # The corners were read at some margins. The loss itself has the last word at the fitted ones.
     margin = problem.y * (solutions.fitted + solutions.intercept[:, None])
-    values, assumed = problem.loss.value(margin), corners.value(margin)
-    surplus = (values - assumed) @ problem.weight + corners.heights.min() * problem.weight.sum()
-    return solutions.regraded(surplus, np.abs(values - assumed) @ problem.weight)
+    return held_to_values(problem.loss, problem.weight, margin, solutions)
+
+
+def held_to_values(
+    loss: MarginLoss, weight: FloatArray, margin: FloatArray, solutions: Solutions
+) -> Solutions:
+    """The corners were read at some margins. The loss has the last word at the fitted ones."""
+    assert loss.corners
+    misfit = loss.value(margin) - loss.corners.value(margin)
+    surplus = misfit @ weight + loss.corners.heights.min() * weight.sum()
+    return solutions.regraded(surplus, np.abs(misfit) @ weight)
 
 
 @compiled

@@ -17,7 +17,7 @@ def certify(problem: Problem, C: FloatArray, coef: FloatArray, intercept: FloatA
     dual_coef, loss, gap = np.empty_like(coef), np.empty(len(C)), np.empty(len(C))
     step = max(1, 2**14 // gram.n)  # so that the temporary arrays stay in the cache
     for rows in (slice(start, start + step) for start in range(0, len(C), step)):
-        margin = problem.y * (fitted[rows] + intercept[rows, None])
+        margin = problem.y * (fitted[rows] + intercept.reshape(len(C), -1)[rows])
         beta, loss[rows], gap[rows] = _dual_point(problem, margin, coef[rows] / C[rows, None])
         dual_coef[rows] = beta * C[rows, None]
     distance = gram.uncertainty(dual_coef)
@@ -33,13 +33,13 @@ def _dual_point(problem: Problem, margin: FloatArray, near: FloatArray) -> tuple
     values = loss.value(margin)
     if loss.dual_range is None:
         slope = -loss.derivative(margin)
-        shrink = balancing_factors(signed * slope)
+        shrink = problem.balancing_factors(signed * slope)
         a = shrink * slope
         # G(slope) is known from the tangent, and G(ta) ≥ t G(a) since G is concave and V ≥ 0.
         dual = shrink * (values + slope * margin)
     else:
         a = np.clip(near / signed, *loss.dual_range)
-        a *= balancing_factors(signed * a)
+        a *= problem.balancing_factors(signed * a)
         dual = loss.dual(a)
     gap = np.abs((values - dual + a * margin) @ problem.weight)
     return signed * a, values @ problem.weight, gap
@@ -71,8 +71,11 @@ def middle_intercepts(
 
 def held_to_tangents(problem: Problem, solutions: Solutions) -> Solutions:
     """The gap of a user's loss rests on its tangents lying below it. Add what they do not."""
-    margin = problem.y * (solutions.fitted + solutions.intercept[:, None])
-    return solutions.regraded(0.0, excess_of_tangents(problem.loss, margin) @ problem.weight)
+    loss = problem.loss
+    if not loss.is_own or loss.has_exact_slopes:
+        return solutions
+    margin = problem.y * (solutions.fitted + solutions.intercept.reshape(len(solutions.gap), -1))
+    return solutions.regraded(0.0, excess_of_tangents(loss, margin) @ problem.weight)
 
 
 def excess_of_tangents(loss: MarginLoss, margin: FloatArray) -> FloatArray:
@@ -82,14 +85,6 @@ def excess_of_tangents(loss: MarginLoss, margin: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
             above = np.fmax(above, values + step * slope - loss.value(margin + step))
     return above
-
-
-def balancing_factors(beta: FloatArray) -> FloatArray:
-    """Factors in [0, 1] that shrink the heavier sign of each row until the row sums to zero."""
-    excess = beta.sum(axis=1, keepdims=True)
-    heavier = (np.abs(beta).sum(axis=1, keepdims=True) + np.abs(excess)) / 2
-    cut = np.minimum(np.abs(excess) / np.maximum(heavier, 1e-300), 1)
-    return np.asarray(1 - cut * (beta * np.sign(excess) > 0))
 
 
 # Piecewise-linear losses

@@ -25,7 +25,8 @@ TO_BOUNDARY = 0.995
 
 @dataclass(frozen=True)
 class Dual:
-    """`derivatives` gives φ' and φ''. `judge` certifies a β, given a guess at the intercept."""
+    """`derivatives` gives φ' and φ''. `judge` certifies a β, given a guess at the intercept.
+    `problem` is needed where that is not one number."""
 
     gram: Gram
     target: FloatArray
@@ -34,6 +35,13 @@ class Dual:
     C: float
     judge: Callable[[FloatArray, float], Solutions]
     derivatives: Callable[[FloatArray], tuple[Any, Any]] = lambda _: (0, 0)
+    problem: Problem | None = None
+
+    def system(self, noise: FloatArray) -> Any:
+        return self.problem.system(noise) if self.problem else NewtonSystem(self.gram, noise)
+
+    def imbalance(self, beta: FloatArray) -> Any:
+        return self.problem.imbalance(beta) if self.problem else beta.sum()
 
     def gradient(self, beta: FloatArray) -> FloatArray:
         fitted = self.C * self.gram.multiply(beta[None])[0]
@@ -47,7 +55,8 @@ class InteriorPoint:
         self.dual, self.beta = dual, start
         self.slack = np.array([start - dual.lower, dual.upper - start])
         gradient = dual.gradient(start)
-        self.intercept = float(np.median(gradient))
+        is_one_number = not np.ndim(dual.imbalance(start))
+        self.intercept: Any = float(np.median(gradient)) if is_one_number else 0 * start
         gradient -= self.intercept
         floor = (1 + np.abs(gradient).mean()) * self.slack.min(axis=0).mean()
         self.multiplier = np.maximum([-gradient, gradient], 0) + floor / self.slack
@@ -59,7 +68,7 @@ class InteriorPoint:
         dual, slack, multiplier = self.dual, self.slack, self.multiplier
         stiffness = multiplier / slack
         curvature = stiffness.sum(axis=0) + dual.derivatives(self.beta)[1]
-        system = NewtonSystem(dual.gram, curvature / dual.C)
+        system = dual.system(curvature / dual.C)
         gradient = dual.gradient(self.beta) - self.intercept
 
         step = system.factor.solve(gradient) / dual.C
@@ -73,12 +82,13 @@ class InteriorPoint:
         unsettled = np.abs(gradient + multiplier[0] - multiplier[1]) @ np.abs(step)
         centre = max((hoped / now) ** 3 * now, min(now, unsettled) / 2) / slack.size
         aim = (centre - share * slack_step * multiplier_step) / slack
-        step, shift = refined_step(system, gradient + aim[0] - aim[1], dual.C, -self.beta.sum())
+        total = -dual.imbalance(self.beta)
+        step, shift = refined_step(system, gradient + aim[0] - aim[1], dual.C, total)
         slack_step = np.array([step, -step])
         multiplier_step = aim - multiplier - stiffness * slack_step
         share = min(1.0, TO_BOUNDARY * self._reach(slack_step, multiplier_step))
         self.beta = self.beta + share * step
-        self.intercept += share * shift
+        self.intercept = self.intercept + share * shift
         slack += share * slack_step
         multiplier += share * multiplier_step
 
@@ -104,11 +114,11 @@ class InteriorPoint:
             loose = ~pinned.any(axis=0)
             if not loose.any():
                 break
-            system = NewtonSystem(dual.gram, np.where(loose, noise, 1e100))
+            system = dual.system(np.where(loose, noise, 1e100))
             rhs = np.where(loose, dual.gradient(beta) - intercept, 0.0)
-            step, shift = refined_step(system, rhs, dual.C, -beta.sum())
+            step, shift = refined_step(system, rhs, dual.C, -dual.imbalance(beta))
             beta[loose] += step[loose]
-            intercept += shift
+            intercept = intercept + shift
             outside = np.array([beta < dual.lower, beta > dual.upper])
             if not outside.any():
                 # A coefficient is unsure if leaving it out would move its own margin by nothing.
@@ -118,7 +128,7 @@ class InteriorPoint:
             pinned |= outside
         beta = np.clip(beta, dual.lower, dual.upper)
         solution = dual.judge(beta, intercept)
-        if abs(beta.sum()) > 1e-12 * np.abs(beta).sum():  # not feasible, so no bound
+        if np.abs(dual.imbalance(beta)).max() > 1e-12 * np.abs(beta).sum():  # so it bounds nothing
             solution.gap[:] = np.inf
         solution.support_known[:] = unsure <= np.count_nonzero(beta) / 100
         return solution
@@ -165,11 +175,6 @@ def solve_by_interior_point(dual: Dual, start: FloatArray) -> Solutions:
     return best
 
 
-def centre_of(lower: FloatArray, upper: FloatArray) -> FloatArray:
-    """The point on the box's diagonal that sums to zero."""
-    return np.asarray(lower - lower.sum() / (upper - lower).sum() * (upper - lower))
-
-
 def solve_power_dual(problem: Problem, path: FloatArray) -> Solutions:
     """The hinge and absolute families for 1 < q < 2, whose dual is smooth where the primal is not.
 
@@ -182,7 +187,7 @@ def solve_power_dual(problem: Problem, path: FloatArray) -> Solutions:
     # No point's loss exceeds nJ at f = 0, which bounds its slope. The box keeps φ from overflow.
     steepest = q * (2 * weight.sum() / weight) ** ((q - 1) / q)
     box = BoxDual(problem.y, *problem.bounds(np.maximum(low, -steepest), steepest))
-    start = centre_of(*problem.bounds(max(low, -1.0), 1.0))
+    start = problem.interior(max(low, -1.0))
 
     def derivatives(beta: FloatArray) -> tuple[FloatArray, FloatArray]:
         size = np.maximum(np.abs(beta) / (weight * q), 1e-100)
@@ -193,6 +198,7 @@ def solve_power_dual(problem: Problem, path: FloatArray) -> Solutions:
         def judge(beta: FloatArray, intercept: float) -> Solutions:
             return certify(problem, C, C * beta[None], np.array([intercept]))
 
-        return solve_by_interior_point(Dual(problem.gram, *box, C[0], judge, derivatives), start)
+        dual = Dual(problem.gram, *box, C[0], judge, derivatives, problem)
+        return solve_by_interior_point(dual, start)
 
     return Solutions.joined([solve(C) for C in path[:, None]])

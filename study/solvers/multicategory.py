@@ -7,7 +7,8 @@ class). A term of the loss belongs to one point, and spreads its capacity over i
 
 with mass ≥ 0, each term's masses adding to its capacity, and Σ_i B_i = 0. That last constraint
 is met by the method of multipliers: the kernel becomes K + ρ, and the intercepts, which are the
-multipliers, are updated whenever the rest is optimal. So no step is degenerate.
+multipliers, are updated whenever the rest is optimal. So no step is degenerate. A machine with
+no intercepts has no such constraint, and ρ = 0.
 
 Invariants: each term has a `pivot` option that takes up the rest of its capacity; the other
 options with mass are the first `size` of `free`; an `edge` is a free option's direction less its
@@ -220,20 +221,25 @@ def maximise(
 
 
 class MulticategoryDual:
-    def __init__(self, gram: Gram, labels: IntArray, weight: FloatArray, terms: Terms) -> None:
+    def __init__(
+        self, gram: Gram, labels: IntArray, weight: FloatArray, terms: Terms, has_intercept: bool
+    ) -> None:
         capacity = terms.capacities[labels] * weight[:, None]
         point, term = np.nonzero(capacity)
-        self.gram, self.capacity = gram, capacity[point, term]
+        self.gram, self.capacity, self.has_intercept = gram, capacity[point, term], has_intercept
         gain, direction = terms.gains[labels[point], term], terms.directions[labels[point], term]
         count, options, classes = direction.shape
-        require_square_memory(gram.n, copies=1.2 + (classes - 1) ** 2)
+        require_square_memory(gram.n, copies=1.2 + (count * (options - 1) / gram.n) ** 2)
         self.programme = Programme(gram.matrix, np.ascontiguousarray(point), gain, direction)
         mass = np.zeros((count, options))
-        mass[:, 0] = self.capacity
+        # Without intercepts, nothing moves f at the origin of the feature space.
+        is_fixed = (gram.diagonal[point] <= EPSILON**2 * gram.scale) & (not has_intercept)
+        pivot = np.where(is_fixed, gain.argmax(axis=1), 0)
+        mass[np.arange(count), pivot] = self.capacity
         most = count * (options - 1) + 1
         self.state = State(
             mass=mass,
-            pivot=np.zeros(count, dtype=np.int64),
+            pivot=pivot,
             free=np.empty((most, 2), dtype=np.int64),
             edge=np.empty((most, classes)),
             factor=np.empty((most, most | 1)),
@@ -259,10 +265,10 @@ class MulticategoryDual:
     def _attempt(self, C: float) -> Solutions:
         B, scale = self._columns(), self.gram.scale
         # The intercepts move by C·ρ·ΣB at a time, so ρ must be large beside both K and 1/C.
-        rho = 8 * max(scale, 1 / (C * self.capacity.min()))
+        rho = 8 * max(scale, 1 / (C * self.capacity.min())) * self.has_intercept
         offset = self.intercept + C * rho * B.sum(axis=1)
         self.state.f[:] = C * (B @ self.programme.K) + offset[:, None]
-        noise = EPSILON * (8 + C * rho * np.linalg.norm(B))
+        noise = EPSILON * (8 + C * (rho or 8 * scale) * np.linalg.norm(B))
         accepted = max(1e-11 * np.abs(B).sum() / self.capacity.sum(), noise)
         maximise(self.programme, self.state, rho, C, accepted, self.intercept)
         np.maximum(self.state.mass, 0, out=self.state.mass)
@@ -273,12 +279,13 @@ class MulticategoryDual:
         mass, B = self.state.mass, self._columns()
         fitted = self.gram.multiply(C * B)
         without_intercept = gain - np.einsum("toj,jt->to", direction, fitted[:, point])
-        intercept = self._settled_intercept(without_intercept)
+        free = self.has_intercept
+        intercept = self._settled_intercept(without_intercept) if free else self.intercept
         worth = without_intercept - direction @ intercept
         loss = self.capacity @ worth.max(axis=1)
         gap = (
             abs(loss - np.vdot(mass, worth))
-            + np.abs(B.sum(axis=1)).sum() * max(1.0, np.abs(intercept).max())
+            + np.abs(B.sum(axis=1)).sum() * max(1.0, np.abs(intercept).max()) * free
             + self.gram.uncertainty(C * B).sum() / (2 * C)
         )
         objective = np.array([loss + np.vdot(B, fitted) / 2])
@@ -342,7 +349,12 @@ def centred(
 
 
 def solve_multicategory(
-    gram: Gram, labels: IntArray, weight: FloatArray, terms: Terms, path: FloatArray
+    gram: Gram,
+    labels: IntArray,
+    weight: FloatArray,
+    terms: Terms,
+    path: FloatArray,
+    intercept: bool,
 ) -> Solutions:
-    dual = MulticategoryDual(gram, labels, weight, terms)
+    dual = MulticategoryDual(gram, labels, weight, terms, intercept)
     return Solutions.joined([dual.solve(C) for C in path.tolist()]).given_kernel(gram)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
 from ..numerics import EPSILON, FloatArray
 from .certificate import certify
-from .problem import WANTED_GAP, NewtonSystem, Problem, Solutions
+from .problem import WANTED_GAP, Problem, Solutions
 
 MOST_STEPS = 300
 LEAST_CURVATURE = 1e-14  # relative to the largest; it stands in for zero, which has no inverse
@@ -20,7 +20,7 @@ LARGEST_COLD_JUMP = 64.0
 class Iterate:
     coef: FloatArray
     fitted: FloatArray
-    intercept: float
+    intercept: Any  # a number, or one for each point
 
     def margin(self, problem: Problem) -> FloatArray:
         return problem.y * (self.fitted + self.intercept)
@@ -46,15 +46,16 @@ def descend(problem: Problem, C: float, fit: Iterate, damping: float = 0.0) -> f
     margin = fit.margin(problem)
     curvature = np.maximum(loss.second_derivative(margin), damping)
     curvature = np.maximum(curvature, LEAST_CURVATURE * (curvature.max() or 1.0))
-    system = NewtonSystem(problem.gram, 1 / (C * weight * curvature))
+    system = problem.system(1 / (C * weight * curvature))
     wanted = -C * y * weight * loss.derivative(margin)
-    coef, fitted, shift = system.solve((wanted - fit.coef) * system.noise, -fit.coef.sum())
+    rhs = (wanted - fit.coef) * system.noise
+    coef, fitted, shift = system.solve(rhs, -problem.imbalance(fit.coef))
     change = y * (fitted + shift)
     penalty = Parabola(float(fit.coef @ fitted / C), abs(float(coef @ fitted / C)))
     share, promised = line_search(problem, margin, change, penalty)
     fit.coef = fit.coef + share * coef
     fit.fitted = fit.fitted + share * fitted
-    fit.intercept += share * shift
+    fit.intercept = fit.intercept + share * shift
     return promised
 
 
@@ -128,7 +129,7 @@ def solve_by_newton(problem: Problem, path: FloatArray) -> Solutions:
                 if descend(problem, stage, fit) <= 1e-3 * fit.objective(problem, stage):
                     break
         solution = converge(problem, C, fit)
-        fit = Iterate(solution.coef[0], solution.fitted[0], float(solution.intercept[0]))
+        fit = Iterate(solution.coef[0], solution.fitted[0], solution.intercept[0])
         solutions.append(solution)
         previous = C
     return Solutions.joined(solutions)

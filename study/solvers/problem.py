@@ -48,6 +48,34 @@ class Problem:
         ends = self.y * self.weight * low, self.y * self.weight * high
         return np.minimum(*ends), np.maximum(*ends)
 
+    # The intercept asks that Σβ = 0. A subclass with several overrides these four.
+
+    def system(self, noise: FloatArray) -> Any:
+        return NewtonSystem(self.gram, noise)
+
+    def imbalance(self, beta: FloatArray) -> Any:
+        return beta.sum()
+
+    def balancing_factors(self, beta: FloatArray) -> FloatArray:
+        return balancing_factors(beta)
+
+    def interior(self, low: float) -> FloatArray:
+        """A balanced β whose a/w lies strictly between `low` and 1."""
+        return centre_of(*self.bounds(low, 1.0))
+
+
+def balancing_factors(beta: FloatArray) -> FloatArray:
+    """Factors in [0, 1] that shrink the heavier sign of each row until the row sums to zero."""
+    excess = beta.sum(axis=1, keepdims=True)
+    heavier = (np.abs(beta).sum(axis=1, keepdims=True) + np.abs(excess)) / 2
+    cut = np.minimum(np.abs(excess) / np.maximum(heavier, 1e-300), 1)
+    return np.asarray(1 - cut * (beta * np.sign(excess) > 0))
+
+
+def centre_of(lower: FloatArray, upper: FloatArray) -> FloatArray:
+    """The point on the box's diagonal that sums to zero."""
+    return np.asarray(lower - lower.sum() / (upper - lower).sum() * (upper - lower))
+
 
 class BoxDual(NamedTuple):
     """The dual of the loss max(lower·(target - f), upper·(target - f)) at each point.

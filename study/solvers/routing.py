@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import InputError, unknown
 from ..fit_status import Status
 from ..kernels import Kernel
+from ..kernels.conditional import NEEDS_INTERCEPT
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import LowRankGram
 from ..kernels.operators import make_gram
@@ -42,9 +43,20 @@ USES_ACTIVE_SET = ("box", "hard_margin", "ramp")
 SPECTRAL_FROM_DENSE, SPECTRAL_FROM_LOW_RANK = 12, 4
 
 
-def gram_for(loss: Loss, kernel: Kernel, x: FloatArray, path_length: int, operator: str) -> Gram:
+def gram_for(
+    loss: Loss,
+    kernel: Kernel,
+    x: FloatArray,
+    path_length: int,
+    operator: str,
+    intercept: bool = True,
+) -> Gram:
     most_rank = most_useful_rank(len(x), path_length) if loss.structure in USES_ACTIVE_SET else None
-    return make_gram(kernel, x, operator, 0 if loss.structure == "multicategory" else most_rank)
+    most_rank = 0 if loss.structure == "multicategory" else most_rank
+    gram = make_gram(kernel, x, operator, most_rank, intercept)
+    if gram.needs_intercept:
+        raise InputError(NEEDS_INTERCEPT)
+    return gram
 
 
 def solver_for(loss: MarginLoss, gram: Gram, path_length: int) -> Solver:
@@ -88,7 +100,7 @@ def solve_binary(
         for values in (solutions.coef, solutions.fitted):
             values[:, order] = values.copy()
         return solutions
-    _check_structure(loss)
+    check_structure(loss)
     y = np.where(positive, 1.0, -1.0)
     may_hold_matrix = operator == "auto" and active_set_is_cheaper(gram.n, len(C))
     problem = Problem(gram, y, weight, loss, may_hold_matrix)
@@ -102,7 +114,7 @@ def solve_binary(
     return solutions.given_kernel(gram)
 
 
-def _check_structure(loss: MarginLoss) -> None:
+def check_structure(loss: MarginLoss) -> None:
     if loss.structure not in STRUCTURES:
         raise InputError(unknown("structure", loss.structure, STRUCTURES))
     promise, is_kept = STRUCTURES[loss.structure]

@@ -31,7 +31,7 @@ from .penalty import STRENGTHS, is_sparse, read_penalty, read_strength
 from .problems import Place, as_list, normal_label
 from .until import read_widen
 
-MACHINE_KEYS = ("loss", "kernel", "penalty", *STRENGTHS)
+MACHINE_KEYS = ("loss", "kernel", "penalty", "intercept", *STRENGTHS)
 OWN_KEYS = ("estimator", "fit", "parameters")
 WRAPPER_KEYS = ("multiclass", "threshold", "standardize", "probability")
 COMMON_KEYS = ("title", "weighted", *WRAPPER_KEYS, "distributions", "metrics", "beta_target")
@@ -43,7 +43,7 @@ RULE_KEYS = ("select", "rules", "expected", "widen")
 class MethodSpec:
     """Either `estimator` is set, or `loss` and `kernel` are. A user's function stands in the place
     of the estimator, and may have a loss and a λ. `metrics` has the names as they were listed.
-    The last six fields are no part of the canonical form, and may change."""
+    Those from `distributions` to `widen` are no part of the canonical form, and may change."""
 
     loss: Part | None
     kernel: Part | None
@@ -65,6 +65,7 @@ class MethodSpec:
     rules: dict[str, dict[str, Any]]
     formulas: tuple[str, ...]  # those listed among the metrics
     widen: int = 0  # how many values each end of a tuned grid may gain
+    intercept: bool = True
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -182,6 +183,7 @@ class MethodSpec:
         table |= self.threshold.listed()
         if self.beta_target and AIM_AT_BETA & {*self.metrics}:
             table["beta_target"] = [*self.beta_target]
+        table |= {} if self.intercept else {"intercept": False}
         table |= {"standardize": True} if self.standardize else {}
         table |= {"probability": "platt"} if self.platt else {}
         return table | ({} if self.weighted else {"weighted": False})
@@ -247,6 +249,7 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         read_rules(table.get("rules", {}), names, place / "rules"),
         formulas,
         read_widen(table.get("widen", False), place / "widen"),
+        intercept=place.read(table, "intercept", bool, True),
     )
     if len(place.found) == mistakes:  # else the method may lack its kernel
         metrics = (*_unlisted_fields(spec), *metrics)
@@ -278,7 +281,7 @@ def _read_function(
     table: dict[str, Any], place: Place, finder: CodeFinder
 ) -> tuple[Part | None, Part | None, Part | None]:
     """With the loss that its fields refer to, and its λ."""
-    for key in sorted(table.keys() & {"kernel", "penalty", "estimator"}):
+    for key in sorted(table.keys() & {"kernel", "penalty", "intercept", "estimator"}):
         (place / key).report('a method with a "fit" takes its settings in "parameters"')
     part = loss = strength = None
     if "loss" in table:

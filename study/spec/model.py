@@ -150,6 +150,7 @@ class Group(Caching):
             penalty=penalty,
             standardize=method.standardize,
             platt=method.platt,
+            intercept=method.intercept,
             own_function=method.is_function,
             sweeps_threshold=bool(method.threshold.axes),
         )
@@ -260,7 +261,8 @@ class Group(Caching):
         losses = {method.loss.build(point).structure for point in points_of(method.case_axes)}
         spec = method.canonical()
         scaled = "unit" in spec["kernel"] and not method.model.code
-        return losses != {"quadratic"} or scaled or bool({"standardize", "penalty"} & {*spec})
+        has_no_shortcut = scaled or bool({"standardize", "penalty", "intercept"} & {*spec})
+        return losses != {"quadratic"} or has_no_shortcut
 
     @cached_property
     def uses_points(self) -> bool:

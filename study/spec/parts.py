@@ -10,9 +10,10 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from ..components import Registry, coerce, normal_name, parameters_of
+from ..components import Registry, coerce, is_formula, normal_name, parameters_of
 from ..distributions.rows import Rows
 from ..errors import InputError, require, unknown
+from ..losses.formula import checked_formula
 from ..randomness import seeded_globally
 from . import limits
 from .grids import RANGE_KEYS, Grid, plain, read_parameter
@@ -116,9 +117,12 @@ def read_part(
     table = place.table(given) if isinstance(given, Mapping) else {"name": given}
     mistakes, part = len(place.found), None
     with place.checking():
-        require("name" in table, 'the key "name" is missing')
-        name = table.pop("name")
-        if isinstance(name, str) and ":" not in name:
+        has_formula = bool(registry.of_formula) and is_formula(table)
+        require(has_formula or "name" in table, 'the key "name" is missing')
+        name = table.pop("name", "formula")
+        if has_formula and registry.of_formula:
+            part = Part(name, registry.of_formula, _formula_arguments(table, place), prefix)
+        elif isinstance(name, str) and ":" not in name:
             dotted = re.fullmatch(r"(\w+(?:\.\w+)*)\.([^\W\d]\w*)", name)
             if dotted:
                 raise InputError(f'write code with a colon, as "{dotted[1]}:{dotted[2]}"')
@@ -130,6 +134,15 @@ def read_part(
     if part is not None and len(place.found) == mistakes:
         part.check_cells(place)
     return part if len(place.found) == mistakes else None
+
+
+def _formula_arguments(table: dict[str, Any], place: Place) -> dict[str, Any]:
+    names = [key for key in table if key != "formula"]
+    arguments: dict[str, Any] = {"formula": checked_formula(table["formula"], names)}
+    for key in names:
+        with (place / key).checking():
+            arguments[key] = read_parameter(table[key], float)
+    return arguments
 
 
 def read_arguments(

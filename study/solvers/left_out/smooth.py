@@ -11,8 +11,7 @@ from ...fit_status import CERTIFIED_GAP
 from ...kernels.gram import Gram, cholesky_solver
 from ...kernels.low_rank_gram import LowRankGram
 from ...numerics import EPSILON, FloatArray, IntArray, require_square_memory
-from ..certificate import balancing_factors
-from ..problem import Problem
+from ..problem import Problem, balancing_factors
 
 MOST_STEPS = 100
 MOST_ENTRIES = 2**16  # of the margins of the refits that move together

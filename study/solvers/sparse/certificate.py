@@ -15,8 +15,8 @@ import numpy as np
 
 from ...losses import MarginLoss
 from ...numerics import FloatArray, IntArray, compiled
-from ..certificate import balancing_factors, excess_of_tangents
-from ..problem import RowForEachFit, grade
+from ..certificate import excess_of_tangents
+from ..problem import RowForEachFit, balancing_factors, grade
 from .problem import ROUNDING, LinearProblem, PenaltyWeights, PrimalDual, combination
 
 CHORD = 2.0**-18  # half the distance between the two tangents that bound an unknown G
@@ -52,7 +52,7 @@ def certify(
     ).T
     objective = values @ weight + penalty
     gap = np.abs(objective - bound.at(a, shrink * factor[:, None]) @ weight + conjugate) + doubt
-    if loss.is_own:
+    if loss.is_own and not loss.has_exact_slopes:
         gap += _misfit(loss, margin, values) @ weight
     objective += [each.offset for each in penalties]
     return LinearSolutions(theta, u, objective, *grade(objective, gap)[:2])
