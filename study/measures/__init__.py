@@ -5,6 +5,9 @@ from . import population_fields, sample_fields  # noqa: F401
 
 # isort: split
 from . import coefficients, curve, probability  # noqa: F401
+
+# isort: split
+from . import rare_classes  # noqa: F401
 from .base import MEASURES, Measure
 from .case import Case
 from .own import own_measure, returned_measure

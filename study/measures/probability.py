@@ -25,28 +25,32 @@ ERRORS = [
 UNRESOLVED = 1e-8  # differences in p that the panels need not follow
 
 
+def population_estimate(estimate: Estimate, case: Case, f: FloatArray) -> FloatArray:
+    """Class weights and sampling shares are undone, to estimate the population's p."""
+    fitted, emphasis = estimate.link(f), case.source.oversampling * estimate.class_weights
+    if len(emphasis) > 2:
+        fitted = fitted / emphasis
+        return np.asarray(fitted / fitted.sum(axis=-1, keepdims=True))
+    if (ratio := emphasis[1] / emphasis[0]) != 1:
+        fitted = fitted / (fitted + ratio * (1 - fitted))
+    return fitted
+
+
 class Difference(Fitted):
     """The estimate less p, as a fit of its own. The panels then follow it, and cut it at zero."""
 
     def __init__(self, estimate: Estimate, case: Case) -> None:
-        self.estimate, self.source = estimate, case.source
+        self.estimate, self.case = estimate, case
         self.sample, self.status = estimate.path.sample, estimate.path.status
-        self.emphasis = case.source.oversampling * estimate.class_weights
 
     def given(self, f: FloatArray, p: FloatArray) -> FloatArray:
-        """Class weights and sampling shares are undone, to estimate the population's p."""
-        fitted = self.estimate.link(f)
-        if len(self.emphasis) > 2:
-            fitted = fitted / self.emphasis
-            return np.asarray(fitted / fitted.sum(axis=-1, keepdims=True) - p)
-        if (ratio := self.emphasis[1] / self.emphasis[0]) != 1:
-            fitted = fitted / (fitted + ratio * (1 - fitted))
-        return np.asarray(fitted - p[:, 1:])
+        truth = p[:, 1:] if p.shape[1] == 2 else p
+        return np.asarray(population_estimate(self.estimate, self.case, f) - truth)
 
     def values(self, points: FloatArray) -> FloatArray:
         f = self.estimate.path.values(points)
         with np.errstate(over="ignore"):
-            return np.nan_to_num(self.given(f, self.source.probabilities(points)))
+            return np.nan_to_num(self.given(f, self.case.source.probabilities(points)))
 
     def noise(self) -> FloatArray:
         return np.maximum(self.estimate.path.noise(), UNRESOLVED)
@@ -64,7 +68,7 @@ class CaseOfDifferences(Case):
 
 
 @lru_cache(maxsize=64)
-def _of_differences(case: Case) -> Case:
+def of_differences(case: Case) -> Case:
     return CaseOfDifferences(case.source, case.learner)
 
 
@@ -83,7 +87,7 @@ def _errors(trial: Trial) -> FloatArray:
 def _integrated(trial: Trial, estimate: Estimate) -> FloatArray:
     case, difference = trial.case, Difference(estimate, trial.case)
     if case.line:
-        return LineIntegrator(_of_differences(case), case.line, ERRORS, [difference]).totals()
+        return LineIntegrator(of_differences(case), case.line, ERRORS, [difference]).totals()
     totals = Totals(ERRORS, 1, len(trial.fitted.status))
     for _, f, nodes, weight in values_at_test_points(case, [estimate.path], trial.replicate):
         totals.add_shared(0, difference.given(f, nodes.p), nodes, weight)
@@ -103,8 +107,10 @@ def probability_mse(trial: Trial) -> FloatArray:
     return np.asarray(_errors(trial)[1])
 
 
-def _area(scores: FloatArray, mass: FloatArray, noise: float) -> float:
+def area(scores: FloatArray, mass: FloatArray, noise: float) -> float:
     """`mass` has a column for each class. Scores within `noise` of each other tie, for a half."""
+    if not np.isfinite(scores).all():
+        return np.nan
     order = np.argsort(scores, kind="stable")  # which is quick on the runs of a smooth function
     scores, (negative, positive) = scores[order], mass[order].T
     passed = np.append(0, negative.cumsum())
@@ -128,6 +134,4 @@ def auc(trial: Trial) -> FloatArray:
         return np.full(len(fitted.status), np.nan)
     f, _, p, weight = following_p(trial, path)
     mass, rows = p * weight[:, None], zip(margin_of(f), path.noise(), strict=True)
-    return np.array(
-        [_area(row, mass, noise) if np.isfinite(row).all() else np.nan for row, noise in rows]
-    )
+    return np.array([area(row, mass, noise) for row, noise in rows])

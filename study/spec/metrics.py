@@ -19,6 +19,9 @@ from .parts import Part, find_object
 from .problems import Place, as_list, checked_label
 
 MOST_RULES = 100
+# A formula could name an own metric `F1` as f1 before that was a field, and it still can.
+NEWER_FIELDS = {"balanced_error", "precision", "recall", "f1", "cross_entropy"}
+NEWER_FIELDS |= {"cv_auc", "tuning_auc", "beta_error", "beta_covered", "seconds"}
 
 
 def default_fields(is_sparse: bool) -> set[str]:
@@ -30,7 +33,9 @@ def metric_name(given: str, own: Collection[str]) -> str:
     if normal_name(given) in MEASURES and given not in own:
         return normal_name(given)
     name = given.rpartition(":")[2]
-    return name if name.isidentifier() else tidy_formula(given, [*MEASURES, *own, "n"])
+    yielding = NEWER_FIELDS & {each.lower() for each in own}
+    known = [*(field for field in MEASURES if field not in yielding), *own, "n"]
+    return name if name.isidentifier() else tidy_formula(given, known)
 
 
 def _is_formula(entry: Any) -> bool:
@@ -82,7 +87,8 @@ def asks_for_platt(table: Mapping[str, Any], metrics: Collection[str], place: Pl
         (place / "probability").report(unknown("value", given, ["platt"]))
     if not estimates_p(metrics):
         (place / "probability").warn(
-            'it has no effect unless "metrics" lists probability_mae or probability_mse'
+            'it has no effect unless "metrics" lists probability_mae, probability_mse or '
+            "cross_entropy"
         )
     return True
 

@@ -90,7 +90,8 @@ def build_design(name: str, /, **arguments: float) -> Any:
 
 def _read_laws(given: Sequence[Any], prefix: str, place: Place) -> Part | None:
     """One for each coordinate."""
-    mistakes, names, arguments = len(place.found), [], {}
+    mistakes, names = len(place.found), []
+    arguments: dict[str, Any] = {}
     for number, entry in enumerate(given, 1):
         at = place / f"x{number}"
         is_table = hasattr(entry, "keys") and "data" in entry

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -72,17 +73,31 @@ def _gaussian_classes(case: Case) -> Mixture | None:
     return case.source.mixture if case.columns == 1 else None
 
 
-def exact_regret(case: Case, fitted: Fitted) -> FloatArray | None:
+class NormalValues(NamedTuple):
+    """The mean and the standard deviation of f, with the axes (fit, component)."""
+
+    mixture: Mixture
+    centres: FloatArray
+    spreads: FloatArray
+
+
+def normal_values(case: Case, fitted: Fitted) -> NormalValues | None:
     """Of a linear rule where the classes are Gaussian, so that f is normal in each."""
     if (mixture := _gaussian_classes(case)) is None or (slopes := fitted.slopes()) is None:
         return None
-    shares, means, roots, labels = mixture
-    threshold = case.learner.decision.boundaries()[0, 1]
-    towards_error = np.where(labels == 1, -1.0, 1.0)
-    beta, on_noise = np.hsplit(slopes[..., 0], [means.shape[1]])
-    centres = fitted.values(np.pad(means, [(0, 0), (0, on_noise.shape[1])]))[..., 0] - threshold
-    spreads = np.array([np.linalg.norm(root.pull(beta), axis=1) for root in roots]).T
+    beta, on_noise = np.hsplit(slopes[..., 0], [mixture.means.shape[1]])
+    centres = fitted.values(np.pad(mixture.means, [(0, 0), (0, on_noise.shape[1])]))[..., 0]
+    spreads = np.array([np.linalg.norm(root.pull(beta), axis=1) for root in mixture.roots]).T
     spreads = np.hypot(spreads, np.linalg.norm(on_noise, axis=1, keepdims=True))
+    return NormalValues(mixture, centres, spreads)
+
+
+def exact_regret(case: Case, fitted: Fitted) -> FloatArray | None:
+    if (normal := normal_values(case, fitted)) is None:
+        return None
+    (shares, _, _, labels), centres, spreads = normal
+    centres = centres - case.learner.decision.boundaries()[0, 1]
+    towards_error = np.where(labels == 1, -1.0, 1.0)
     with np.errstate(divide="ignore", invalid="ignore"):
         wrong = ndtr(towards_error * centres / spreads)
     wrong = np.where(spreads > 0, wrong, (centres > 0) != labels)

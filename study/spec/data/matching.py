@@ -17,7 +17,7 @@ from .columns import (
     with_missing_values,
     without_empty_rows,
 )
-from .reading import Reading, Warn, loose_name
+from .reading import Names, Reading, Warn, loose_name
 
 
 def matched_rows(sheet: Sheet, reading: Reading, training: Rows, warn: Warn) -> Rows:
@@ -101,7 +101,7 @@ def _labels(
 ) -> tuple[IntArray, BoolArray]:
     """The labels, with -1 where one is missing, and the rows to keep."""
     codes, names = classes_in(sheet, column, warn)
-    sides = [(name,) for name in training.class_names]
+    sides: list[Names] = [(name,) for name in training.class_names]
     if len(sides) == 2:
         sides = [reading.negative or sides[0], reading.positive or sides[1]]
     wanted = [name for side in sides for name in side]
