@@ -36,7 +36,7 @@ from .meanings import (
 from .means import computed
 
 OVER = ("replicate", "mean")
-TUNED_PARTS = ("kernel", "penalty", "estimator", "threshold")
+TUNED_PARTS = ("kernel", "penalty", "estimator", "threshold", "constants")
 BEST = {"lower": "least", "higher": "greatest"}
 TIE = 1e-12  # relative; scores of one and the same rule differ by this much through rounding
 LEAST_COVERAGE = 0.9

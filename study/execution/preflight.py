@@ -41,7 +41,7 @@ def warm_up(groups: Sequence[Group], largest_n: int) -> None:
         loss, kernel = group.method.loss, group.method.kernel
         if not (loss and kernel) or loss.code or kernel.code:
             continue
-        for setting in points_of(group.method.setting_axes):
+        for setting in (group.scoped(0, point) for point in points_of(group.method.setting_axes)):
             built = kernel.build(setting)
             route = (loss.build(setting).structure, type(built), getattr(built, "order", 0))
             if route in done:

@@ -32,7 +32,7 @@ Announce = Callable[[Sequence[Replicate], Point], None]
 def settings_together(group: Group, cell: int, n: int) -> Iterator[list[tuple[int, Point]]]:
     """Runs of numbered settings. On test points, those of one loss share their distances."""
     numbered = enumerate(points_of(group.method.setting_axes))
-    for case, same_loss in groupby(numbered, lambda pair: group.case(cell, pair[1])):
+    for case, same_loss in groupby(numbered, lambda pair: group.case(cell, pair[1], n)):
         settings: list[tuple[int, Point]] = list(same_loss)
         alone = case.line or case.source.fixed_design or group.method.estimator
         step = 1 if alone else max(1, min(16, MOST_HELD // (n * max(n, group.path_values))))
@@ -41,7 +41,7 @@ def settings_together(group: Group, cell: int, n: int) -> Iterator[list[tuple[in
 
 def replicates_together(group: Group, cell: int, n: int) -> int:
     """The replicates of a fixed design share their matrices and their nodes."""
-    source = group.distribution.source(cell)
+    source = group.distribution.source(cell, n)
     if not source.fixed_design:
         return 1
     test_values = 0 if source.dimension == 1 else group.points * (source.dimension + source.classes)
@@ -57,13 +57,13 @@ def fit_trials(
 ) -> list[Trial]:
     """For each setting, the trial of each replicate."""
     n, trials = replicates[0].n, []
-    lambdas, n_lambdas = group.lambdas(n)
     samples = [group.sample(replicate) for replicate in replicates]
     for setting in settings:
         if announce:
             announce(replicates, setting)
-        case = group.case(cell, setting)
-        alone = LambdaPath(group.method.model.build(setting), n_lambdas, n, lambdas)
+        case = group.case(cell, setting, n)
+        lambdas, n_lambdas = group.lambdas(cell, setting, n)
+        alone = LambdaPath(group.model(cell, setting, n), n_lambdas, n, lambdas)
         path = alone._replace(kept_fits=_kept_fits(group, replicates[0], setting))
         fits, seconds = _timed(case.learner, samples, path)
         described = partial(group.settings, cell, setting, n)

@@ -41,12 +41,12 @@ def _checks(group: Group, scenario: Scenario) -> Iterator[tuple[str, Iterator[st
         yield f"distributions.{distribution}.outliers", outliers.breaches()
     if method.loss and method.loss.code:
         for point in points_of(method.loss.axes):
-            yield f"methods.{label}.loss", loss_breaches(method.loss.build(point))
+            yield f"methods.{label}.loss", loss_breaches(method.loss.build(group.scoped(0, point)))
     if method.kernel and method.kernel.code:
         for point in points_of(method.kernel.axes):
             yield (
                 f"methods.{label}.kernel",
-                kernel_breaches(method.kernel.build(point), source.probes[0][:60]),
+                kernel_breaches(group.model(0, point), source.probes[0][:60]),
             )
     if method.own_metrics:
         yield f"methods.{label}.metrics", _metric_breaches(group)

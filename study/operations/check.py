@@ -133,7 +133,8 @@ def _most_fit_bytes(study: Scenario, group: Group) -> float:
 
 
 def _fit_bytes(study: Scenario, group: Group, cell: int, setting: Point) -> float:
-    n, d, case = max(study.sizes(group)), group.dimensions[cell], group.case(cell, setting)
+    n, case = max(study.sizes(group)), group.case(cell, setting)
+    d = case.source.dimension
     path = n * cell_count(group.method.path_axes) * case.columns
     held = min(2 * MOST_HELD, 2 * study.block * path) if case.source.fixed_design else 0
     entries = BATCH_ENTRIES if d > WIDE else group.points * (d + case.source.classes)
@@ -145,7 +146,7 @@ def _fit_bytes(study: Scenario, group: Group, cell: int, setting: Point) -> floa
     if any(group.measure(name).uses_test_points for name in group.fields):
         numbers += 3 * max(group.points, DEFAULT_POINTS) * group.path_values
     numbers += 7 * n * n if group.refits_each_point else 0
-    return 8.0 * numbers + case.learner.bytes_needed(group.method.model.build(setting), n, d)
+    return 8.0 * numbers + case.learner.bytes_needed(group.model(cell, setting), n, d)
 
 
 def _pilot_seconds(study: Scenario, group: Group) -> float:

@@ -227,7 +227,9 @@ def _refit(
         variables["p"] = variable(p[:, 1], *mesh) if classes == 2 else variable(p, *mesh, "label")
     if mesh and "target" in found:
         target = variable(found["target"], *group.method.setting_axes, *mesh, *columns)
-        variables["target"] = target.isel(dict.fromkeys(group.method.model.axes, 0))
+        variables["target"] = target.isel(
+            dict.fromkeys(group.method.model_axes.keys() - group.method.case_axes.keys(), 0)
+        )
     measured = {name: table[..., i] for i, name in enumerate(fields)}
     for name, shape in array.vectors.items():
         values = np.concatenate([each[name] for each in vectors]).reshape(*table.shape[:-1], *shape)

@@ -19,11 +19,13 @@ from ..errors import InputError, require
 from ..sources import Contamination, Sampling, Source, has_law_of_x, source_for
 from ..sources.shifted import Shifted
 from .formulas import OF_CLASS, WrittenClasses
-from .parts import Axes, Caching, Part, Point
+from .parts import Axes, Caching, Part, Point, named_values
 from .sampling import spelled_design
+from .schedules import SCOPE, Schedule, value_at
 
 # The default design when it is spelt out, which keeps an own class from drawing its own samples.
 UNIT_CUBE = Part("unit cube", Uniform)
+NO_CONSTANTS = Part("constants", named_values, {}, "dist_")
 TEST = "test_"  # starts the name of each dimension of the test population
 
 
@@ -75,19 +77,22 @@ class DistributionSpec(Caching):
     p: str | tuple[str, ...] | None
     design: Part | None
     cost: Part | None
-    sampling_shares: tuple[float, ...] | None
+    sampling_shares: tuple[float, ...] | Schedule | None
     correlation: Part | None
     options: Part
     outliers: Outliers | None
     n: tuple[int, ...]
     where: str | None = None
     test: Shift | None = None
+    constants: Part = NO_CONSTANTS
+    sizes: tuple[int, ...] = ()  # at which it is run
 
     @property
     def parts(self) -> list[tuple[str, Part]]:
         """Each with its kind, which a store records."""
         parts = [("distribution", self.family), ("design", self.design), ("cost", self.cost)]
         parts += [("design", self.correlation), ("distribution", self.options)]
+        parts.append(("distribution", self.constants))
         if self.outliers:
             parts.append(("outliers", self.outliers.share))
             parts += [("outliers", part) for _, part in self.outliers.law.parts]
@@ -113,9 +118,28 @@ class DistributionSpec(Caching):
         return {name: values[i] for (name, values), i in zip(self.axes.items(), index, strict=True)}
 
     @cached_property
-    def source(self) -> Callable[[int], Source]:
-        """The source of a cell."""
-        return lru_cache(maxsize=32)(lambda cell: self._build_source(self.point(cell)))
+    def schedules(self) -> dict[str, Schedule]:
+        found = {k: v for _, part in self.parts for k, v in part.schedules.items()}
+        specs = [self, *([self.outliers.law] if self.outliers else [])]
+        shares = (spec.sampling_shares for spec in specs)
+        return found | {f"{i} shares": s for i, s in enumerate(shares) if isinstance(s, Schedule)}
+
+    @cached_property
+    def follows_n(self) -> bool:
+        return any("n" in schedule.variables for schedule in self.schedules.values())
+
+    def scoped(self, cell: int, n: int | None = None) -> Point:
+        """The cell, with what its formulas need. Here and below, n is the largest by default."""
+        point = self.point(cell)
+        scope = {"n": n or max(self.sizes, default=0), **self.constants.arguments(point)}
+        return {**point, SCOPE: scope}
+
+    def source(self, cell: int, n: int | None = None) -> Source:
+        return self._source(cell, (n or max(self.sizes)) if self.follows_n else None)
+
+    @cached_property
+    def _source(self) -> Callable[[int, int | None], Source]:
+        return lru_cache(maxsize=32)(lambda *where: self._build_source(self.scoped(*where)))
 
     def _build_source(self, point: Point) -> Source:
         design, cost, correlation = (
@@ -131,7 +155,7 @@ class DistributionSpec(Caching):
         sampling = Sampling(
             design,
             cost,
-            self.sampling_shares,
+            value_at(self.sampling_shares, point),
             correlation,
             fixed_counts,
             noise_features,
@@ -187,6 +211,8 @@ class DistributionSpec(Caching):
             table["outliers"] = self.outliers.share.listed() | self.outliers.law.spelled()
         if self.test:
             table["test"] = self.test.spelled()
+        if self.constants.parameters:
+            table["constants"] = self.constants.listed()
         return table
 
     def canonical(self) -> dict[str, Any]:
@@ -203,9 +229,9 @@ class DistributionSpec(Caching):
         """It tells apart the pieces of one distribution's sweeps."""
         return json.dumps(self.canonical(), sort_keys=True)
 
-    def sampling_key(self, cell: int) -> int:
+    def sampling_key(self, cell: int, n: int | None = None) -> int:
         """The SHA-256 of all that affects the clean samples of a cell, less noise features."""
-        text = json.dumps(self._sampling(self.point(cell)), sort_keys=True)
+        text = json.dumps(self._sampling(self.scoped(cell, n)), sort_keys=True)
         return int.from_bytes(hashlib.sha256(text.encode()).digest())
 
     def _sampling(self, point: Point | None) -> dict[str, Any]:
@@ -219,7 +245,7 @@ class DistributionSpec(Caching):
         if self.where:
             table["where"] = self.where
         if self.sampling_shares:
-            table["sampling_shares"] = list(self.sampling_shares)
+            table["sampling_shares"] = list(value_at(self.sampling_shares, point))
         if self.correlation and (arguments := self.correlation.listed(point))["rho"] != 0:
             table["correlation"] = {"name": self.correlation.name, **arguments}
         if "fixed_counts" in self.options.parameters:

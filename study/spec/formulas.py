@@ -16,13 +16,16 @@ from ..distributions.families import Formula, variable_names
 from ..errors import require
 from . import limits
 from .grids import Grid, read_parameter
+from .metric_formulas import WORD
 from .own_code import REFERENCE
 from .parts import Part
 from .problems import Place, as_list
-from .sampling import build_design, read_design, spelled_design
+from .sampling import build_design, read_design, read_shares, spelled_design
+from .schedules import Schedule
 
 FORMULA_KEYS = ("p", "dimension", "parameters")
 CLASS_KEYS = ("classes", "shares", "dimension", "parameters")
+SHARES = "the shares"  # a parameter, if they follow n
 OF_CLASS = re.compile(r"class(\d+)_(.*)")  # a parameter of one class's design
 
 
@@ -40,6 +43,8 @@ def _read_variables(table: dict[str, Any], place: Place) -> tuple[dict[str, Any]
     names = ["x", *variable_names(1000)]
     with (place / "dimension").checking():
         dimension = read_parameter(table.get("dimension", 1), int)
+        if isinstance(dimension, Schedule):  # the coordinates are then checked at each n
+            return parameters | {"dimension": dimension}, [*variable_names(1000), *given]
         dimensions = dimension.values if isinstance(dimension, Grid) else [dimension]
         for value in dimensions:
             require_dimension(value)
@@ -68,6 +73,9 @@ def read_formula(table: dict[str, Any], prefix: str, place: Place) -> tuple[Part
 
 
 def _formula(p: str | tuple[str, ...], /, dimension: int = 1, **constants: float) -> Formula:
+    require_dimension(dimension)
+    for name, axis in coordinates_in(*as_list(p)).items():
+        require(axis < dimension, f"p names {name}, and the dimension is {dimension}")
     return Formula(p, dimension, tuple(constants.items()))
 
 
@@ -86,11 +94,14 @@ class WrittenClasses:
             {"design": spelled_design(name, arguments)} | ({"where": where} if where else {})
             for name, arguments, where in each
         ]
-        table: dict[str, Any] = {"classes": classes, "shares": list(self.shares)}
+        table: dict[str, Any] = {
+            "classes": classes,
+            "shares": [*parameters.get(SHARES, self.shares)],
+        }
         for key, value in parameters.items():
             if key == "dimension":
                 table[key] = value
-            elif not OF_CLASS.match(key):
+            elif not (OF_CLASS.match(key) or key == SHARES):
                 table.setdefault("parameters", {})[key] = value
         return table
 
@@ -113,7 +124,7 @@ class WrittenClasses:
             )
             for name, arguments, where in each
         ]
-        return ClassLaws(tuple(laws), self.shares, table["dimension"])
+        return ClassLaws(tuple(laws), tuple(table["shares"]), table["dimension"])
 
 
 def read_classes(table: dict[str, Any], prefix: str, place: Place) -> Part | None:
@@ -138,7 +149,12 @@ def read_classes(table: dict[str, Any], prefix: str, place: Place) -> Part | Non
             conditions.append(
                 None if where is None else canonical_formula(coerce(where, str), names)
             )
-    shares = place.read(table, "shares", tuple[float, ...], (1 / len(entries),) * len(entries))
+    shares = (1 / len(entries),) * len(entries)
+    stated = read_shares(table["shares"], place / "shares") if "shares" in table else None
+    if isinstance(stated, Schedule):
+        parameters[SHARES] = stated
+    elif stated is not None:
+        shares = stated
     return Part(
         "classes", WrittenClasses(tuple(designs), tuple(conditions), shares), parameters, prefix
     )
@@ -159,3 +175,20 @@ def with_listed_dimension(table: dict[str, Any]) -> dict[str, Any]:
     designs = (entry.get("design") for entry in entries if hasattr(entry, "keys"))
     lengths = [len(design) for design in designs if isinstance(design, list | tuple) and design]
     return {"dimension": lengths[0]} | table if lengths and "name" not in table else table
+
+
+def with_named_variables(table: dict[str, Any], variables: list[str]) -> dict[str, Any]:
+    """A p or a condition may name n and the constants. Each then becomes one of its parameters."""
+    entries = [
+        table,
+        *(each for each in as_list(table.get("classes", [])) if hasattr(each, "keys")),
+    ]
+    given = [
+        text for entry in entries for key in ("p", "where") for text in as_list(entry.get(key))
+    ]
+    words = {word for text in given if isinstance(text, str) for word in WORD.findall(text)}
+    parameters = table.get("parameters", {})
+    if "name" in table or not hasattr(parameters, "keys"):
+        return table
+    named = {name: name for name in variables if name in words and name not in parameters}
+    return table | {"parameters": {**parameters, **named}} if named else table

@@ -11,6 +11,7 @@ import numpy as np
 from ..components import coerce
 from ..errors import InputError, require, unknown
 from . import limits
+from .schedules import has_formula, read_schedule, reads_as_formula
 
 RANGE_KEYS = ("from", "to", "step", "count", "base")
 
@@ -43,7 +44,17 @@ def read_values(given: Any, kind: Any) -> tuple[Any, ...]:
 
 
 def read_parameter(given: Any, kind: Any) -> Any:
-    """A Grid, or the scalar if there is only one value."""
+    """A Grid, a Schedule, or the scalar if there is only one value."""
+    entries = given if isinstance(given, list | tuple) else [given]
+    if any(reads_as_formula(each) if kind is None else has_formula(each) for each in entries):
+        (first, *others), texts = entries, [each for each in entries if isinstance(each, str)]
+        if others and any(map(reads_as_formula, texts)):
+            raise InputError(
+                "a grid cannot hold formulas. Give one formula, and make a grid of a constant in "
+                "it, as in constants = { c = [1, 2] }"
+            )
+        if isinstance(first, str) and not others:
+            return read_schedule(first, kind)
     values = read_values(given, kind)
     return Grid(values) if len(values) > 1 else values[0]
 

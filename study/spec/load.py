@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -142,7 +143,9 @@ def read_scenario(given: Any, place: Place, finder: CodeFinder, file: Path | Non
     stratify = place.read(table, "stratify", bool, False)
     set_sizes = [read_set_size(table, key, place) for key in ("tuning_n", "unlabelled_n")]
 
-    distributions = _read_section(table, "distributions", read_distribution, place, finder)
+    distributions = _read_section(
+        table, "distributions", partial(read_distribution, sizes=sizes), place, finder
+    )
     if "n" not in table and not (distributions and all(d and d.n for d in distributions.values())):
         place.report('the key "n" is missing')
     methods = _read_section(table, "methods", read_method, place, finder)
@@ -202,7 +205,13 @@ def _distributions_of(
         if label not in distributions:
             (place / "distributions").report(unknown("distribution", label, distributions))
     found = {label: each for label, each in distributions.items() if each and label in wanted}
-    names = [*method.metrics, *method.axes, *(name for d in found.values() for name in d.axes)]
+    names = [
+        *method.metrics,
+        *method.schedules,
+        "d",
+        *method.axes,
+        *(name for d in found.values() for name in (*d.axes, *d.schedules)),
+    ]
     return found if found and check_variables(method.formulas, names, place / "metrics") else {}
 
 

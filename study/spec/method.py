@@ -1,6 +1,6 @@
 """A `[methods.LABEL]` table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -26,15 +26,28 @@ from .metrics import (
     read_rules,
 )
 from .own_code import CodeFinder, located
-from .parts import Axes, Part, find_object, own_part, points_of, read_arguments, read_part
-from .penalty import STRENGTHS, is_sparse, read_penalty, read_strength
+from .parts import (
+    Axes,
+    Part,
+    Point,
+    find_object,
+    own_part,
+    points_of,
+    read_arguments,
+    read_constants,
+    read_part,
+    report_unused,
+)
+from .penalty import STRENGTHS, check_strength, is_sparse, read_penalty, read_strength
 from .problems import Place, as_list, normal_label
+from .schedules import SCOPE, Schedule, formulas_of
 from .until import read_widen
 
 MACHINE_KEYS = ("loss", "kernel", "penalty", "intercept", *STRENGTHS)
 OWN_KEYS = ("estimator", "fit", "parameters")
 WRAPPER_KEYS = ("multiclass", "threshold", "standardize", "probability")
-COMMON_KEYS = ("title", "weighted", *WRAPPER_KEYS, "distributions", "metrics", "beta_target")
+COMMON_KEYS = ("title", "weighted", "distributions", "metrics", "beta_target", "constants")
+CONSTANT = "const_"  # starts the name of a constant's dimension
 AIM_AT_BETA = {"beta_error", "beta_covered"}
 RULE_KEYS = ("select", "rules", "expected", "widen")
 
@@ -54,6 +67,7 @@ class MethodSpec:
     beta_target: tuple[float, ...] | None
     multiclass: str | None
     threshold: Part
+    constants: Part
     weighted: bool
     standardize: bool
     platt: bool
@@ -72,7 +86,7 @@ class MethodSpec:
         """By their names in a store, where "penalty" has always stood for λ."""
         parts = {"loss": self.loss, "penalty_shape": self.penalty, "kernel": self.kernel}
         parts |= {"estimator": self.estimator, "penalty": self.strength}
-        parts |= {"threshold": self.threshold}
+        parts |= {"threshold": self.threshold, "constants": self.constants}
         return {kind: part for kind, part in parts.items() if part}
 
     @property
@@ -123,19 +137,38 @@ class MethodSpec:
         """The grids that change what is minimised. They are kept unless a rule tunes them."""
         return (self.loss.axes if self.loss else {}) | (self.penalty.axes if self.penalty else {})
 
-    @property
+    @cached_property
+    def schedules(self) -> dict[str, Schedule]:
+        return {k: v for part in self.parts.values() for k, v in part.schedules.items()}
+
+    def constant_axes_of(self, schedules: Iterable[Schedule]) -> Axes:
+        used = {CONSTANT + name for schedule in schedules for name in schedule.variables}
+        return {name: grid for name, grid in self.constants.axes.items() if name in used}
+
+    def _constant_axes(self, *parts: Part | None) -> Axes:
+        return self.constant_axes_of(s for p in filter(None, parts) for s in p.schedules.values())
+
+    @cached_property
     def case_axes(self) -> Axes:
         """The grids that change the learner."""
-        return self.loss_axes | self.threshold.axes
+        constants = self._constant_axes(self.loss, self.penalty, self.threshold)
+        return self.loss_axes | constants | self.threshold.axes
 
-    @property
+    @cached_property
+    def model_axes(self) -> Axes:
+        return self.model.axes | self._constant_axes(self.model)
+
+    @cached_property
     def setting_axes(self) -> Axes:
         """The grids that need a path of their own for each value."""
-        return self.loss_axes | self.model.axes | self.threshold.axes
+        constants = self._constant_axes(self.loss, self.penalty, self.model, self.threshold)
+        return self.loss_axes | self.model.axes | constants | self.threshold.axes
 
-    @property
+    @cached_property
     def path_axes(self) -> Axes:
-        return self.strength.axes if self.strength else {}
+        """With the constants that only λ uses."""
+        constants = {k: v for k, v in self.constants.axes.items() if k not in self.setting_axes}
+        return (self.strength.axes if self.strength else {}) | constants
 
     @property
     def axes(self) -> Axes:
@@ -152,20 +185,36 @@ class MethodSpec:
     @property
     def numeric_grids(self) -> list[str]:
         """Those that some rule may tune."""
-        grids = self.model.axes | self.threshold.axes | self.path_axes
+        grids = self.model.axes | self.threshold.axes | self.constants.axes | self.path_axes
         return [name for name, grid in grids.items() if {*map(type, grid)} <= {int, float}]
 
     @property
     def has_own_code(self) -> bool:
         return any(part.code for part in [*self.parts.values(), *self.own_metrics.values()])
 
-    def lambdas(self, n: int) -> tuple[FloatArray, FloatArray]:
+    def scoped(self, point: Point, n: int, dimension: int) -> Point:
+        """With what its formulas need. A grid that the point leaves out has its first value."""
+        if not self.schedules:
+            return point
+        first = {name: values[0] for name, values in self.constants.axes.items()}
+        constants = self.constants.arguments(first | dict(point))
+        return {**point, SCOPE: {"n": n, "d": dimension, **constants}}
+
+    def lambdas(self, setting: Point, n: int, dimension: int) -> tuple[FloatArray, FloatArray]:
         """λ and nλ along the path. Without a penalty the path is one fit."""
         if self.strength is None:
             return np.ones(1), np.ones(1)
-        spelling, points = self.strength.factory, points_of(self.path_axes)
-        pairs = np.array([spelling(n, **self.strength.arguments(point)) for point in points])
-        return pairs[:, 0], pairs[:, 1]
+        pairs = []
+        for point in points_of(self.path_axes):
+            given = self.strength.arguments(self.scoped({**setting, **point}, n, dimension))
+            for key in self.strength.schedules:
+                try:
+                    check_strength(key, given[key])
+                except InputError as error:
+                    raise InputError(f"the penalty's size {error}") from None
+            pairs.append(self.strength.factory(n, **given))
+        lambdas, n_lambdas = np.array(pairs).T
+        return lambdas, n_lambdas
 
     def canonical(self) -> dict[str, Any]:
         parts = {"loss": self.loss, "kernel": self.kernel, "penalty": self.penalty}
@@ -181,6 +230,7 @@ class MethodSpec:
         table |= {"metrics": metrics} if metrics != ["default"] else {}
         table |= {"multiclass": self.multiclass} if self.multiclass else {}
         table |= self.threshold.listed()
+        table |= {"constants": self.constants.listed()} if self.constants.parameters else {}
         if self.beta_target and AIM_AT_BETA & {*self.metrics}:
             table["beta_target"] = [*self.beta_target]
         table |= {} if self.intercept else {"intercept": False}
@@ -191,7 +241,19 @@ class MethodSpec:
 
 def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | None:
     mistakes = len(place.found)
-    table = place.table(given, [*MACHINE_KEYS, *OWN_KEYS, *COMMON_KEYS, *RULE_KEYS])
+    constants = read_constants(place.table(given), CONSTANT, place)
+    with formulas_of(["n", "d", *constants.parameters]):
+        spec = _read_method(given, constants, place, finder)
+    if spec:
+        report_unused(constants, spec.schedules.values(), place)
+    return spec if len(place.found) == mistakes else None
+
+
+def _read_method(
+    given: Any, constants: Part, place: Place, finder: CodeFinder
+) -> MethodSpec | None:
+    mistakes = len(place.found)
+    table = place.table(given, [*MACHINE_KEYS, *OWN_KEYS, *WRAPPER_KEYS, *COMMON_KEYS, *RULE_KEYS])
     if not isinstance(given, Mapping):
         return None
     loss = kernel = penalty = strength = estimator = None
@@ -236,6 +298,7 @@ def read_method(given: Any, place: Place, finder: CodeFinder) -> MethodSpec | No
         place.read(table, "beta_target", tuple[float, ...], None),
         multiclass,
         _read_threshold(table, place),
+        constants,
         place.read(table, "weighted", bool, True),
         place.read(table, "standardize", bool, False),
         False,

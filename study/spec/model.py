@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,13 @@ from ..measures import MEASURES, Case, Measure, own_measure, returned_measure
 from ..measures.needs import LEFT_OUT
 from ..measures.second_set import SECOND_SET, has_noise, has_second_set, on_second_set
 from ..numerics import FloatArray
-from ..sources import Sample
+from ..sources import Sample, Source
 from ..sources.replicate import Replicate
 from .distribution import DistributionSpec
 from .method import MethodSpec
 from .metric_formulas import set_size, variables_of
 from .parts import Axes, Caching, Point, cell_count, points_of
+from .schedules import Schedule, value_at
 from .until import Until
 
 DEFAULT_POINTS = 2**14
@@ -66,13 +68,34 @@ class Group(Caching):
         classes = self.distribution.source(0).classes
         return cell_count(self.method.path_axes) * max(classes * (classes - 1) // 2, 1)
 
+    @property
+    def follows_n(self) -> bool:
+        """Whether anything but λ may differ between the sizes."""
+        return self.distribution.follows_n or bool(self.method.schedules)
+
+    def scoped(self, cell: int, setting: Point, n: int | None = None) -> Point:
+        """With what the method's formulas need. Here and below, n is the largest by default."""
+        if not self.method.schedules:
+            return setting
+        n = n or max(self.distribution.sizes)
+        return self.method.scoped(setting, n, self.distribution.source(cell, n).dimension)
+
+    def model(self, cell: int, setting: Point, n: int | None = None) -> Any:
+        """The kernel, the unfitted estimator or the user's function."""
+        return self.method.model.build(self.scoped(cell, setting, n))
+
+    def lambdas(self, cell: int, setting: Point, n: int) -> tuple[FloatArray, FloatArray]:
+        if not (self.method.strength and self.method.strength.schedules):
+            return self._plain_lambdas(n)
+        return self.method.lambdas(setting, n, self.distribution.source(cell, n).dimension)
+
     @cached_property
-    def lambdas(self) -> Callable[[int], tuple[FloatArray, FloatArray]]:
-        return lru_cache(maxsize=32)(self.method.lambdas)
+    def _plain_lambdas(self) -> Callable[[int], tuple[FloatArray, FloatArray]]:
+        return lru_cache(maxsize=32)(lambda n: self.method.lambdas({}, n, 0))
 
     def replicate(self, cell: int, n: int, number: int) -> Replicate:
-        source = self.distribution.source(cell)
-        key = self.distribution.sampling_key(cell)
+        source = self.distribution.source(cell, n)
+        key = self.distribution.sampling_key(cell, n)
         counts = self.points, self.folds, self.tuning_count(n)
         return Replicate(source, self.seed, key, n, number, *counts, self.stratify)
 
@@ -111,32 +134,34 @@ class Group(Caching):
 
     def settings(self, cell: int, setting: Point, n: int) -> list[dict[str, Any]]:
         """For each fit of a path, n and the parameters that the scenario states."""
-        common = {"n": n}
+        method, common = self.method, {"n": n}
         point = {**self.distribution.point(cell), **setting}
-        method = self.method
-        of_source = (part for _, part in self.distribution.parts)
-        for part in filter(None, [*of_source, method.loss, method.penalty, method.model]):
-            common |= {part.prefix + key: value for key, value in part.listed(point).items()}
+        of_source, of_method = self.distribution.scoped(cell, n), self.scoped(cell, setting, n)
+        parts = [(part, of_source) for _, part in self.distribution.parts]
+        parts += [(part, of_method) for part in (method.loss, method.penalty, method.model) if part]
+        for part, at in parts:
+            common |= {part.prefix + key: value for key, value in part.listed(at).items()}
         penalties = [
             {"lam": lam, "n_lambda": n_lambda, "C": 0.5 / n_lambda} if method.strength else {}
-            for lam, n_lambda in np.transpose(self.lambdas(n)).tolist()
+            for lam, n_lambda in np.transpose(self.lambdas(cell, setting, n)).tolist()
         ]
         along = zip(penalties, points_of(method.path_axes), strict=True)
         return [penalty | common | point | own for penalty, own in along]
 
-    def case(self, cell: int, setting: Point) -> Case:
+    def case(self, cell: int, setting: Point, n: int | None = None) -> Case:
         axes = self.method.case_axes
-        return self._case(cell, *(values.index(setting[name]) for name, values in axes.items()))
+        n = (n or max(self.distribution.sizes)) if self.follows_n else None
+        return self._case(cell, n, *(values.index(setting[name]) for name, values in axes.items()))
 
     @cached_property
     def _case(self) -> Callable[..., Case]:
         return lru_cache(maxsize=32)(self._build_case)
 
-    def _build_case(self, cell: int, *position: int) -> Case:
+    def _build_case(self, cell: int, n: int | None, *position: int) -> Case:
         method = self.method
-        source = self.distribution.source(cell)
+        source = self.distribution.source(cell, n)
         grids = zip(method.case_axes.items(), position, strict=True)
-        point = {key: grid[i] for (key, grid), i in grids}
+        point = self.scoped(cell, {key: grid[i] for (key, grid), i in grids}, n)
         loss = method.loss.build(point) if method.loss else None
         penalty = method.penalty.build(point) if method.penalty else None
         uneven = source.sampling.cost or source.sampling.shares
@@ -154,13 +179,19 @@ class Group(Caching):
             own_function=method.is_function,
             sweeps_threshold=bool(method.threshold.axes),
         )
-        return Case.of(source, learner_for(recipe), self.models, beta_target=method.beta_target)
+        return Case.of(
+            source, learner_for(recipe), self.models(cell, n), beta_target=method.beta_target
+        )
+
+    def models(self, cell: int, n: int | None = None) -> list[Any]:
+        """At each point of their grids."""
+        if not self.method.model.schedules:
+            return self._plain_models
+        return [self.model(cell, point, n) for point in points_of(self.method.model_axes)]
 
     @cached_property
-    def models(self) -> list[Any]:
-        """The kernel or the unfitted estimator at each point of its grids."""
-        model = self.method.model
-        return [model.build(point) for point in points_of(model.axes)]
+    def _plain_models(self) -> list[Any]:
+        return [*map(self.method.model.build, points_of(self.method.model_axes))]
 
     @cached_property
     def _own_measures(self) -> dict[str, Measure]:
@@ -176,10 +207,47 @@ class Group(Caching):
             return on_second_set(self.measure(name.removesuffix(SECOND_SET)))
         return self._own_measures.get(name) or MEASURES[name]
 
-    def cases(self) -> Iterator[Case]:
-        """In the order of a C array over the grids of the distribution, loss and penalty."""
-        for cell in range(self.cells):
-            yield from (self.case(cell, setting) for setting in points_of(self.method.case_axes))
+    def cases(self, sizes: Sequence[int] | None = None) -> Iterator[Case]:
+        """In the order of a C array over the sizes, if they matter, and then the grids of the
+        distribution and the learner."""
+        each_n = (sizes or self.distribution.sizes) if self.follows_n else [None]
+        for n, cell in product(each_n, range(self.cells)):
+            yield from (self.case(cell, at, n) for at in points_of(self.method.case_axes))
+
+    def scheduled(self, sizes: Sequence[int]) -> dict[str, tuple[list[str], FloatArray]]:
+        """The numbers that formulas come to, with their dimensions. They include λ, unless it is a
+        dimension, and d if it follows n."""
+        method, distribution = self.method, self.distribution
+        found: dict[str, tuple[list[str], FloatArray]] = {}
+
+        def add(name: str, by_cell: bool, axes: Axes, value: Callable[..., Any]) -> None:
+            cells, sweeps = (range(self.cells), distribution.axes) if by_cell else ([0], {})
+            values = [value(cell, at, n) for n in sizes for cell in cells for at in points_of(axes)]
+            grids = sweeps | axes | (method.path_axes if name == "lam" else {})
+            found[name] = ["n", *grids], np.reshape(values, (-1, *map(len, grids.values())))
+
+        def of_source(schedule: Schedule, cell: int, _: Point, n: int) -> Any:
+            return value_at(schedule, distribution.scoped(cell, n))
+
+        def of_method(schedule: Schedule, cell: int, setting: Point, n: int) -> Any:
+            return value_at(schedule, self.scoped(cell, setting, n))
+
+        for name, schedule in distribution.schedules.items():
+            if schedule.is_number and name not in (*self.axes, "dist_n"):
+                add(name, True, {}, partial(of_source, schedule))
+        if distribution.follows_n:
+            add("d", True, {}, lambda cell, _, n: distribution.source(cell, n).dimension)
+        for name, schedule in method.schedules.items():
+            if schedule.is_number and name != "lam":
+                axes = method.constant_axes_of([schedule])
+                add(name, "d" in schedule.variables, axes, partial(of_method, schedule))
+        if method.strength and "lam" not in self.axes:
+            used = [*method.strength.schedules.values()]
+            axes = method.constant_axes_of(used)
+            axes = {name: grid for name, grid in axes.items() if name not in method.path_axes}
+            by_cell = any("d" in schedule.variables for schedule in used)
+            add("lam", by_cell, axes, lambda *where: self.lambdas(*where)[0])
+        return found
 
     @cached_property
     def lacks(self) -> dict[str, str]:
@@ -219,7 +287,7 @@ class Group(Caching):
         """Whether the field carries the chance of the test points, at either end of the grids."""
         measure, settings = self.measure(name), [*points_of(self.method.setting_axes)]
         return bool(measure.integrands or measure.uses_test_points) and any(
-            has_noise(measure, self.case(cell, setting), self.method.model.build(setting))
+            has_noise(measure, self.case(cell, setting), self.model(cell, setting))
             for cell in range(self.cells)
             for setting in (settings[0], settings[-1])
         )
@@ -258,7 +326,7 @@ class Group(Caching):
             return False
         if method.is_function:
             return True
-        losses = {method.loss.build(point).structure for point in points_of(method.case_axes)}
+        losses = {getattr(case.learner.recipe.loss, "structure", "") for case in self.cases()}
         spec = method.canonical()
         scaled = "unit" in spec["kernel"] and not method.model.code
         has_no_shortcut = scaled or bool({"standardize", "penalty", "intercept"} & {*spec})
@@ -266,12 +334,16 @@ class Group(Caching):
 
     @cached_property
     def uses_points(self) -> bool:
-        sources = map(self.distribution.source, range(self.cells))
-        return any(source.scoring.uses_points for source in sources)
+        return any(source.scoring.uses_points for source in self.sources())
+
+    def sources(self, sizes: Sequence[int] | None = None) -> Iterator[Source]:
+        """For each cell, and before that for each size if they matter."""
+        each_n = (sizes or self.distribution.sizes) if self.distribution.follows_n else [None]
+        return (self.distribution.source(cell, n) for n in each_n for cell in range(self.cells))
 
     @cached_property
     def dimensions(self) -> list[int]:
-        return [self.distribution.source(cell).dimension for cell in range(self.cells)]
+        return [source.dimension for source in self.sources()]
 
     def canonical(self) -> dict[str, Any]:
         """Defaults are left out, so a key added in a later version changes no stored spec."""

@@ -1,7 +1,8 @@
 """Checks that a method can run on a distribution."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,12 @@ def check_group(group: Group, sizes: tuple[int, ...], block: int, place: Place) 
     mistakes, label = len(place.found), group.path.partition("/")[0]
     try:
         _check_size(group, block)
-        for cell in range(group.cells):
-            _check_cell(group, cell, sizes, place)
+        if group.follows_n:
+            for check in (_check_formulas, _check_cell):
+                _at_each_size(check, group, sizes, place)
+        else:
+            for cell in range(group.cells):
+                _check_cell(group, cell, sizes, place)
         _check_vectors(group, block)
         _check_names(group)
     except InputError as error:
@@ -60,9 +65,28 @@ def _check_vectors(group: Group, block: int) -> None:
     )
 
 
+def _at_each_size(
+    check: Callable[..., None], group: Group, sizes: tuple[int, ...], place: Place
+) -> None:
+    for n, cell in product(sizes, range(group.cells)):
+        try:
+            check(group, cell, (n,), place)
+        except InputError as error:
+            raise InputError(f"at n = {n:,}: {error}") from None
+
+
+def _check_formulas(group: Group, cell: int, sizes: tuple[int, ...], _: Place) -> None:
+    """Ahead of all else, which may look at every size."""
+    for setting in points_of(group.method.setting_axes):
+        group.case(cell, setting, *sizes)
+        group.lambdas(cell, setting, *sizes)
+
+
 def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -> None:
     method = group.method
-    case = group.case(cell, next(points_of(method.setting_axes)))
+    largest = max(sizes, default=None)
+    case = group.case(cell, next(points_of(method.setting_axes)), largest)
+    models = group.models(cell, largest)
     for n in sizes:
         case.source.check_size(n, count := group.tuning_count(n))
         if count and group.uses_tuning_set:
@@ -79,7 +103,7 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
     if outliers := case.source.sampling.contamination.outliers:
         strays = outliers.probes[0][: len(points)]
         points = np.vstack([points, np.pad(strays, [(0, 0), (0, points[0].size - strays[0].size)])])
-    for model in group.models:
+    for model in models:
         case.learner.check(model, points)
     reads_p = any(
         m.integrands or m.uses_test_points for m in map(group.measure, method.own_metrics)
@@ -89,7 +113,7 @@ def _check_cell(group: Group, cell: int, sizes: tuple[int, ...], place: Place) -
             "where p is unknown, your metrics are given the test labels as p: 1 for a point's "
             "class, and else 0. Only a metric that is linear in p keeps its meaning"
         )
-    blind = [m for m in group.models if Offer.DECISION_VALUES not in case.learner.offers(m)]
+    blind = [m for m in models if Offer.DECISION_VALUES not in case.learner.offers(m)]
     if reads_p and blind:
         (place / "metrics").warn(
             f"{type(blind[0]).__name__} has no decision_function, so your metrics are given its "
@@ -108,6 +132,7 @@ def _check_names(group: Group) -> None:
     method = group.method
     names = [*group.distribution.axes, *method.setting_axes, *method.path_axes, *group.fields]
     names += [*group.vectors, *{name for axes in group.vectors.values() for name in axes}]
+    names += {*group.scheduled(group.distribution.sizes)} - {"lam"} if group.follows_n else []
     for name in names:
         clashes = name in RESERVED or names.count(name) > 1 or not name.isidentifier()
         clashes |= name == "lam" and name not in method.path_axes
@@ -148,6 +173,7 @@ def _check_metric(metric: str, group: Group, place: Place) -> None:
     """A field, or a formula of fields and of coordinates that are numbers."""
     grids = [name for name, grid in group.axes.items() if {*map(type, grid)} <= {int, float}]
     numbers = ["n", *grids, *(["lam"] if group.method.strength else [])]
+    numbers += group.scheduled(group.distribution.sizes) if group.follows_n else []
     numbers += ["bayes_risk"] if group.distribution.source(0).knows_p else []
     names = variables_of(metric, group.fields)
     for name in names:

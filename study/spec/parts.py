@@ -1,16 +1,18 @@
 """A component as a scenario gives it: a name, and parameters of which any may be a grid."""
 
+import ast
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from itertools import product
+from numbers import Integral, Real
 from typing import Any
 
-from ..components import Registry, coerce, is_formula, normal_name, parameters_of
+from ..components import Registry, is_formula, normal_name, parameters_of
 from ..distributions.rows import Rows
 from ..errors import InputError, require, unknown
 from ..losses.formula import checked_formula
@@ -21,6 +23,7 @@ from .own_code import CodeFinder, located
 from .own_code.fingerprint import fingerprint
 from .own_code.objects import accepted_keys, make_own, unfitted
 from .problems import Place
+from .schedules import COUNT_OR_SHARE, Schedule, read_numbers, require_free_name, value_at
 
 Axes = dict[str, tuple[Any, ...]]
 Point = Mapping[str, Any]
@@ -53,9 +56,15 @@ class Part:
 
     def arguments(self, point: Point) -> dict[str, Any]:
         return {
-            key: point[self.prefix + key] if isinstance(value, Grid) else value
+            key: point[self.prefix + key] if isinstance(value, Grid) else value_at(value, point)
             for key, value in self.parameters.items()
         }
+
+    @property
+    def schedules(self) -> dict[str, Schedule]:
+        """By the names of the coordinates that they come to."""
+        given = self.parameters.items()
+        return {self.prefix + key: value for key, value in given if isinstance(value, Schedule)}
 
     def build(self, point: Point) -> Any:
         try:
@@ -85,14 +94,14 @@ class Part:
                 cells <= limits.GRID_CELLS,
                 f"the grids make {cells:,} cells, past {limits.GRID_CELLS:,}",
             )
-            for point in points_of(self.axes):
+            for point in () if self.schedules else points_of(self.axes):  # else at each n
                 self.build(point)
 
 
 def _spelled(value: Any) -> Any:
     if isinstance(value, Rows):
         return value.canonical()
-    return plain(value.values if isinstance(value, Grid) else value)
+    return plain(value.values if isinstance(value, Grid) else value_at(value, None))
 
 
 def cell_count(axes: Axes) -> int:
@@ -152,7 +161,7 @@ def read_arguments(
     for key, given in place.table(table, known).items():
         kind = known[key].annotation
         with (place / key).checking():
-            value = read_parameter(given, kind) if kind in SCALARS else coerce(given, kind)
+            value = read_parameter(given, kind) if kind in SCALARS else read_numbers(given, kind)
             if value != known[key].default:
                 arguments[key] = value
     for key, parameter in known.items():
@@ -190,5 +199,47 @@ def own_part(
             require(known is None or key in known, unknown("parameter", key, known or ()))
             is_data = isinstance(value, Mapping) and not {*value} & {*RANGE_KEYS}
             arguments[key] = plain(value) if is_data else read_parameter(value, None)
+            if isinstance(arguments[key], Schedule):
+                arguments[key] = replace(arguments[key], kind=_kind_of(found, key, arguments[key]))
     code = fingerprint(unfitted(found))
     return Part(name, partial(make_own, found, adopt), arguments, prefix, code, found)
+
+
+def _kind_of(found: Any, key: str, schedule: Schedule) -> Any:
+    """Whether a parameter of a user's code is a whole number. Its default would not tell."""
+    path, _, name = key.rpartition("__")
+    owner = found.get_params()[path] if path and not inspect.isclass(found) else found
+    allowed = getattr(owner, "_parameter_constraints", {}).get(name, ())
+    types = {getattr(each, "type", each) for each in allowed if not isinstance(each, str)}
+    if Integral in types and Real not in types:
+        return COUNT_OR_SHARE if "RealNotInt" in repr(types) else int
+    is_code = inspect.isclass(found) or inspect.isfunction(found)
+    annotated = is_code and getattr(parameters_of(found).get(key), "annotation", None) in (
+        int,
+        "int",
+    )
+    outermost = getattr(ast.parse(schedule.written, mode="eval").body, "func", None)
+    is_rounded = getattr(outermost, "id", "") in ("floor", "ceil")
+    return int if annotated or is_rounded or key == "dimension" else float
+
+
+def named_values(**values: float) -> dict[str, float]:
+    return values
+
+
+def read_constants(table: Mapping[str, Any], prefix: str, place: Place) -> Part:
+    values = {}
+    for name, given in (place / "constants").table(table.get("constants", {})).items():
+        with (place / "constants" / name).checking():
+            require_free_name(name)
+            values[name] = read_parameter(given, float)
+    return Part("constants", named_values, values, prefix)
+
+
+def report_unused(constants: Part, schedules: Iterable[Schedule], place: Place) -> None:
+    used = {name for schedule in schedules for name in schedule.variables}
+    for name in sorted(constants.parameters.keys() - used):
+        (place / "constants" / name).report(
+            "no formula uses it. For a parameter of your own code a bare name is text, so write "
+            f'"1 * {name}"'
+        )

@@ -9,6 +9,7 @@ from .grids import Grid, read_parameter
 from .own_code import CodeFinder
 from .parts import Part, points_of, read_part
 from .problems import Place
+from .schedules import Schedule
 
 STRENGTHS = ("lambda", "n_lambda", "C")
 
@@ -41,7 +42,7 @@ def read_strength(
     table: dict[str, Any], loss: Part | None, penalty: Part | None, place: Place
 ) -> Part | None:
     keys = [key for key in STRENGTHS if key in table]
-    if loss and not loss.build(next(points_of(loss.axes))).penalised:
+    if loss and not loss.schedules and not loss.build(next(points_of(loss.axes))).penalised:
         for key in keys:
             (place / key).report("the hard margin takes no penalty")
         return None
@@ -71,8 +72,13 @@ def read_strength(
     for key, raw in given.items():
         with (place / key if schedule else place).checking():
             value = parameters[key] = read_parameter(raw, float)
-            low, high = (-5, 5) if key == "decay" else (1e-50, 1e50)
             for each in value.values if isinstance(value, Grid) else [value]:
-                require(each > 0 or key == "decay", f"must be positive, got {each:g}")
-                require(low <= each <= high, f"must lie from {low:g} to {high:g}, got {each:g}")
+                if not isinstance(each, Schedule):  # which is checked at each n
+                    check_strength(key, each)
     return Part(name, SPELLINGS[name], parameters)
+
+
+def check_strength(key: str, value: float) -> None:
+    low, high = (-5, 5) if key == "decay" else (1e-50, 1e50)
+    require(value > 0 or key == "decay", f"must be positive, got {value:g}")
+    require(low <= value <= high, f"must lie from {low:g} to {high:g}, got {value:g}")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,15 @@ from ..errors import InputError, require
 from ..sources import Sampling, source_for
 from . import limits
 from .data import is_labelled_table, names_data, table_part, with_data_read, with_test_data_read
-from .distribution import TEST, UNIT_CUBE, DistributionSpec, Outliers, Shift, defaults_of
+from .distribution import (
+    NO_CONSTANTS,
+    TEST,
+    UNIT_CUBE,
+    DistributionSpec,
+    Outliers,
+    Shift,
+    defaults_of,
+)
 from .formulas import (
     CLASS_KEYS,
     FORMULA_KEYS,
@@ -24,12 +33,30 @@ from .formulas import (
     read_formula,
     read_where,
     with_listed_dimension,
+    with_named_variables,
 )
 from .own_code import CodeFinder, located
 from .own_code.objects import accepted_keys
-from .parts import Part, cell_count, find_object, points_of, read_part
+from .parts import (
+    Part,
+    cell_count,
+    find_object,
+    points_of,
+    read_constants,
+    read_part,
+    report_unused,
+)
 from .problems import Place
-from .sampling import OPTION_KEYS, read_cost, read_design, read_options, read_share, read_sizes
+from .sampling import (
+    OPTION_KEYS,
+    read_cost,
+    read_design,
+    read_options,
+    read_share,
+    read_shares,
+    read_sizes,
+)
+from .schedules import Schedule, formulas_of
 
 COMMON_KEYS = ("design", "cost", "sampling_shares")
 # These go to a user's own class or function if it has a parameter of the same name.
@@ -38,6 +65,27 @@ OF_X = ("design", "correlation", "where")  # those of them that `test` may give
 
 
 def read_distribution(
+    given: Any, place: Place, finder: CodeFinder, sizes: tuple[int, ...] = ()
+) -> DistributionSpec | None:
+    """`sizes` are the scenario's."""
+    mistakes, constants = len(place.found), NO_CONSTANTS
+    given = place.table(given) if hasattr(given, "keys") else {"name": given}
+    if not _is_own_key("constants", given, place, finder):
+        constants = read_constants(given, "dist_", place)
+        given.pop("constants", None)
+    given = with_named_variables(given, ["n", *constants.parameters])
+    with formulas_of(["n", *constants.parameters]):
+        spec = _read_distribution(given, place, finder)
+    if spec is None or len(place.found) > mistakes:
+        return None
+    spec = replace(spec, constants=constants, sizes=spec.n or sizes)
+    report_unused(constants, spec.schedules.values(), place)
+    if spec.sizes or not spec.schedules:  # else "n" is missing, and a message says so
+        _check_cells(spec, place)
+    return spec if len(place.found) == mistakes and (spec.sizes or not spec.schedules) else None
+
+
+def _read_distribution(
     given: Any, place: Place, finder: CodeFinder, prefix: str = ""
 ) -> DistributionSpec | None:
     """`prefix` starts the name of each swept dimension."""
@@ -57,7 +105,7 @@ def read_distribution(
     keys = [*COMMON_KEYS, *(k for k in YIELDING_KEYS if not _is_own_key(k, table, place, finder))]
     common = {key: table[key] for key in keys if key in table}
     own = {key: value for key, value in table.items() if key not in keys}
-    family, p = _read_family(own, keys, prefix, place, finder)
+    family, p = _read_family(own, [*keys, *["constants"] * (not prefix)], prefix, place, finder)
     design, correlation, where = _read_law_of_x(common, own, prefix, place, finder)
     if "design" in common and family and family.code:
         design = design or UNIT_CUBE
@@ -69,7 +117,7 @@ def read_distribution(
     beside = (
         design,
         read("cost", read_cost),
-        place.read(common, "sampling_shares", tuple[float, ...], None),
+        read("sampling_shares", read_shares),
         correlation,
         read_options(common, prefix + "dist_", place),
         read("outliers", lambda given, at: _read_outliers(given, family, at, finder, prefix)),
@@ -86,9 +134,7 @@ def read_distribution(
             test = _read_test(changes, own, family, at, finder)
     if len(place.found) > mistakes:
         return None
-    spec = DistributionSpec(family, p, *beside, test)
-    _check_cells(spec, place)
-    return spec if len(place.found) == mistakes else None
+    return DistributionSpec(family, p, *beside, test)
 
 
 def _read_family(
@@ -225,7 +271,9 @@ def _read_outliers(
             place.report(f'outliers take no "{key}"')
     if _takes_dimension(table) and len(dimensions := _dimensions(host)) == 1:
         table.setdefault("dimension", *dimensions)
-    law = read_distribution(table, place, finder, prefix + "outliers_")
+    law = _read_distribution(table, place, finder, prefix + "outliers_")
+    if law and not law.schedules:
+        _check_cells(law, place)
     return Outliers(share, law) if law else None
 
 
@@ -237,8 +285,10 @@ def _takes_dimension(table: dict[str, Any]) -> bool:
     return bool(factory and "dimension" in parameters_of(factory))
 
 
-def _dimensions(family: Part) -> set[int]:
+def _dimensions(family: Part) -> set[Any]:
     """Empty if the family has a mistake, which checking its cells will report."""
+    if isinstance(given := family.parameters.get("dimension"), Schedule):
+        return {given.written}
     with suppress(Exception):
         built = (family.build(point) for point in points_of(family.axes))
         return {source_for(each, Sampling()).dimension for each in built}
@@ -253,16 +303,18 @@ def _check_cells(spec: DistributionSpec, place: Place) -> None:
     if len(spec.axes) < sum(len(part.axes) for _, part in spec.parts):
         place.report("a swept parameter has the name of a swept key. Rename the parameter")
         return
-    for cell, point in enumerate(points_of(spec.axes)):
+    sizes = spec.sizes if spec.follows_n else [None]
+    for n, (cell, point) in product(sizes, enumerate(points_of(spec.axes))):
         try:
-            classes = spec.source(cell).classes
+            classes = spec.source(cell, n).classes
             require(2 <= classes <= limits.CLASSES, f"there must be 2 to {limits.CLASSES} classes")
-            for caution in spec.source(cell).cautions():
+            for caution in spec.source(cell, n).cautions():
                 place.warn(caution)
         except Exception as error:
             if not spec.has_own_code and not isinstance(error, InputError):
                 raise
             cause = error if isinstance(error, InputError) else f"your code raised {located(error)}"
             at_fault = place / "p" if spec.p and str(error).startswith("prob") else place
+            cause = f"at n = {n:,}: {cause}" if n else cause
             at_fault.report(f"{cause} (with {point})" if point else cause)
             return

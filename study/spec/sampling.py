@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ..components import coerce, normal_name, require_positive
+from ..components import normal_name, require_positive
 from ..costs import as_cost_matrix
 from ..distributions.designs import Product, ScipyDesign, make_design, shape_names
 from ..distributions.rows import RowDesign
@@ -13,6 +13,7 @@ from . import limits
 from .grids import read_parameter, read_values
 from .parts import Part, read_arguments
 from .problems import Place, as_list
+from .schedules import read_numbers
 
 Matrix = tuple[tuple[float, ...], ...]
 ALL_ROWS = "all"
@@ -62,6 +63,12 @@ def read_share(table: dict[str, Any], prefix: str, place: Place) -> Part:
     arguments = read_arguments(_share, {key: table[key] for key in {"share"} & {*table}}, place)
     part = Part("share", _share, arguments, prefix)
     return _checked(part, place) if arguments else part
+
+
+def read_shares(given: Any, place: Place) -> Any:
+    with place.checking():
+        return read_numbers(given, tuple[float, ...])
+    return None
 
 
 def _checked(part: Part, place: Place) -> Part:
@@ -153,5 +160,5 @@ def read_cost(given: Any, place: Place) -> Part | None:
         part = Part("cost", _binary_cost, arguments, "cost_") if arguments else None
     else:
         with place.checking():
-            part = Part("cost", _matrix_cost, {"matrix": coerce(given, Matrix)})
+            part = Part("cost", _matrix_cost, {"matrix": read_numbers(given, Matrix)})
     return _checked(part, place) if part else None

@@ -124,6 +124,9 @@ def _changes(stored: StoredGroup, group: Group, scenario: Scenario) -> Iterator[
     grows = any(differences(stored.spec, whole.canonical(), ""))
     if grows:
         yield from _side_effects(both, scenario)
+    for name, shape in both.as_stored.vector_shapes.items() if group.follows_n else ():
+        if shape > stored.vectors.get(name, shape):
+            yield f"n: the new sizes need a longer {name} than the store has room for"
     yield from _changed_meanings(stored, whole, scenario, grows)
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -68,7 +69,7 @@ def group_files(group: Group, array: ResultArray, attributes: dict[str, Any]) ->
 
 
 def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
-    known = _about_the_source(group)[0]
+    known = _about_the_source(group, array.sizes)[0]
 
     def add(name: str, dimensions: list[str], values: Any, **attributes: Any) -> None:
         values = np.asarray(values)
@@ -89,19 +90,28 @@ def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
     add("n", ["n"], array.sizes, role="kept")
     add("replicate", ["replicate"], np.arange(padded))
     add("field", ["field"], array.fields)
-    for kind, part in [*group.distribution.parts, *method.parts.items()]:
+    parts = [*group.distribution.parts, *method.parts.items()]
+    for kind, part in parts:
         for name, values in part.axes.items():
             role = "tuned" if name in method.tuned_axes else "kept"
             parameter = name.removeprefix(part.prefix)
             add(name, [name], labels(values), role=role, part=kind, parameter=parameter)
+    sweeps = ["n"] * group.distribution.follows_n + [*group.distribution.axes]
     for name, per_cell in known.items():
-        add(name, list(group.distribution.axes), per_cell.reshape(array.sweep_shape))
-    extra = list(known)
-    if method.strength and "lam" not in group.axes:
-        shape = (len(array.sizes), *map(len, method.path_axes.values()))
-        lambdas = np.reshape([method.lambdas(n)[0] for n in array.sizes], shape)
-        add("lam", ["n", *method.path_axes], lambdas, part="penalty", parameter="lam")
-        extra.append("lam")
+        add(
+            name,
+            sweeps,
+            per_cell.reshape([-1] * group.distribution.follows_n + [*array.sweep_shape]),
+        )
+    scheduled = group.scheduled(array.sizes)
+    owners = {"lam": ("penalty", "lam"), "d": ("distribution", "d")} | {
+        name: (kind, name.removeprefix(part.prefix))
+        for kind, part in parts
+        for name in part.schedules
+    }
+    for name, (dimensions, table) in scheduled.items():
+        add(name, dimensions, table, part=owners[name][0], parameter=owners[name][1])
+    extra = [*known, *scheduled]
 
     def add_results(name: str, dimensions: list[str], **attributes: Any) -> None:
         block, *within = array.chunk_shape_of(name)
@@ -122,7 +132,7 @@ def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
     for name, numbers in further.items():
         add(name, [name], numbers, role="within", part="field", parameter=name)
     for field, axes in vectors.items():
-        along = _along_vector(group, field)
+        along = _along_vector(group, field, array.sizes)
         for name, (dimensions, table) in along.items():
             add(name, dimensions, table, role="within", part="field", parameter=name)
         add_results(field, [*axes], coordinates=" ".join(along))
@@ -139,13 +149,16 @@ def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
     )
 
 
-def _along_vector(group: Group, field: str) -> dict[str, tuple[list[str], FloatArray]]:
+def _along_vector(
+    group: Group, field: str, sizes: tuple[int, ...]
+) -> dict[str, tuple[list[str], FloatArray]]:
     """The dimensions and values of a vector's coordinates. They may differ between cases."""
     measure = group.measure(field)
     shape = group.vector_shapes[field]
-    grids = group.distribution.axes | group.method.case_axes
+    grids = ({"n": sizes} if group.follows_n else {}) | group.distribution.axes
+    grids |= group.method.case_axes
     tables: dict[str, FloatArray] = {}
-    for row, case in enumerate(group.cases()):
+    for row, case in enumerate(group.cases(sizes)):
         for name, values in ({} if measure.lack(case) else measure.coordinates(case)).items():
             if name not in tables:
                 tables[name] = np.full((cell_count(grids), *shape[: values.ndim]), np.nan)
@@ -184,9 +197,11 @@ def _about_the_fields(group: Group, fields: tuple[str, ...]) -> str:
     return json.dumps(described, ensure_ascii=False)
 
 
-def _about_the_source(group: Group) -> tuple[dict[str, Any], dict[str, Any]]:
+def _about_the_source(
+    group: Group, sizes: Sequence[int] | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Coordinates over the cells, and the attributes that the analysis needs."""
-    by_cell = [group.distribution.source(cell).facts() for cell in range(group.cells)]
+    by_cell = [source.facts() for source in group.sources(sizes)]
     columns = {name: np.array([each[name] for each in by_cell]) for name in by_cell[0]}
     coordinates = {name: columns[name] for name in ("bayes_risk",) if name in columns}
     if np.any(columns.get("bayes_risk_se")):
@@ -197,5 +212,7 @@ def _about_the_source(group: Group) -> tuple[dict[str, Any], dict[str, Any]]:
     if np.ptp(least := columns.get("least_probability", np.zeros(1))):
         axes = [(name, labels(values)) for name, values in group.distribution.axes.items()]
         facts["least_probability"] = float(least.min())
-        facts["least_probabilities"] = json.dumps({"axes": axes, "values": least.tolist()})
+        facts["least_probabilities"] = json.dumps(
+            {"axes": axes, "values": least.reshape(-1, group.cells).min(axis=0).tolist()}
+        )
     return coordinates, facts | ({"points": group.points} if group.uses_points else {})

@@ -22,6 +22,10 @@ UNFIT_TO_COMPARE = ("status", "gap", "n_support", "seconds")
 
 
 def overlap(stored: StoredGroup, group: Group) -> Overlap:
+    if group.follows_n:  # then the stored sizes bear on its shapes too
+        sizes = tuple(sorted({*group.distribution.sizes, *stored.arrays[0].sizes}))
+        if sizes != group.distribution.sizes:
+            group = replace(group, distribution=replace(group.distribution, sizes=sizes))
     return Overlap(group, stored.spec, stored.lengths.keys())
 
 

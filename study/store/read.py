@@ -175,7 +175,7 @@ def _joined_labels(group: StoredGroup, nodes: list[xr.Dataset]) -> xr.Dataset:
             if name.startswith("bayes_risk"):  # an exact one has no standard error stored
                 coordinates[name] = assembled(parts, group.lengths, sweeps, fill=0.0)
             else:
-                by_case = name not in parts[0][0].dims and name != "lam"
+                by_case = name not in parts[0][0].dims and parts[0][0].attrs.get("role")
                 coordinates[name] = assembled(parts, group.lengths, cases if by_case else ())
     # The last piece describes the whole, and the first has the longest history.
     history = {key: first.attrs[key] for key in ("replicates", "revision", "versions")}

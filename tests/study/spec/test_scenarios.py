@@ -49,7 +49,7 @@ def test_grids_hold_exactly_the_floats_that_a_user_would_type(grid, values):
 )
 def test_the_four_spellings_give_one_penalty(penalty):
     method = load_scenario(study({"n_lambda": None} | penalty)).groups[0].method
-    assert np.ravel(method.lambdas(100)) == pytest.approx([0.01, 1])
+    assert np.ravel(method.lambdas({}, 100, 1)) == pytest.approx([0.01, 1])
 
 
 @pytest.mark.parametrize(
@@ -279,6 +279,8 @@ def assert_plan_or_refusal_at(changed, source, load):
         assert str(error).startswith(f"{source}: ")
         message = str(error).replace(f"{source}: ", "")
         places = {key for path in changed for key in (*path[1:2], path[-1])}
+        if message.startswith("at least one"):  # a whole section was emptied
+            places = {path[0] for path in changed}
         assert any(re.search(rf"(?<!\w){re.escape(key)}(?!\w)", message) for key in places)
     else:
         assert check(scenario).groups["fits"].sum() == scenario.fits > 0
