@@ -21,8 +21,8 @@ def loss_breaches(loss: MarginLoss) -> Iterator[str]:
         return
     try:
         loss.floor  # noqa: B018
-    except InputError as error:
-        yield str(error)
+    except InputError as unbounded:
+        yield str(unbounded)
         return
     if not np.array_equal(loss.value(np.array([MARGINS] * 2))[1], values):
         yield "value must act on each entry of an array, whatever its shape"

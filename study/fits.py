@@ -261,7 +261,8 @@ def _machine(
     return learner_for(recipe), kernel
 
 
-_named_machine = lru_cache(maxsize=64)(_machine)  # making one costs as much as a small fit
+# Making one costs as much as a small fit.
+_named_machine: Callable[..., tuple[Learner[Any], Kernel]] = lru_cache(maxsize=64)(_machine)
 
 
 def _warn_of(status: IntArray, recipe: Recipe) -> None:

@@ -71,13 +71,13 @@ class Anchored(Kernel):
         return self.kernel.has_knots
 
     def _own_part(self, x: FloatArray) -> FloatArray:
-        return self.kernel(self.anchor, x)[0] - self.kernel.diag(self.anchor) / 2
+        return np.asarray(self.kernel(self.anchor, x)[0] - self.kernel.diag(self.anchor) / 2)
 
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
-        return self.kernel(s, t) - np.add.outer(self._own_part(s), self._own_part(t))
+        return np.asarray(self.kernel(s, t) - np.add.outer(self._own_part(s), self._own_part(t)))
 
     def diag(self, x: FloatArray) -> FloatArray:
-        return self.kernel.diag(x) - 2 * self._own_part(x)
+        return np.asarray(self.kernel.diag(x) - 2 * self._own_part(x))
 
     def dropped_constant(self, x: FloatArray, coef: FloatArray) -> FloatArray:
         """What anchoring took from K c, for each row c that sums to zero."""

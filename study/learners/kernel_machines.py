@@ -72,7 +72,8 @@ class KernelMachine(Learner[Kernel]):
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Kernel]) -> list[KernelFit]:
         x = samples[0].x
-        scaled, kernel = path.model.scaled_to(x), None
+        scaled = path.model.scaled_to(x)
+        kernel: Kernel | None = None
         C = 0.5 / path.n_lambdas
         rising, position = C, None
         if np.count_nonzero(C[1:] <= C[:-1]):
@@ -114,7 +115,7 @@ class KernelMachine(Learner[Kernel]):
 
     def offers(self, model: Kernel) -> set[Offer]:
         # With no intercept, the offset of a polynomial of degree 1 is a feature without a slope.
-        has_offset = not self.recipe.intercept and getattr(model, "offset", 0)
+        has_offset = not self.recipe.intercept and getattr(model, "offset", 0) != 0
         return offers_of(self.loss, model) - ({Offer.SLOPES} if has_offset else set())
 
     def check(self, model: Kernel, points: FloatArray) -> None:

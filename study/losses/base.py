@@ -156,6 +156,17 @@ class Lifted(MarginLoss):
             kinks=loss.kinks, convex=loss.convex, has_exact_slopes=loss.has_exact_slopes
         )
 
+    @property
+    def structure(self) -> str:
+        return self.loss.structure
+
+    @property
+    def dual_range(self) -> tuple[float, float] | None:
+        return self.loss.dual_range
+
+    def dual(self, a: FloatArray) -> FloatArray:
+        return self.loss.dual(a) - self.loss.floor
+
     @cached_property
     def corners(self) -> Corners | None:
         corners = self.loss.corners

@@ -101,8 +101,8 @@ def least_value(value: OfMargin, kinks: tuple[float, ...]) -> float:
         "the loss falls without bound, so no fit would be best. It must be bounded below",
     )
     for _ in range(8):
-        best = int(np.nanargmin(values))
-        margins = np.linspace(*margins.take([best - 1, best + 1], mode="clip"), 33)
+        low, high = margins.take(np.nanargmin(values) + np.array([-1, 1]), mode="clip")
+        margins = np.linspace(low, high, 33)
         with np.errstate(all="ignore"):
             values = value(margins)
         least = min(least, np.nanmin(values))

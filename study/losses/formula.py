@@ -122,6 +122,40 @@ class FormulaLoss(MarginLoss):
         return bool((np.maximum.accumulate(slopes) - slopes <= 1e-12 * (1 + np.abs(slopes))).all())
 
     @cached_property
+    def structure(self) -> str:
+        """A slope that turns within 1e-9 of a kink, as that of |z|^1.2 does, makes a corner too."""
+        left, right = self.derivative(np.add.outer([-1e-9, 1e-9], self.kinks))
+        is_sharp = (right - left > 1e-4 * np.abs(self.derivative(np.arange(-1.0, 2))).max()).any()
+        return "cornered" if is_sharp and self.convex and not self.corners else super().structure
+
+    @cached_property
+    def dual_range(self) -> tuple[float, float] | None:
+        """At a corner the margin does not tell the dual variable, so the certificate needs G."""
+        if self.structure != "cornered":
+            return None
+        slopes = self._slopes[1]
+        return float(-slopes[-1]), float(-slopes[0])
+
+    @cached_property
+    def _slopes(self) -> tuple[FloatArray, FloatArray]:
+        margins = np.union1d(self._margins, self.kinks)  # so that a bisection can end on a kink
+        slopes = self.derivative(margins)
+        known = np.isfinite(slopes) & np.isfinite(self.value(margins))
+        return margins[known], np.maximum.accumulate(slopes[known])
+
+    def dual(self, a: FloatArray) -> FloatArray:
+        """By bisection. On a straight piece the margin nearest to 0 rounds least."""
+        margins, slopes = self._slopes
+        first, last = np.searchsorted(slopes, -a), np.searchsorted(slopes, -a, "right")
+        cell = np.clip(np.searchsorted(margins, 0), first, last).clip(1, len(margins) - 1)
+        low, high = margins[cell - 1], margins[cell]
+        for _ in range(30):
+            middle = (low + high) / 2
+            is_low = self.derivative(middle) < -a
+            low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+        return np.asarray(np.minimum(self.value(low) + a * low, self.value(high) + a * high))
+
+    @cached_property
     def determines_p(self) -> bool:
         return rises_with_p(self)
 
@@ -134,6 +168,8 @@ class FormulaLoss(MarginLoss):
             risks = conditional_risk(self.value, p[..., None], candidates)
             least = risks.min(axis=-1, keepdims=True)
             return np.asarray(candidates[(risks <= least + 4e-16 * abs(least)).argmax(axis=-1)])
+        if self._is_always_infinite:
+            return np.where(p == 0.5, 0.0, np.copysign(np.inf, p - 0.5))
         if not (self.convex and self.falls_at_zero):
             return super().target(p)
         margins, levels = self._log_odds
@@ -154,6 +190,11 @@ class FormulaLoss(MarginLoss):
         margins, steepness = self.log_steepness
         ahead = margins >= 0
         return margins[ahead], (steepness[::-1] - steepness)[ahead]
+
+    @cached_property
+    def _is_always_infinite(self) -> bool:
+        """The risk is linear in p, so what is best at both ends is best between them."""
+        return bool((super().target(np.array([0.501, 1])) == np.inf).all())
 
     @cached_property
     def _farthest_target(self) -> float:

@@ -24,11 +24,9 @@ from ..losses.multicategory import Terms
 from ..numerics import FloatArray, IntArray, require_square_memory
 from .box import held_to_values
 from .certificate import held_to_tangents
-from .interior_point import solve_power_dual
 from .multicategory import solve_multicategory
-from .newton import solve_by_newton
 from .problem import Problem, Solutions, least_noise
-from .routing import check_structure, constant
+from .routing import check_structure, constant, solver_for
 
 
 def products_of_corners(classes: int) -> FloatArray:
@@ -57,8 +55,7 @@ def solve_angle(
         return held_to_values(loss, weight, f[:, np.arange(gram.n), labels], solutions)
     joint = AngleGram(gram, labels, classes, intercept)
     problem = AngleProblem(joint, np.ones(gram.n), weight, loss, False)
-    solver = solve_power_dual if loss.structure == "smooth_dual" else solve_by_newton
-    solutions = held_to_tangents(problem, solver(problem, C))
+    solutions = held_to_tangents(problem, solver_for(loss, joint, len(C))(problem, C))
     columns = solutions.coef[:, None] * products_of_corners(classes)[:, labels]
     solutions.coef = columns.mT
     solutions.fitted = gram.multiply(columns.reshape(-1, gram.n)).reshape(columns.shape).mT
@@ -105,7 +102,7 @@ class AngleGram(Gram):
         if isinstance(plain, LowRankGram) and plain.features.shape[1] * (classes - 1) < self.n / 2:
             corners = helmert(classes).T[self.labels] * np.sqrt(classes / (classes - 1))
             features = (plain.features[:, None] * corners[..., None]).reshape(self.n, -1)
-            return LowRankGram(self.kernel, self.x, features, self.evaluator, plain.residual)
+            return LowRankGram(self.kernel, self.x, features, np.asarray, plain.residual)
         require_square_memory(self.n, copies=3.2)
         dense = DenseGram(self.kernel, self.x)
         dense.matrix = products_of_corners(classes)[self.labels][:, self.labels]
@@ -120,7 +117,7 @@ class AngleGram(Gram):
 
     def uncertainty(self, coef: FloatArray) -> FloatArray:
         held = self._held
-        return self.plain.uncertainty(coef) + held.uncertainty(coef) * held.is_dense
+        return np.asarray(self.plain.uncertainty(coef) + held.uncertainty(coef) * held.is_dense)
 
     def factor(self, noise: FloatArray) -> Bordered:
         """A multiplier for each class, and a last one that makes those sum to zero."""
@@ -132,7 +129,7 @@ class AngleGram(Gram):
         corner[-1, :-1] = corner[:-1, -1] = 1.0
         return plain.with_border(np.vstack([self.members, np.zeros(self.n)]), corner)
 
-    def evaluator(self, points: FloatArray) -> RowMap:  # type: ignore[override]
+    def evaluator(self, points: FloatArray) -> RowMap:
         raise NotImplementedError  # a new point has no class
 
 

@@ -23,7 +23,7 @@ class Iterate:
     intercept: Any  # a number, or one for each point
 
     def margin(self, problem: Problem) -> FloatArray:
-        return problem.y * (self.fitted + self.intercept)
+        return np.asarray(problem.y * (self.fitted + self.intercept))
 
     def objective(self, problem: Problem, C: float) -> float:
         loss = problem.weight @ problem.loss.value(self.margin(problem))

@@ -17,6 +17,7 @@ from ..losses.power import PowerLoss
 from ..numerics import BoolArray, FloatArray, compiled
 from .box import active_set_is_cheaper, most_useful_rank, solve_convex_pieces
 from .certificate import held_to_tangents, middle_intercepts
+from .cornered import solve_cornered
 from .feature_newton import solve_in_features
 from .hard_margin import solve_hard_margin
 from .interior_point import solve_power_dual
@@ -31,6 +32,7 @@ STRUCTURES: dict[str, tuple[str, Callable[[MarginLoss], object]]] = {
     "ramp": ("piecewise linear", lambda loss: loss.corners),
     "smooth_dual": ("a power", lambda loss: isinstance(loss, PowerLoss)),
     "smooth": ("convex", lambda loss: loss.convex),
+    "cornered": ("convex, with a dual", lambda loss: loss.convex and loss.dual_range),
     "quadratic": (
         "(1 - z)²",
         lambda loss: loss.value(np.arange(-2.0, 4)).tolist() == [9, 4, 1, 0, 1, 4],
@@ -71,6 +73,8 @@ def solver_for(loss: MarginLoss, gram: Gram, path_length: int) -> Solver:
             return solve_hard_margin
         case "smooth_dual":
             return solve_power_dual
+        case "cornered":
+            return solve_cornered
         case "smooth_nonconvex":
             return solve_smooth_nonconvex
         case "quadratic" if gram.factors_together:

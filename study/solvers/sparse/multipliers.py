@@ -25,6 +25,8 @@ STIFFEST = 1e7  # σ relative to the largest a
 
 
 class Envelope(ABC):
+    convex = True
+
     def __init__(self, loss: MarginLoss, a: FloatArray, sigma: float) -> None:
         self.loss, self.shift, self.sigma = loss, a / sigma, sigma
 
@@ -81,10 +83,53 @@ class RoundedPower(Envelope):
         return self._solved(margin)[1]
 
 
+class RoundedCurve(Envelope):
+    """For any convex loss whose kinks are known. Its t solves t + V'(t)/σ = v."""
+
+    _last: tuple[FloatArray, FloatArray, FloatArray] | None = None
+
+    def _solved(self, margin: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The slope and the curvature, by Newton's method within a bracket that holds no kink."""
+        if self._last and np.array_equal(margin, self._last[0]):
+            return self._last[1:]
+        loss, sigma, v = self.loss, self.sigma, margin - self.shift
+        reach = v - np.clip(loss.derivative(v) / sigma, -1e100, 1e100)
+        low, high, on_kink = np.minimum(v, reach), np.maximum(v, reach), np.zeros(v.shape, bool)
+        for kink in loss.kinks:
+            sides = kink + np.array([-1e-13, 1e-13]) * (1 + abs(kink))
+            left, right = sides + loss.derivative(sides) / sigma
+            here = (left <= v) & (v <= right)
+            low = np.where(here, kink, np.where(v > right, np.maximum(low, sides[1]), low))
+            high = np.where(here, kink, np.where(v < left, np.minimum(high, sides[0]), high))
+            on_kink |= here
+        t = np.clip(v, low, high)
+        for _ in range(100):
+            slope, curvature = loss.derivative(t), loss.second_derivative(t)
+            excess = t + slope / sigma - v
+            low, high = np.where(excess < 0, t, low), np.where(excess > 0, t, high)
+            with np.errstate(invalid="ignore"):
+                newton = t - excess / (1 + curvature / sigma)
+            inside = (low - 1e-12 <= newton) & (newton <= high + 1e-12)
+            former, t = t, np.clip(np.where(inside, newton, (low + high) / 2), low, high)
+            if (np.abs(t - former) <= 1e-15 * (1 + np.abs(t))).all():
+                break
+        slope = np.where(on_kink | (curvature > sigma), sigma * (v - t), slope)
+        curvature = np.where(on_kink, sigma, curvature / (1 + curvature / sigma))
+        self._last = margin.copy(), slope, curvature
+        return slope, curvature
+
+    def derivative(self, margin: FloatArray) -> FloatArray:
+        return self._solved(margin)[0]
+
+    def second_derivative(self, margin: FloatArray) -> FloatArray:
+        return self._solved(margin)[1]
+
+
 class Multipliers:
     def __init__(self, problem: LinearProblem) -> None:
         self.problem, self.newton = problem, ProximalNewton(problem)
-        self.envelope = RoundedCorners if problem.loss.corners else RoundedPower
+        curved = RoundedPower if isinstance(problem.loss, PowerLoss) else RoundedCurve
+        self.envelope = RoundedCorners if problem.loss.corners else curved
         self.a = np.zeros(len(problem.y))
 
     def branch(self) -> Self:

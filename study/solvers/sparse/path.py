@@ -83,7 +83,7 @@ def solver_for(problem: LinearProblem, has_ridge: bool) -> WarmSolver:
     loss = problem.loss
     if loss.corners and not has_ridge:
         return Simplex(problem)
-    if loss.corners or (isinstance(loss, PowerLoss) and loss.q < 2):
+    if loss.corners or loss.structure == "cornered" or (isinstance(loss, PowerLoss) and loss.q < 2):
         return Multipliers(problem)
     return ProximalNewton(problem)
 

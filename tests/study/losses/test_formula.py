@@ -124,6 +124,32 @@ def test_a_negative_loss_reaches_the_minimum_that_cvxpy_finds(loss, penalty, siz
     assert not fits.status.any()
 
 
+@pytest.mark.parametrize(
+    ("formula", "value"),
+    [
+        ("abs(1 - z) + z^2 / 10", lambda z: cp.abs(1 - z) + z**2 / 10),
+        ("max(exp(-z), 0.5) - 1", lambda z: cp.maximum(cp.exp(-z), 0.5) - 1),
+        ("2 * max(1 - z, 0)^1.25", lambda z: 2 * cp.pos(1 - z) ** 1.25),
+    ],
+)
+@pytest.mark.parametrize(("penalty", "size"), [("l2", cp.sum_squares), ("l1", cp.norm1)])
+def test_a_curved_loss_with_a_corner_is_certified_at_its_minimum(formula, value, penalty, size):
+    fits, beta, b = (
+        fit({"formula": formula}, "linear", penalty=penalty),
+        cp.Variable(2),
+        cp.Variable(),
+    )
+    objective = cp.mean(value(cp.multiply(Y, X @ beta + b))) + 1e-3 * size(beta)
+    least = cp.Problem(cp.Minimize(objective)).solve(cp.CLARABEL)
+    assert fits.objective[1] == pytest.approx(least, abs=1e-7)
+    assert not fits.status.any()
+
+
+def test_the_dual_of_a_loss_with_a_corner_is_its_closed_form():
+    loss, a = build("max(1 - z, 0) + max(1 - z, 0)^2"), np.array([0, 0.2, 0.5, 1, 1.7, 40])
+    assert loss.dual(a) == pytest.approx(a - np.maximum(a - 1, 0) ** 2 / 4, abs=1e-13)
+
+
 def test_a_lowered_loss_changes_only_the_fields_that_hold_the_loss():
     metrics = ["default", "loo_loss", "cv_loss", "probability_mae"]
     ours, theirs = (

@@ -30,6 +30,10 @@ CONVEX = {
     "squared": ("squared", lambda z: cp.square(1 - z)),
     "power": ({"name": "hinge", "q": 1.5}, lambda z: cp.pos(1 - z) ** 1.5),
     "huber": ("huber", lambda z: cp.huber(cp.pos(1 - z)) / 2),
+    "corner": (
+        {"formula": "max(1 - z, 0) + max(1 - z, 0)^2 - 1"},
+        lambda z: cp.pos(1 - z) + cp.pos(1 - z) ** 2 - 1,
+    ),
     "two kinks": (
         {"formula": "max(1 - 2*z, 1 - z, 0) - 1"},
         lambda z: cp.pos(-z) + cp.pos(1 - z) - 1,
