@@ -15,7 +15,7 @@ from .components import Registry, is_formula, normal_name, parameters_of
 from .costs import as_cost_matrix
 from .errors import InputError, require, unknown
 from .fit_status import Status
-from .fits import SEPARABLE, fit_path
+from .fits import FREELY_SEPARABLE, SEPARABLE, fit_path
 from .kernels import KERNELS
 from .learners.inputs import as_weights
 from .losses import LOSSES, MarginLoss
@@ -53,6 +53,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The size of the penalty. The hard margin and ``penalty="none"`` ignore it.
     penalty
         As for `fit_path`. Any but "l2" needs ``kernel="linear"``.
+    penalty_weights
+        As for `fit_path`: a factor on `lam` for each feature.
     multiclass
         For a binary loss and more than two classes. "auto" is one-vs-rest where the loss
         determines p and pairwise voting where it does not, so that it is always consistent.
@@ -85,6 +87,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         multiclass: str = "auto",
         cost: ArrayLike | None = None,
         intercept: bool = True,
+        penalty_weights: ArrayLike | None = None,
     ) -> None:
         self.loss = loss
         self.kernel = kernel
@@ -93,6 +96,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.multiclass = multiclass
         self.cost = cost
         self.intercept = intercept
+        self.penalty_weights = penalty_weights
 
     def _table(self, kind: str) -> dict[str, Any]:
         """A built-in component with all its parameters. Empty for anything else."""
@@ -149,21 +153,23 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             kernel=self.kernel,
             lambdas=self.lam if loss.penalised and (not penalty or penalty.has_lambda) else None,
             penalty=self.penalty,
+            penalty_weights=self.penalty_weights,
             sample_weight=weight[kept] / weight[kept].mean(),
             cost=cost,
             multiclass=scheme,
             intercept=self.intercept,
         )
         reason = SEPARABLE if penalty else "the sample is not separable"
+        reason = reason if fits.lambdas is None else FREELY_SEPARABLE
         require(fits.status[0] != Status.NOT_SEPARABLE, reason)
         self.fits_, self._fitted_loss = fits, copy.deepcopy(_loss_in_parameters(self))
         self._is_joint = normal_name(scheme or "") == "angle"
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Release 1 had no `penalty`, and neither it nor release 2 had `intercept` or kept the
-        fit's loss."""
-        super().__setstate__({"penalty": "l2", "intercept": True, "_is_joint": False} | state)
+        """Releases 1 and 2 had fewer parameters, and did not keep the fit's loss."""
+        added = {"penalty": "l2", "intercept": True, "penalty_weights": None, "_is_joint": False}
+        super().__setstate__(added | state)
         if "fits_" in state:
             self._fitted_loss = copy.deepcopy(_loss_for_p(self))
 

@@ -18,13 +18,11 @@ from .learners import Fitted, LambdaPath, Learner, Recipe, learner_for
 from .learners.decisions import Decision, Largest, Sign, Votes
 from .learners.inputs import as_labels, as_lambdas, as_penalty_weights, as_points, as_weights
 from .learners.kernel_fits import Expansion
-from .learners.kernel_machines import is_linear
 from .learners.linear import Affine
 from .learners.own_method import InnerFit, report_inner_fit
-from .losses import LOSSES, MarginLoss
+from .losses import LOSSES
 from .numerics import FloatArray, IntArray
 from .penalties import PENALTIES
-from .penalties.convex import ElasticNet
 from .pickles import FITS_VERSION
 from .sources import Sample
 
@@ -195,7 +193,7 @@ def fit_path(
     labels = as_labels(y, n)
     weight = None if sample_weight is None else as_weights(sample_weight, n)
     if penalty_weights is not None:
-        penalty_weights = as_penalty_weights(penalty_weights, points.shape[1])
+        penalty_weights = as_penalty_weights(penalty_weights)
     names = all(isinstance(each, str) for each in (loss, kernel, penalty, operator))
     make = _named_machine if names and cost is None and penalty_weights is None else _machine
     require(isinstance(intercept, bool | np.bool_), "intercept must be True or False")
@@ -248,14 +246,6 @@ def _machine(
     matrix = as_cost_matrix(cost, max(2, last_label + 1))
     require(last_label < len(matrix), f"y holds {last_label}, beyond the cost matrix")
     loss, kernel, penalty = LOSSES.build(loss), KERNELS.build(kernel), PENALTIES.build(penalty)
-    if penalty_weights is not None:
-        require(is_linear(kernel), 'penalty_weights needs kernel="linear"')
-        require(
-            isinstance(loss, MarginLoss) and loss.convex and loss.penalised and operator == "auto",
-            "penalty_weights needs a convex binary loss other than the hard margin, and no "
-            "operator. Under any other, divide each column of x by the root of its weight",
-        )
-        penalty = penalty or ElasticNet(0.0)
     recipe = Recipe(loss, len(matrix), matrix, scheme, operator=operator, penalty=penalty)
     recipe = recipe._replace(intercept=bool(intercept), penalty_weights=penalty_weights)
     return learner_for(recipe), kernel

@@ -307,6 +307,8 @@ def method_phrase(dataset: xr.Dataset) -> str:
     parts += ["on standardised features"] * ("standardize" in method)
     parts += ["with no weights for costs or sampling"] * ("weighted" in method)
     parts += [f"with the threshold {span(method['threshold'])}"] if "threshold" in method else []
+    if weights := method.get("penalty_weights"):
+        parts.append(f"with the penalty weights {span(weights)}")
     parts += ["with no intercept"] * ("intercept" in method)
     if scheme := method.get("multiclass"):
         parts.append("angle-based" if scheme == "angle" else f"combined {scheme.replace('_', '-')}")

@@ -90,13 +90,9 @@ def as_lambdas(lambdas: ArrayLike | None, wanted: bool) -> FloatArray | None:
     return values
 
 
-def as_penalty_weights(given: ArrayLike, dimension: int) -> FloatArray:
+def as_penalty_weights(given: ArrayLike) -> FloatArray:
     weights = np.atleast_1d(as_floats("penalty_weights", given, finite=False))
-    require(
-        weights.shape == (dimension,),
-        f"penalty_weights needs one number for each of the {dimension} columns of x, and has the "
-        f"shape {weights.shape}",
-    )
+    require(weights.ndim == 1 and weights.size, "penalty_weights must be a list of numbers")
     require(weights.min() >= 0, f"penalty_weights must be 0 or more, got {weights.min()}")
     return np.where(weights > 1e100, np.inf, weights)
 

@@ -185,7 +185,8 @@ class AngleMachine(KernelMachine):
             return None
         loss, scheme = recipe.loss, 'multiclass = "angle"'
         require(not recipe.own_function, f"{scheme} is a machine of its own, and takes no fit")
-        require(recipe.penalty is None, f'{scheme} takes only the penalty "l2", with no weights')
+        is_plain = recipe.penalty is None and recipe.penalty_weights is None
+        require(is_plain, f'{scheme} takes only the penalty "l2", with no weights')
         if not (isinstance(loss, MarginLoss) and loss.convex and loss.penalised):
             raise InputError(f"{scheme} needs a convex binary loss, other than the hard margin")
         require(loss.falls_at_zero, f"{scheme} needs a loss that falls at z = 0")

@@ -12,6 +12,7 @@ from ..kernels import Kernel
 from ..losses import MarginLoss
 from ..numerics import TIE, BoolArray, FloatArray, IntArray
 from ..penalties import Penalty
+from ..penalties.convex import ElasticNet
 from ..solvers.problem import DUST
 from ..solvers.sparse.path import solve_linear
 from ..solvers.sparse.problem import Features, LinearProblem
@@ -81,9 +82,15 @@ class LinearMachine(Learner[Kernel]):
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self | None:
-        if recipe.penalty is None or recipe.multiclass:
+        loss, is_weighted = recipe.loss, recipe.penalty_weights is not None
+        if recipe.multiclass or not (recipe.penalty or is_weighted):
             return None
-        loss = recipe.loss
+        is_convex = isinstance(loss, MarginLoss) and loss.convex and loss.penalised
+        require(
+            recipe.penalty or (is_convex and recipe.operator == "auto"),
+            "penalty_weights needs a convex binary loss other than the hard margin, and no "
+            "operator. Under any other, divide each column of x by the root of its weight",
+        )
         require(
             isinstance(loss, MarginLoss),
             'a multicategory loss takes only the penalty "l2". Use a binary loss, and set '
@@ -93,20 +100,29 @@ class LinearMachine(Learner[Kernel]):
         require(loss.penalised, "the hard margin takes no penalty")
         require(loss.convex, 'a loss that is not convex takes only the penalty "l2"')
         require(recipe.operator == "auto", 'an operator serves only the penalty "l2"')
-        return cls(recipe, loss, recipe.penalty)
+        return cls(recipe, loss, recipe.penalty or ElasticNet(0.0))
 
     def offers(self, model: Kernel) -> set[Offer]:
         return offers_of(self.loss, model, self.penalty.convex)
 
     def check(self, model: Kernel, points: FloatArray) -> None:
-        require(is_linear(model), 'a penalty other than "l2" needs kernel = "linear"')
+        what = 'a penalty other than "l2"' if self.recipe.penalty else "penalty_weights"
+        require(is_linear(model), f'{what} needs kernel = "linear"')
+        if (weights := self.recipe.penalty_weights) is not None:
+            require(
+                len(weights) == points.shape[1],
+                f"penalty_weights needs one number for each of the {points.shape[1]} columns of x, "
+                f"and has {len(weights)}",
+            )
 
     def bytes_needed(self, model: Kernel, n: int, dimension: int) -> float:
         return 8 * (2 * n * dimension + 6 * n * min(n, dimension))
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Kernel]) -> list[LinearFit]:
         self.check(path.model, samples[0].x)
-        return [self._fit(sample, path.lambdas) for sample in samples]
+        # On a fold, a weighted "l2" keeps nλ as the kernel machine does.
+        lambdas = path.lambdas if self.recipe.penalty else path.n_lambdas / len(samples[0].x)
+        return [self._fit(sample, lambdas) for sample in samples]
 
     def _fit(self, sample: Sample, lambdas: FloatArray) -> LinearFit:
         rows, n = sample.in_use, len(sample.x) * sample.share

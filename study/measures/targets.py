@@ -28,17 +28,24 @@ def beta_target(case: Case) -> FloatArray | None:
     loss = case.learner.recipe.loss
     if not (isinstance(loss, MarginLoss) and loss.convex and loss.penalised):
         return None
-    return _least_risk(case.source, loss, tuple(case.emphasis.tolist()))
+    return _least_risk(
+        case.source, loss, tuple(case.emphasis.tolist()), case.learner.recipe.intercept
+    )
 
 
 @lru_cache(maxsize=64)
-def _least_risk(source: Source, loss: MarginLoss, emphasis: tuple[float, ...]) -> FloatArray | None:
-    """A convex loss gives no weight to a coordinate that only adds noise."""
+def _least_risk(
+    source: Source, loss: MarginLoss, emphasis: tuple[float, ...], intercept: bool
+) -> FloatArray | None:
+    """A convex loss gives no weight to a coordinate that only adds noise, unless its mean can
+    stand in for a missing intercept."""
     beta = np.zeros(source.dimension)
     if mixture := source.mixture:
-        beta[: mixture.means.shape[1]] = _among_gaussians(mixture, loss, np.array(emphasis))
+        beta[: mixture.means.shape[1]] = _among_gaussians(
+            mixture, loss, np.array(emphasis), intercept
+        )
         return beta
-    columns = source.informative_columns
+    columns = source.informative_columns if intercept else np.arange(source.dimension)
     if not source.knows_p or len(columns) > FEW_DIMENSIONS:
         return None
     rng = np.random.default_rng(0)
@@ -48,7 +55,7 @@ def _least_risk(source: Source, loss: MarginLoss, emphasis: tuple[float, ...]) -
     weight, labels = (p * emphasis).T.ravel(), np.arange(2).repeat(len(x))
     kept = weight > 1e-12
     sample = Sample(np.vstack([x, x])[kept], labels[kept], weight=weight[kept])
-    learner = learner_for(Recipe(loss, 2, penalty=PENALTIES.build("none")))
+    learner = learner_for(Recipe(loss, 2, penalty=PENALTIES.build("none"), intercept=intercept))
     (fitted,) = learner.fit([sample], LambdaPath(Linear(), np.ones(1), len(sample.x)))
     if fitted.status[0] != Status.CERTIFIED or (slopes := fitted.slopes()) is None:
         return None
@@ -66,13 +73,15 @@ def _normal_moments(loss: MarginLoss, mean: float, spread: float) -> FloatArray:
     return np.asarray(scores @ (weight * loss.value(mean + spread * z)))
 
 
-def _among_gaussians(mixture: Mixture, loss: MarginLoss, emphasis: FloatArray) -> FloatArray:
+def _among_gaussians(
+    mixture: Mixture, loss: MarginLoss, emphasis: FloatArray, intercept: bool
+) -> FloatArray:
     """Each component's margins are normal. The search runs where the first is spherical."""
     from scipy.optimize import minimize  # slow to import
 
     shares, means, roots, labels = mixture
     first, signs, mass = roots[0], 2.0 * labels - 1, shares * emphasis[labels]
-    means = means - shares @ means
+    means = means - intercept * shares @ means
 
     def slopes_of(theta: FloatArray) -> FloatArray:
         return first.solve(first.colour(theta[:-1]))
@@ -85,7 +94,7 @@ def _among_gaussians(mixture: Mixture, loss: MarginLoss, emphasis: FloatArray) -
             moments = weight * _normal_moments(loss, sign * (theta[-1] + mean @ beta), spread)
             total, along_b = total + moments[0], along_b + sign * moments[1]
             along_beta += sign * moments[1] * mean + moments[2] * root.colour(pulled) / spread
-        return total, np.append(first.whiten(along_beta), along_b)
+        return total, np.append(first.whiten(along_beta), intercept * along_b)
 
     towards = first.whiten((mass * signs) @ means)
     start = np.append(towards / (np.linalg.norm(towards) or 1), 0.0)

@@ -38,12 +38,19 @@ from .parts import (
     read_part,
     report_unused,
 )
-from .penalty import STRENGTHS, check_strength, is_sparse, read_penalty, read_strength
+from .penalty import (
+    STRENGTHS,
+    check_strength,
+    is_sparse,
+    read_penalty,
+    read_penalty_weights,
+    read_strength,
+)
 from .problems import Place, as_list, normal_label
 from .schedules import SCOPE, Schedule, formulas_of
 from .until import read_widen
 
-MACHINE_KEYS = ("loss", "kernel", "penalty", "intercept", *STRENGTHS)
+MACHINE_KEYS = ("loss", "kernel", "penalty", "penalty_weights", "intercept", *STRENGTHS)
 OWN_KEYS = ("estimator", "fit", "parameters")
 WRAPPER_KEYS = ("multiclass", "threshold", "standardize", "probability")
 COMMON_KEYS = ("title", "weighted", "distributions", "metrics", "beta_target", "constants")
@@ -80,6 +87,7 @@ class MethodSpec:
     formulas: tuple[str, ...]  # those listed among the metrics
     widen: int = 0  # how many values each end of a tuned grid may gain
     intercept: bool = True
+    penalty_weights: FloatArray | None = None
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -234,6 +242,9 @@ class MethodSpec:
         if self.beta_target and AIM_AT_BETA & {*self.metrics}:
             table["beta_target"] = [*self.beta_target]
         table |= {} if self.intercept else {"intercept": False}
+        if self.penalty_weights is not None:  # JSON has no infinity
+            weights = self.penalty_weights.tolist()
+            table["penalty_weights"] = [each if each < np.inf else "inf" for each in weights]
         table |= {"standardize": True} if self.standardize else {}
         table |= {"probability": "platt"} if self.platt else {}
         return table | ({} if self.weighted else {"weighted": False})
@@ -313,6 +324,7 @@ def _read_method(
         formulas,
         read_widen(table.get("widen", False), place / "widen"),
         intercept=place.read(table, "intercept", bool, True),
+        penalty_weights=read_penalty_weights(table, place),
     )
     if len(place.found) == mistakes:  # else the method may lack its kernel
         metrics = (*_unlisted_fields(spec), *metrics)
@@ -344,7 +356,9 @@ def _read_function(
     table: dict[str, Any], place: Place, finder: CodeFinder
 ) -> tuple[Part | None, Part | None, Part | None]:
     """With the loss that its fields refer to, and its λ."""
-    for key in sorted(table.keys() & {"kernel", "penalty", "intercept", "estimator"}):
+    for key in sorted(
+        table.keys() & {"kernel", "penalty", "penalty_weights", "intercept", "estimator"}
+    ):
         (place / key).report('a method with a "fit" takes its settings in "parameters"')
     part = loss = strength = None
     if "loss" in table:

@@ -176,6 +176,7 @@ class Group(Caching):
             standardize=method.standardize,
             platt=method.platt,
             intercept=method.intercept,
+            penalty_weights=method.penalty_weights,
             own_function=method.is_function,
             sweeps_threshold=bool(method.threshold.axes),
         )
@@ -329,8 +330,8 @@ class Group(Caching):
         losses = {getattr(case.learner.recipe.loss, "structure", "") for case in self.cases()}
         spec = method.canonical()
         scaled = "unit" in spec["kernel"] and not method.model.code
-        has_no_shortcut = scaled or bool({"standardize", "penalty", "intercept"} & {*spec})
-        return losses != {"quadratic"} or has_no_shortcut
+        without_shortcut = {"standardize", "penalty", "penalty_weights", "intercept"}
+        return losses != {"quadratic"} or scaled or bool(without_shortcut & {*spec})
 
     @cached_property
     def uses_points(self) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import require
+from ..learners.inputs import as_penalty_weights
+from ..numerics import FloatArray
 from ..penalties import PENALTIES
 from .grids import Grid, read_parameter
 from .own_code import CodeFinder
@@ -32,6 +34,13 @@ def read_penalty(given: Any, place: Place, finder: CodeFinder) -> Part | None:
         return None
     part = read_part(given, PENALTIES, "penalty_", place, finder)
     return part if part and part.name != "l2" else None
+
+
+def read_penalty_weights(table: dict[str, Any], place: Place) -> FloatArray | None:
+    if "penalty_weights" in table:
+        with (place / "penalty_weights").checking():
+            return as_penalty_weights(table["penalty_weights"])
+    return None
 
 
 def is_sparse(penalty: Part | None) -> bool:

@@ -164,12 +164,14 @@ def test_a_lowered_loss_changes_only_the_fields_that_hold_the_loss():
 
 def test_a_parameter_of_a_formula_is_a_kept_grid_of_a_study(run):
     loss = {"formula": "log(1 + exp(-a*z))", "a": [1, 2]}
-    ours = run(study({"loss": loss}, {"p": "0.1 + 0.8*x"}))["d/m"]
-    theirs = run(study({"loss": "deviance"}, {"p": "0.1 + 0.8*x"}))["d/m"]
+    ours, theirs = (
+        run(study({"loss": each}, {"p": "0.1 + 0.8*x"}, n=20))["d/m"].to_dataset().load()
+        for each in (loss, "deviance")
+    )
     assert "loss_a" in analysis.select(ours).dims
+    found = analysis.risk_bounds(ours).sel(loss_a=2)
     for name, bound in analysis.risk_bounds(theirs).items():
-        found = analysis.risk_bounds(ours)[name].sel(loss_a=2).transpose(*bound.dims)
-        assert found.values == pytest.approx(bound.values, rel=1e-4)
+        assert found[name].transpose(*bound.dims).values == pytest.approx(bound.values, rel=1e-4)
 
 
 def test_the_spelling_of_a_formula_is_no_part_of_a_method():

@@ -259,6 +259,21 @@ def test_a_scenario_with_no_intercept_scales_without_centring_and_refits_each_po
     assert not fields["intercept"].any()
 
 
+@pytest.mark.parametrize(
+    ("distribution", "target"),
+    [
+        # Least squares through the origin has β = E[x x']⁻¹ E[x y].
+        ({"name": "gaussian_mixture", "means": [[1], [3]]}, [1 / 6]),
+        ({"p": "x1", "dimension": 2}, [8 / 7, -6 / 7]),
+    ],
+)
+def test_with_no_intercept_beta_aims_at_the_best_rule_through_the_origin(distribution, target):
+    method = {"loss": "squared", "kernel": "linear", "n_lambda": 1, "intercept": False}
+    fields = scored(method | {"metrics": ["beta", "beta_error"]}, distribution, 20)[0]
+    miss = np.linalg.norm(fields["beta"].ravel() - target)
+    assert fields["beta_error"] == pytest.approx(miss, abs=1e-3)
+
+
 def test_the_classifier_takes_intercept():
     model = KernelClassifier("squared", "linear", lam=0.1, intercept=False).fit(X, Y)
     assert model.coef_[0] == pytest.approx(np.linalg.solve(X.T @ X + 4.8 * np.eye(3), X.T @ Y))

@@ -6,7 +6,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from svmstudy import InputError, fit_path
+from helpers import scored, study
+from svmstudy import InputError, KernelClassifier, fit_path, load_scenario
 
 RNG = np.random.default_rng(5)
 X = RNG.normal(size=(60, 6)) * [1, 3, 0.5, 1, 2, 1] + 1
@@ -76,6 +77,32 @@ def test_each_column_of_a_reduction_takes_the_weights():
     assert np.array_equal(fits.beta[..., 1], fit(y=labels == 1, **keys).beta)
 
 
+def test_the_classifier_takes_the_weights():
+    model = KernelClassifier("squared", "linear", lam=0.1, penalty_weights=WEIGHTS).fit(X, Y)
+    x = X[:, KEPT] - X[:, KEPT].mean(axis=0)
+    beta = np.linalg.solve(x.T @ x + 6 * np.diag(WEIGHTS[KEPT]), x.T @ Y)
+    assert model.coef_[0, KEPT] == pytest.approx(beta)
+
+
+def test_in_a_scenario_weights_of_one_are_the_kernel_machine_also_on_folds():
+    method = {"loss": "logistic", "kernel": "linear", "n_lambda": [4, 1]}
+    method |= {"metrics": ["excess_risk", "cv_loss", "loo_loss", "objective"]}
+    distribution = {"name": "twonorm", "dimension": 3}
+    plain = scored(method, distribution, 20)[0]
+    weighted = scored(method | {"penalty_weights": [1, 1, 1]}, distribution, 20)[0]
+    for name, values in plain.items():
+        assert weighted[name] == pytest.approx(values, rel=1e-6), name
+
+
+def test_a_study_stores_an_infinite_weight_and_checks_the_number_of_weights(run):
+    method = {"kernel": "linear", "penalty": "l1", "penalty_weights": [1, np.inf, 0.5]}
+    method |= {"metrics": ["default", "beta"]}
+    beta = run(study(method, {"name": "twonorm", "dimension": 3}, n=20))["d/m"]["beta"].load()
+    assert beta.any([name for name in beta.dims if name != "feature"]).values.tolist() == [1, 0, 1]
+    with pytest.raises(InputError, match="each of the 4 columns"):
+        load_scenario(study(method, {"name": "twonorm", "dimension": 4}))
+
+
 def test_free_variables_that_separate_the_sample_determine_no_fit():
     with pytest.warns(RuntimeWarning, match="penalty weight is 0 separate"):
         fits = fit(y=X[:, 0] > 1, penalty="l1", penalty_weights=WEIGHTS)
@@ -89,7 +116,7 @@ def test_free_variables_that_separate_the_sample_determine_no_fit():
         ({"penalty_weights": -WEIGHTS}, "0 or more"),
         ({"penalty_weights": [np.nan] * 6}, "0 or more"),
         ({"loss": "psi"}, "convex binary loss"),
-        ({"kernel": "gaussian"}, 'needs kernel="linear"'),
+        ({"kernel": "gaussian"}, 'needs kernel = "linear"'),
     ],
 )
 def test_weights_that_cannot_serve_are_refused(keys, message):
