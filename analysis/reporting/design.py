@@ -285,7 +285,7 @@ def distribution_phrase(dataset: xr.Dataset) -> str:
     clauses += [f"the table had {dataset.attrs['table']}"] if "table" in dataset.attrs else []
     clauses += _changes(table)
     if dataset.attrs.get("shifted"):
-        clauses.append(f"in the test population, {', '.join(_test_population(table))}")
+        clauses.append(f"for the test, {', '.join(_test_population(table))}")
     return "; ".join(clauses)
 
 

@@ -85,6 +85,11 @@ class SampleFigures:
     def about(self) -> str:
         return f"replicate {int(self.largest['replicate'])} at n = {int(self.largest['n'])}"
 
+    @property
+    def _whose_truth(self) -> str:
+        said = " That is for the test population."
+        return said if self.view.whole.attrs.get("shifted") else ""
+
     def probability(self) -> Iterator[Illustration]:
         if self.usable and "at" in self.largest.dims and "p" in self.largest:
             figure, (ax,) = canvas(size=(5.6, 3.0))
@@ -100,7 +105,9 @@ class SampleFigures:
             ax.axhline(0.5, color=GREY, linewidth=0.6)
             ax.set(xlabel="x", ylabel="p(x)", ylim=(-0.02, 1.02))
             legend(ax)
-            yield Illustration("p", f"The class probability p(x).{at_cell(self.swept)}", figure)
+            whose = " in the test population" * bool(self._whose_truth)
+            caption = f"The class probability p(x){whose}.{at_cell(self.swept)}"
+            yield Illustration("p", caption, figure)
 
     def figures(self) -> Iterator[Illustration]:
         if not self.usable or "curve" not in self.largest:
@@ -110,7 +117,7 @@ class SampleFigures:
             decision_regions(self.largest.sel(self.choice(self.largest)), ax=ax)
             caption = f"The tuned rule for {self.about}."
             if "bayes" in self.largest:
-                caption += " The black line is the Bayes boundary."
+                caption += " The black line is the Bayes boundary." + self._whose_truth
             if self.largest.sizes["point"] > MOST_POINTS:
                 caption += f" The first {MOST_POINTS} points are drawn."
             yield Illustration("regions", caption + at_cell(self.cell), figure)
@@ -164,7 +171,7 @@ class SampleFigures:
             else ""
         )
         dashed = " Dashed: the target, or the Bayes rule if there is no finite target."
-        return dashed + shading + at_cell(self.cell)
+        return dashed + self._whose_truth + shading + at_cell(self.cell)
 
     def _mean_fit(self) -> Iterator[Illustration]:
         """Beyond the standard case, where a fit aims is the question, and one sample cannot say."""

@@ -196,6 +196,7 @@ class WideArrangement:
             for i, column in enumerate(stubs)
         ]
         sheet += [(column.name + end, each[end]) for column, each in filled for end in each]
+        sheet += [("scored_on", bases)] if any(bases := self._bases()) else []
         metrics = (
             self._label(e, "metric").text for e in ordered(self.entries, ["metric"]).values()
         )
@@ -208,6 +209,19 @@ class WideArrangement:
         bold = bold_note(contested, self.better, down, across) if contested else ""
         columns = [*stubs, *(each.column for each in filled)]
         return Tabular(columns, len(stubs), breaks_between(labels), caption, bold, sheet)
+
+    def _bases(self) -> list[object]:
+        """What each row was scored on. Where its distributions differ in that, each is named."""
+        found: dict[tuple[Any, ...], dict[str, str]] = {row: {} for row in self.rows}
+        for entry in self.entries:
+            scoring, row = scoring_of(entry.view.whole), found[entry.at(self.axes.rows)]
+            row[entry.view.labels["distribution"]] = scoring.basis if scoring else ""
+        return [
+            "; ".join(f"{label}: {basis}" for label, basis in row.items() if basis)
+            if len({*row.values()}) > 1
+            else next(iter(row.values()))
+            for row in found.values()
+        ]
 
     def _label(self, entry: Entry, name: str) -> Label:
         key, text = entry.label(name)

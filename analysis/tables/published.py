@@ -13,7 +13,7 @@ import pandas as pd
 from svmstudy.errors import require
 
 from ..estimates.datasets import Results, as_tree
-from ..estimates.meanings import stored
+from ..estimates.meanings import scoring_of, stored
 from .entries import Entry, entries_of, factors_of, varying, with_scale
 from .formats import Table
 from .remarks import constants, marks_of, notes_on_entries, replicates_note, views_in, warnings_on
@@ -182,6 +182,7 @@ def _lies_at(entry: Entry, at: dict[str, Any]) -> bool:
 
 def _row(check: Check) -> dict[str, Any]:
     figure, ours = check
+    scoring = scoring_of(ours.view.whole)
     return ours.place | {
         "published": figure["value"],
         "published_se": math.nan if figure["se"] is None else figure["se"],
@@ -192,6 +193,7 @@ def _row(check: Check) -> dict[str, Any]:
         "z": check.z,
         "verdict": check.verdict,
         "source": figure["source"],
+        **({"scored_on": scoring.basis} if scoring else {}),
     }
 
 

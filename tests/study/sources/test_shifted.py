@@ -7,8 +7,10 @@ import pytest
 from scipy import integrate, stats
 from scipy.special import expit, ndtr
 
-from helpers import group_of, scored, study
-from svmstudy import InputError, load_scenario
+import svmstudy
+from helpers import assert_same_results, group_of, scored, study
+from svmstudy import InputError, analysis, load_scenario
+from svmstudy.analysis import plots
 from svmstudy.sources import Source
 from svmstudy.sources.shifted import OF_TRAINING
 
@@ -165,3 +167,42 @@ def test_a_kernel_must_be_defined_on_both_populations():
     for training, test in ((wide, unit), (unit, wide)):
         with pytest.raises(InputError, match=r"\[0, 1\]"):
             load_scenario(study(None, training | {"test": {"design": test["design"]}}))
+
+
+def moving(loc, a=4, **method):
+    test = {"design": {"name": "norm", "loc": loc}}
+    population = {"p": "expit(a * x)", "parameters": {"a": a}, "design": "norm", "test": test}
+    return study(LINEAR | method, population)
+
+
+@pytest.mark.filterwarnings("error:this replay does not reproduce")
+def test_a_study_grows_along_its_test_grid_and_replays(run, tmp_path):
+    run(moving(1), store := tmp_path / "grown.zarr")
+    run(moving([0, 1], [2, 4]), store)
+    tree = run(moving([0, 1], [2, 4]), whole := tmp_path / "whole.zarr")
+    assert_same_results(store, whole)
+    cell = {"n": 20, "replicate": 1, "dist_a": 4, "test_design_loc": 1}
+    assert svmstudy.replay(store, "m", **cell)["risk"] == tree["d/m"]["risk"].sel(cell)
+    assert len(np.unique(tree["d/m"]["bayes_risk"])) == 4
+
+
+def test_what_a_stored_test_inherited_is_not_taken_for_the_default(run, tmp_path):
+    population = {"name": "tsybakov", "alpha": 2, "test": {"boundary": 0.4}}
+    run(study(LINEAR, population), store := tmp_path / "s.zarr")
+    population["test"]["alpha"] = [1, 3]
+    with pytest.raises(InputError, match=r"distribution\.test\.alpha: stored"):
+        run(study(LINEAR, population), store)
+
+
+def test_every_output_says_that_scores_were_taken_on_the_test_population(run, tmp_path):
+    tree = run(moving(1), store := tmp_path / "s.zarr")
+    for table in (analysis.summary_table(tree), analysis.paper_table(tree)):
+        for form in ("text", "latex", "csv", "json"):
+            assert "the test population" in table.render(form)
+    analysis.export(store, tmp_path / "all.csv")
+    assert "the test population" in (tmp_path / "all.csv").read_text()
+    analysis.report(store, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "for the test, x was normal (loc = 1)" in page
+    assert "The class probability p(x) in the test population" in page
+    assert "on the test population" in plots.rates(tree["d/m"], "risk").get_ylabel()
