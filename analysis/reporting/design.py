@@ -190,6 +190,8 @@ def _word(name: str) -> str:
 
 def _setting(key: str, value: Any) -> str:
     text = span(value, " and " if key in VECTORS else " or ")
+    if key == "norm":  # as a name, it is SciPy's normal law
+        return f"norm = {text}"
     count, is_range, ends = text.partition(" values from ")
     return f"{count} values of {_word(key)} from {ends}" if is_range else f"{_word(key)} = {text}"
 

@@ -113,7 +113,8 @@ class Surprise(Fitted):
     def values(self, points: FloatArray) -> FloatArray:
         f = self.estimate.path.values(points)
         with np.errstate(over="ignore"):
-            return np.nan_to_num(self.given(f, self.case.source.probabilities(points)))
+            surprise = np.nan_to_num(self.given(f, self.case.source.probabilities(points)))
+        return surprise.repeat(of_differences(self.case).columns, axis=-1)  # as the panels expect
 
     def noise(self) -> FloatArray:
         return np.maximum(self.estimate.path.noise(), UNRESOLVED)

@@ -74,6 +74,16 @@ def test_koos_coefficients_agree_with_the_paper(run):
 
 
 @pytest.mark.slow
+def test_the_distance_kernels_agree_with_lin_and_li(run):
+    scenario = load_scenario("lin_li2008", replicates=10)
+    published = {"ringnorm/stump": (0.0397, 7e-4), "ringnorm/perceptron": (0.0246, 4e-4)}
+    groups = tuple(group for group in scenario.groups if group.path in published)
+    tree = run(replace(scenario, groups=groups))
+    for path, figure in published.items():
+        assert_agrees(analysis.summarize(analysis.select(tree[path]), "risk"), *figure)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_scenarios())
 def test_every_shipped_scenario_runs_at_its_smallest_size(run, name):
     scenario = load_scenario(name, replicates=2)

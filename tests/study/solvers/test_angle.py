@@ -119,7 +119,7 @@ def test_the_classifier_estimates_p_from_the_slopes_of_its_loss():
 @pytest.mark.parametrize("cost", [None, [[0, 1, 1], [3, 0, 3], [2, 2, 0]]])
 def test_a_scenario_scores_an_angle_based_machine_as_quadrature_does(cost):
     p = ["0.1 + 0.6*x", "0.7 - 0.6*x", "0.2 + 0*x"]
-    metrics = ["default", "probability_mse", "train_loss"]
+    metrics = ["default", "probability_mse", "cross_entropy", "train_loss"]
     method = {"loss": "exponential", "multiclass": "angle", "n_lambda": 0.1, "metrics": metrics}
     fields, x, y = scored(method, {"p": p} | ({"cost": cost} if cost else {}), 60)
     keys = {"loss": "exponential", "kernel": "spline", "multiclass": "angle", "cost": cost}
@@ -131,6 +131,8 @@ def test_a_scenario_scores_an_angle_based_machine_as_quadrature_does(cost):
     error = np.square(softmax(f - np.log(weight), axis=1) - truth).sum(axis=1) / 2
     assert fields["excess_surrogate_risk"] == pytest.approx(excess.mean(), rel=1e-4)
     assert fields["probability_mse"] == pytest.approx(error.mean(), rel=1e-4)
+    surprise = -(truth * np.log(softmax(f - np.log(weight), axis=1))).sum(axis=1)
+    assert fields["cross_entropy"] == pytest.approx(surprise.mean(), rel=1e-4)
     assert fields["train_loss"] + 0.1 / 60 * fields["norm2"] == pytest.approx(fits.objective)
 
 
