@@ -1,11 +1,11 @@
 """The task that a worker runs: chunks become bytes, and then someone stores them."""
 
-import time
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import groupby
 
 from ..experiment.block import compute_block
+from ..numerics.compiler import working_time
 from ..store.chunks import Address, Files
 from .job import Chunk, unpack
 from .threads import one_thread
@@ -32,16 +32,16 @@ def compute_chunks(
 
 def run_chunks(payload: bytes, positions: list[tuple[int, ...]]) -> list[float]:
     """For a worker that sees the store, and commits as it goes. It returns only the seconds that
-    each chunk took. Those computed together split theirs."""
+    each chunk took, less those of compiling. Chunks computed together split theirs."""
     job = unpack(payload)
     chunks = [Chunk(group, Address(*address)) for group, *address in positions]
     seconds: list[float] = []
-    started = time.perf_counter()
+    started = working_time()
     with closing(compute_chunks(payload, chunks)) as batches:
         for batch in batches:
             for chunk, files in batch.items():
                 job.commit(chunk, files)
-            took = time.perf_counter() - started
+            took = working_time() - started
             seconds += [took / len(batch)] * len(batch)
             started += took
     return seconds

@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from ..numerics.compiler import cached_variants
+from ..numerics.compiler import is_compiling
 from .plan import Plan
 
 LINE_SECONDS = 10.0
@@ -20,9 +20,9 @@ class ProgressReport:
         self.plan = plan
         self.started = time.monotonic()
         self._workers = 0
-        self._compiled_before = cached_variants()
         self._next_line = self.started + LINE_SECONDS
-        self._first_result: tuple[float, float] | None = None
+        self._last = self.started, 0.0  # the time, and the work done by then
+        self._seconds = self._work = 0.0  # the pace: from the first result, while none compiled
         self._bar = None
         if sys.stderr.isatty():
             columns = BarColumn(), TextColumn("{task.description}")
@@ -46,19 +46,24 @@ class ProgressReport:
         self._workers = workers
         now = time.monotonic()
         done, left = self.plan.work()
-        if done and not self._first_result:
-            self._first_result = now, done
+        compiling, (then, before) = is_compiling(), self._last
+        if before and not compiling:
+            self._seconds += now - then
+            self._work += done - before
+        self._last = now, done
         if now < self._next_line and not self._bar:
             return
         fits = self.plan.fits - self.plan.fits_left()
         text = f"{fits:,} of {self.plan.fits:,} fits in {_clock(now - self.started)}"
-        if not workers and fits < self.plan.fits:
-            text += ", waiting for workers"
-        elif left and self._first_result and done > self._first_result[1]:
-            since, before = self._first_result
-            text += f", about {_clock(left * (now - since) / (done - before))} left"
-        elif not done and fits < self.plan.fits:
-            text += COMPILING if cached_variants() > self._compiled_before else ", starting"
+        if fits < self.plan.fits:
+            if not workers:
+                text += ", waiting for workers"
+            elif compiling:
+                text += COMPILING
+            elif self._work:
+                text += f", about {_clock(left * self._seconds / self._work)} left"
+            elif not done:
+                text += ", starting"
         if self._bar:
             self._bar.update(self._task, description=text, completed=done / (done + left or 1))
             self._bar.refresh()

@@ -6,14 +6,19 @@ the code that another compiled for a different processor or for other types. And
 a damaged file holds.
 """
 
+import fcntl
+import gc
 import hashlib
 import inspect
+import os
 import pickle
 import sys
+import threading
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,6 +27,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 from numba.extending import is_jitted
 from numba.misc.appdirs import user_cache_dir
@@ -31,10 +37,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 IN_INSTALL = Path(__file__).with_name("__pycache__")
 SUFFIX = ".compiled"
+CLAIMS = "compiling"  # a folder in the cache, with a locked file for each variant in the making
+POLL_SECONDS = 0.05
+PATIENCE_SECONDS = 120.0  # with another process, which may have been suspended
 UNCACHED = (
     "no folder for compiled code can be written, so each process compiles the solvers anew. "
     "Set NUMBA_CACHE_DIR to a folder of your own"
 )
+
+_thread = threading.local()
 
 
 def compiled(function: Function) -> Function:
@@ -48,7 +59,36 @@ def compiled(function: Function) -> Function:
     dispatcher = numba.njit(**OPTIONS)(function)
     dispatcher._cache = Cache(function)
     dispatcher.get_call_template = partial(_template_by_types, dispatcher)
+    dispatcher.compile = partial(_compile_once, dispatcher)
     return cast(Function, dispatcher)
+
+
+def _compile_once(dispatcher: Any, signature: Any) -> Any:
+    """Of the processes that need a variant, the first compiles it and the others load it.
+
+    None can wait in a circle: claims nest as calls do, and Numba's lock is always taken first.
+    """
+    with _clock_stopped(), global_compiler_lock, ExitStack() as stack:
+        if signature not in dispatcher.overloads:
+            stack.enter_context(dispatcher._cache.claim(signature, dispatcher.targetctx))
+            if gc.isenabled():  # it would walk all that was imported, many times over
+                gc.disable()
+                stack.callback(gc.enable)
+        return type(dispatcher).compile(dispatcher, signature)
+
+
+def working_time() -> float:
+    """A clock that stands still while this thread compiles, loads, or waits for compiled code."""
+    return time.perf_counter() - float(getattr(_thread, "stopped", 0.0))
+
+
+@contextmanager
+def _clock_stopped() -> Iterator[None]:
+    reading = working_time()
+    try:
+        yield
+    finally:
+        _thread.stopped = time.perf_counter() - reading
 
 
 def _template_by_types(dispatcher: Any, arguments: Any, keywords: Any) -> Any:
@@ -66,17 +106,44 @@ def cache_folders() -> list[Path]:
     return [each for each in (IN_INSTALL, Path(user_cache_dir("svmstudy"))) if each.is_absolute()]
 
 
-def cached_variants() -> int:
-    """How many are in the cache. The number grows while any process that shares it compiles."""
-    count = 0
+def is_compiling() -> bool:
+    """Whether any process that shares the cache is. A killed one leaves a file, but no lock."""
     for folder in cache_folders():
         with suppress(OSError):
-            count += sum(file.suffix == SUFFIX for file in folder.iterdir())
-    return count
+            for claim in (folder / CLAIMS).iterdir():
+                with suppress(OSError), claim.open("rb") as file:
+                    if not _locked(file.fileno(), fcntl.LOCK_SH):
+                        return True
+    return False
+
+
+def _locked(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def _claim(file: Path) -> Iterator[None]:
+    claim = file.parent / CLAIMS / file.stem
+    claim.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(claim, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not _locked(descriptor, fcntl.LOCK_EX) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        yield
+    finally:
+        with suppress(OSError):
+            claim.unlink()
+        os.close(descriptor)
 
 
 class Cache(NullCache):  # type: ignore[misc]
-    """Each variant has its own file, named by a hash of all that went into it. So no lock.
+    """Each variant has its own file, named by a hash of all that went into it. So a claim only
+    saves work, and the cache is as sound on a file system that has no locks.
 
     A file is a checksum and then a pickle. One that fails its checksum counts as absent.
     """
@@ -85,6 +152,17 @@ class Cache(NullCache):  # type: ignore[misc]
         self.function = function
         # Read at import, since the file may be edited before the first call.
         self.source = hashlib.sha256(Path(inspect.getfile(function)).read_bytes()).digest()
+
+    @contextmanager
+    def claim(self, signature: Any, context: Any) -> Iterator[None]:
+        """Waits while another process compiles this variant, and has others wait for this one."""
+        files = self._files(signature, context.codegen())
+        with ExitStack() as stack:
+            for file in [] if any(map(os.path.exists, files)) else files:
+                with suppress(OSError):
+                    stack.enter_context(_claim(file))
+                    break
+            yield
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import tomllib
 import warnings
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import svmstudy
 from helpers import SMALL_TOML, assert_same_results, chunk_files, overwrite, study
 from svmstudy import InputError, load_scenario
-from svmstudy.execution.job import Job
+from svmstudy.execution.job import Chunk, Job
 from svmstudy.execution.local import allotted_cpus, local_client
 from svmstudy.execution.plan import Plan, Shard, missing_chunks
 from svmstudy.execution.preflight import preflight
@@ -94,18 +95,29 @@ class TestAWorkerInAProcessOfItsOwn:
         assert not chunk_files(tmp_path / "s.zarr")
 
 
-def test_progress_speaks_of_compiling_only_in_a_run_that_compiles(tmp_path, monkeypatch, capsys):
-    scenario = load_scenario(study())
+def test_progress_speaks_of_compiling_and_leaves_that_time_out(tmp_path, monkeypatch, capsys):
+    scenario = load_scenario(study(replicates=100, n=20, block=1))
     arrays = prepare_store(tmp_path / "s.zarr", scenario).arrays
+    plan = Plan(arrays, missing_chunks(scenario, arrays, Shard()))
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    said = []
-    for _ in range(2):
-        with ProgressReport(Plan(arrays, missing_chunks(scenario, arrays, Shard()))) as progress:
-            compiled(lambda x: x + 1)(1)
-            progress.update(workers=1)
-        said.append(capsys.readouterr().err)
-    assert ["compil" in text for text in said] == [True, False]
-    assert said[1].endswith(", starting\n")
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("svmstudy.execution.progress.time", clock)
+    progress = ProgressReport(plan)
+
+    def line_after(seconds, chunks):
+        clock.now += seconds
+        for _ in range(chunks):
+            plan.record(Chunk(0, Address(0, 0, 0)), 1.0)
+        progress.update(workers=1)
+        return capsys.readouterr().err
+
+    assert line_after(10, 0).endswith(", starting\n")
+    line_after(10, 10)
+    assert line_after(10, 10).endswith(", about 0:01:20 left\n")
+    function = compiled(lambda x: x + 1)
+    with function._cache.claim((), function.targetctx):
+        assert "compiling" in line_after(100, 0)
+    assert line_after(10, 10).endswith(", about 0:01:10 left\n")
 
 
 @pytest.mark.slow

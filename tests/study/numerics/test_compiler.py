@@ -1,10 +1,15 @@
+import fcntl
+import gc
 import importlib
 import os
 import subprocess
 import sys
+import time
 
 import numba
+import psutil
 import pytest
+from numba.core.event import Listener, install_listener
 
 from svmstudy.numerics import compiler
 
@@ -91,25 +96,64 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_cache_file_is_never_run_and_is_written_again(package, damage):
     call()
-    files = [file for file in (package / "__pycache__").iterdir() if file.stat().st_size > 2048]
+    files = [file for file in package.rglob("*.compiled") if file.stat().st_size > 2048]
     contents = [file.read_bytes() for file in files]
     for file, content, other in zip(files, contents, reversed(contents), strict=True):
         file.write_bytes(DAMAGE[damage](content, other))
     assert [call(), call()] == [(20, False), (20, True)]
 
 
-def test_the_count_of_cached_variants_grows_only_with_compiling(package):
-    counts = [compiler.cached_variants()]
-    for x in (1, 1, 1.0):
-        call(x)
-        counts.append(compiler.cached_variants())
-    assert counts == [0, 2, 2, 4]
+@pytest.mark.slow
+def test_a_process_waits_for_the_variant_that_another_compiles_and_loads_it(package):
+    script = "from toy.caller import scaled; print(scaled(1), len(scaled.stats.cache_misses))"
+    others = []
+
+    class StartsAnother(Listener):
+        def on_start(self, event):
+            if not others:
+                assert compiler.is_compiling()
+                environment = os.environ | {"NUMBA_CACHE_DIR": str(package)}
+                command = [sys.executable, "-c", script]
+                others.append(psutil.Popen(command, cwd=package.parent, env=environment, stdout=-1))
+                while not any(compiler.CLAIMS in each.path for each in others[0].open_files()):
+                    assert others[0].poll() is None
+                    time.sleep(0.05)
+
+        def on_end(self, event):
+            pass
+
+    numba.config.CACHE_DIR = str(package)
+    with install_listener("numba:compile", StartsAnother()):
+        assert call() == (20, False)
+    assert others[0].communicate()[0].split() == [b"20", b"0"]
+    assert not compiler.is_compiling()
+
+
+def test_the_claim_of_a_killed_or_a_suspended_process_stops_nobody(package, monkeypatch):
+    call()
+    cache = package / "__pycache__"
+    for file in cache.glob("*.compiled"):
+        file.rename(claim := cache / compiler.CLAIMS / file.stem)
+    assert not compiler.is_compiling()
+    monkeypatch.setattr(compiler, "PATIENCE_SECONDS", 0.1)
+    with claim.open("rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert compiler.is_compiling()
+        assert [call(), call()] == [(20, False), (20, True)]
+
+
+def test_the_working_clock_leaves_out_compiling(package):
+    function = imported()
+    wall, working = time.perf_counter(), compiler.working_time()
+    function(1)
+    assert 0 <= compiler.working_time() - working < (time.perf_counter() - wall) / 2
+    assert gc.isenabled()
 
 
 def test_a_helper_is_compiled_once_whatever_constants_it_is_passed(package):
     (package / "caller.py").write_text(CALLER.replace("step(x)", "(step(x) + step(0))"))
     assert call() == (30, False)
-    assert compiler.cached_variants() == 2
+    assert len([*package.rglob("*.compiled")]) == 2
 
 
 @pytest.mark.slow
