@@ -18,6 +18,7 @@ from .fit_status import Status
 from .fits import FREELY_SEPARABLE, SEPARABLE, fit_path
 from .kernels import KERNELS
 from .learners.inputs import as_weights
+from .learners.kernel_machines import is_linear
 from .losses import LOSSES, MarginLoss
 from .numerics import FloatArray
 from .penalties import PENALTIES
@@ -131,10 +132,10 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        points, y = validate_data(self, X, y, dtype=np.float64)
+        points, y = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr")
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
-        classes, weight = len(self.classes_), as_weights(sample_weight, len(points))
+        classes, weight = len(self.classes_), as_weights(sample_weight, len(labels))
         require(classes > 1, "y holds only one class")
         loss, penalty = LOSSES.build(self.loss), PENALTIES.build(self.penalty)
         require(np.ndim(self.lam) == 0, "lam must be one number; fit_path takes a list")  # type: ignore[arg-type]
@@ -173,6 +174,16 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if "fits_" in state:
             self._fitted_loss = copy.deepcopy(_loss_for_p(self))
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        try:
+            loss, kernel = LOSSES.build(self.loss), KERNELS.build(self.kernel)
+        except InputError:
+            return tags  # `fit` says what is wrong
+        is_plain = isinstance(loss, MarginLoss) and loss.convex and loss.penalised
+        tags.input_tags.sparse = is_plain and is_linear(kernel) and self.multiclass != "angle"
+        return tags
+
     @property
     def coef_(self) -> FloatArray:
         return np.atleast_2d(self.fits_.beta[0].T)
@@ -183,7 +194,8 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: ArrayLike) -> FloatArray:
         check_is_fitted(self)
-        f: FloatArray = self.fits_.decision_function(validate_data(self, X, reset=False))[0]
+        points = validate_data(self, X, reset=False, accept_sparse="csr")
+        f: FloatArray = self.fits_.decision_function(points)[0]
         return f[:, 1] if f.shape[1:] == (2,) else f
 
     def predict(self, X: ArrayLike) -> FloatArray:

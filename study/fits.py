@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from .components import normal_name
 from .costs import as_cost_matrix
@@ -71,9 +72,9 @@ class Fits:
     """The fits of one sample. The first axis of each array follows `lambdas` as they were given.
 
     f = intercept + K @ coef, and for the linear kernel f = intercept + x @ beta. Under a penalty
-    other than "l2", or with penalty weights, only the second holds, and `coef` is None. With more
-    than two classes these have a last axis of classes, or of pairs j < l for pairwise voting.
-    `gap` is the relative duality gap.
+    other than "l2", with penalty weights or on sparse x, only the second holds, and `coef` is None.
+    With more than two classes these have a last axis of classes, or of pairs j < l for pairwise
+    voting. `gap` is the relative duality gap.
     """
 
     lambdas: FloatArray | None
@@ -104,7 +105,11 @@ class Fits:
             points.shape[1] == self._dimension,
             f"x has {points.shape[1]} columns, and the fit was made on {self._dimension}",
         )
-        return self._decision.shown(self._fitted.values(points))
+        if self.coef is None or not issparse(points):
+            return self._decision.shown(self._fitted.values(points))
+        step = 1 + 2**20 // self._dimension  # a kernel takes dense points, so a few at a time
+        blocks = (points[at : at + step].toarray() for at in range(0, points.shape[0] or 1, step))
+        return np.concatenate([self.decision_function(block) for block in blocks], axis=1)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, which name no class of ours, so that every later release can read them."""
@@ -154,7 +159,8 @@ def fit_path(
     Parameters
     ----------
     x, y
-        Points of the shape (n,) or (n, d), and their labels: ±1, or 0 … k-1.
+        Points of the shape (n,) or (n, d), and their labels: ±1, or 0 … k-1. For the linear
+        kernel and a convex binary loss, x may be one of SciPy's sparse matrices.
     loss, kernel
         A name, a table such as ``{"name": "hinge", "q": 2}``, or your own object. A loss may also
         be a formula of the margin, as in ``{"formula": "exp(-a * z)", "a": 2}``.
@@ -188,7 +194,7 @@ def fit_path(
     array([[-1.,  1.]])
     """
     points = as_points(x)
-    n = len(points)
+    n = points.shape[0]
     require(n, "x is empty")
     labels = as_labels(y, n)
     weight = None if sample_weight is None else as_weights(sample_weight, n)

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..errors import InputError, unknown
 from .base import Fitted, LambdaPath, Learner, Offer, Recipe
-from .kernel_machines import AngleMachine, BinaryMachine, JointMachine
-from .linear import LinearMachine
+from .kernel_machines import AngleMachine, BinaryMachine, JointMachine, KernelMachine
+from .linear import LinearMachine, SparseRows
 from .outside import OutsideEstimator
 from .own_method import OwnMethod
 from .platt import Platt
@@ -51,7 +51,7 @@ def learner_for(recipe: Recipe) -> Learner[Any]:
 def _base_learner(recipe: Recipe) -> Learner[Any]:
     for kind in LEARNERS:
         if learner := kind.of(recipe):
-            return learner
+            return SparseRows(learner) if isinstance(learner, KernelMachine) else learner
     raise InputError(unknown("multiclass scheme", recipe.multiclass, schemes()))
 
 

@@ -1,20 +1,22 @@
 """Checks on the arrays that a caller hands to a learner."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from ..errors import InputError, require
-from ..numerics import EPSILON, FloatArray, IntArray
+from ..numerics import EPSILON, FloatArray, IntArray, Points
 from ..sources import Sample
 
 ROUNDING_SPREAD = 16 * EPSILON  # values that differ by this share, as 0.1 + 0.2 and 0.3, are equal
 
 
-def without_rounding_spread(x: FloatArray) -> FloatArray:
+def without_rounding_spread(x: Points) -> Points:
     """Makes a column constant if only rounding keeps it from that. Scaling would blow it up."""
+    if issparse(x):  # it is not centred, so its rounding stays small
+        return x
     reach = ROUNDING_SPREAD * np.abs(x[0])
     (suspects,) = (np.abs(x[-1] - x[0]) <= reach).nonzero()
     if not suspects.size:
@@ -38,8 +40,14 @@ def as_floats(name: str, given: ArrayLike, finite: bool = True) -> FloatArray:
     return values
 
 
-def as_points(x: ArrayLike) -> FloatArray:
-    require(not issparse(x), "x is a sparse matrix, and fits need a dense one. Pass x.toarray()")
+def as_points(x: Any) -> Points:
+    """Sparse points become a CSR array of our own, in which no entry is stored twice."""
+    if issparse(x):
+        rows = csr_array(x if x.ndim > 1 else x.reshape(-1, 1), copy=True)
+        rows.data = as_floats("x", rows.data)
+        rows.sum_duplicates()
+        require(rows.shape[1], "x has no columns")
+        return rows
     points = as_floats("x", x)
     if points.ndim > 2:
         raise InputError(f"x must have the shape (n,) or (n, d), got {points.shape}")

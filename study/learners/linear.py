@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import diags_array, issparse, vstack
 
 from ..errors import require
 from ..fit_status import Status
 from ..kernels import Kernel
 from ..losses import MarginLoss
-from ..numerics import TIE, BoolArray, FloatArray, IntArray
+from ..numerics import TIE, BoolArray, FloatArray, IntArray, Points
 from ..penalties import Penalty
 from ..penalties.convex import ElasticNet
 from ..solvers.problem import DUST
@@ -20,6 +21,7 @@ from ..sources import Sample
 from .base import Fitted, LambdaPath, Learner, Offer, Recipe, Resolution, Solution
 from .inputs import without_rounding_spread
 from .kernel_machines import adopt_margin_loss, is_linear, offers_of
+from .wrappers import Wrapper
 
 
 class Affine(NamedTuple):
@@ -29,9 +31,12 @@ class Affine(NamedTuple):
     centre: FloatArray
     level: FloatArray
 
-    def __call__(self, points: FloatArray) -> FloatArray:
-        used = np.flatnonzero(self.beta.any(axis=0))
-        h = self.beta[:, used] @ (points[:, used] - self.centre[used]).T
+    def __call__(self, points: Points) -> FloatArray:
+        if issparse(points):
+            h = np.ascontiguousarray((points @ self.beta.T - self.beta @ self.centre).T)
+        else:
+            used = np.flatnonzero(self.beta.any(axis=0))
+            h = self.beta[:, used] @ (points[:, used] - self.centre[used]).T
         return np.asarray(h + self.level[:, None])[..., None]
 
     @property
@@ -47,15 +52,17 @@ class LinearFit(Fitted):
     objective: FloatArray
     gap: FloatArray
     supporting: BoolArray
+    settled_to: float = TIE
 
     def values(self, points: FloatArray) -> FloatArray:
         return self.f(points)
 
     def noise(self) -> FloatArray:
-        return np.full(len(self.status), TIE)
+        return np.full(len(self.status), self.settled_to)
 
     def resolution(self) -> Resolution:
-        return Resolution(self.sample.x[:, 0], False, np.inf, 1)
+        first: Points = self.sample.x[:, 0]
+        return Resolution(first.toarray() if issparse(first) else first, False, np.inf, 1)
 
     def slopes(self) -> FloatArray:
         return self.f.slopes
@@ -121,13 +128,13 @@ class LinearMachine(Learner[Kernel]):
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Kernel]) -> list[LinearFit]:
         self.check(path.model, samples[0].x)
         # On a fold, a weighted "l2" keeps nλ as the kernel machine does.
-        lambdas = path.lambdas if self.recipe.penalty else path.n_lambdas / len(samples[0].x)
+        lambdas = path.lambdas if self.recipe.penalty else path.n_lambdas / samples[0].x.shape[0]
         return [self._fit(sample, lambdas) for sample in samples]
 
     def _fit(self, sample: Sample, lambdas: FloatArray) -> LinearFit:
-        rows, n = sample.in_use, len(sample.x) * sample.share
+        rows, n = sample.in_use, len(sample.labels) * sample.share
         positive, weight = sample.labels[rows] == 1, self.weights(sample)[rows]
-        support = np.zeros((len(lambdas), len(sample.x)), dtype=bool)
+        support = np.zeros((len(lambdas), len(sample.labels)), dtype=bool)
         intercept = self.recipe.intercept
         if sample.has_one_class and (intercept or not weight.size):
             objective = weight.sum() * float(self.loss.value(np.ones(1))[0]) / n
@@ -138,13 +145,16 @@ class LinearMachine(Learner[Kernel]):
             )
             status = each * Status.ONE_CLASS.value
             return LinearFit(sample, f, status, objective * each, gap * each, support)
-        x, factors = without_rounding_spread(sample.x[rows]), self.recipe.penalty_weights
+        x = without_rounding_spread(sample.x if sample.rows is None else sample.x[rows])
+        factors, is_sparse = self.recipe.penalty_weights, issparse(x)
         if factors is not None:
             left_out = np.isinf(factors)
-            x, factors = np.where(left_out, 0.0, x), np.append(np.where(left_out, 1, factors), 1)
-        y, count = np.where(positive, 1.0, -1.0), len(x)
+            x = x @ diags_array(1.0 - left_out) if is_sparse else np.where(left_out, 0.0, x)
+            factors = np.append(np.where(left_out, 1, factors), 1)
+        y, count = np.where(positive, 1.0, -1.0), len(positive)
         if not intercept:  # see solvers/mirror.py
-            x, y, weight = np.vstack([x, -x]), np.append(y, -y), np.tile(weight / 2, 2)
+            x = vstack([x, -x], format="csr") if is_sparse else np.vstack([x, -x])
+            y, weight = np.append(y, -y), np.tile(weight / 2, 2)
         z, centre, unit = Features.of(x, weight)
         problem = LinearProblem(z, y, weight, self.loss.lifted)
         falling, position = lambdas, None
@@ -164,4 +174,41 @@ class LinearMachine(Learner[Kernel]):
         f = Affine(
             np.where(np.abs(theta) <= TIE, 0, theta) * unit[:-1], centre, solved.theta[:, -1]
         )
-        return LinearFit(sample, f, solved.status, solved.objective / n, solved.gap, support)
+        objective = solved.objective / n
+        return LinearFit(sample, f, solved.status, objective, solved.gap, support, problem.noise)
+
+
+class SparseRows(Wrapper):
+    """Hands a kernel machine's sparse samples to the linear machine that has its objective."""
+
+    def _linear(self, model: Kernel) -> LinearMachine:
+        loss, recipe = self.recipe.loss, self.recipe
+        dense = "or make x dense, as x.toarray() does"
+        require(
+            is_linear(model) and (recipe.intercept or not getattr(model, "offset", 0)),
+            f'x is sparse, and a kernel needs dense points. Use kernel = "linear", {dense}',
+        )
+        require(
+            isinstance(loss, MarginLoss) and not recipe.multiclass,
+            "x is sparse, and a joint machine needs the kernel matrix. Use a binary loss with "
+            f'multiclass = "one_vs_rest" or "pairwise", {dense}',
+        )
+        assert isinstance(loss, MarginLoss)
+        require(
+            loss.convex and loss.penalised,
+            "x is sparse, and the hard margin and losses that are not convex need the kernel "
+            f"matrix. Use another loss, {dense}",
+        )
+        require(
+            recipe.operator == "auto",
+            f"x is sparse, and an operator needs dense points. Leave it out, {dense}",
+        )
+        return LinearMachine(recipe, loss, ElasticNet(0.0))
+
+    def check(self, model: Kernel, points: Points) -> None:
+        (self._linear(model) if issparse(points) else self.inner).check(model, points)
+
+    def fit(self, samples: Sequence[Sample], path: LambdaPath[Kernel]) -> Sequence[Fitted]:
+        if not issparse(samples[0].x):
+            return self.inner.fit(samples, path)
+        return self._linear(path.model).fit(samples, path)

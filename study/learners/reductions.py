@@ -97,7 +97,7 @@ class Pairwise(Reduction):
 
     def contests(self, sample: Sample) -> Iterator[Sample]:
         """A pair is fitted on its own points, with λ kept and n cut to their share of weight."""
-        weight = np.ones(len(sample.x)) if sample.weight is None else sample.weight
+        weight = np.ones(len(sample.labels)) if sample.weight is None else sample.weight
         for first, second in combinations(range(self.recipe.classes), 2):
             positive = sample.labels == second
             rows = positive | (sample.labels == first)

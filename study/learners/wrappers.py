@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from scipy.sparse import issparse
+
 from ..errors import require
-from ..numerics import BoolArray, FloatArray
+from ..numerics import BoolArray, FloatArray, Points
 from ..sources import Sample
 from .base import Estimate, Fitted, LambdaPath, Learner, Offer, Recipe, Resolution, Solution
 from .decisions import Decision, Sign
@@ -139,9 +141,11 @@ class Threshold(Wrapper):
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
         kept = {} if path.kept_fits is None else path.kept_fits
-        key = (samples[0].x.tobytes(), *(sample.labels.tobytes() for sample in samples))
+        x: Points = samples[0].x
+        arrays = [x.data, x.indices, x.indptr] if issparse(x) else [x]
+        key = tuple(each.tobytes() for each in arrays + [sample.labels for sample in samples])
         fits: Sequence[Fitted] = kept.get(key) or self.inner.fit(samples, path)
-        if len(samples[0].x) != path.n - 1:  # a fit for each point left out would be too many
+        if x.shape[0] != path.n - 1:  # a fit for each point left out would be too many
             kept[key] = fits
         return [fitted.scores() or fitted for fitted in fits]
 

@@ -14,6 +14,7 @@ __all__ = [
     "BoolArray",
     "FloatArray",
     "IntArray",
+    "Points",
     "available_memory",
     "compiled",
     "require_square_memory",
@@ -23,6 +24,7 @@ __all__ = [
 FloatArray = NDArray[Any]
 IntArray = NDArray[Any]
 BoolArray = NDArray[Any]
+Points = Any  # a row for each point: a FloatArray, or one of SciPy's CSR arrays
 
 TIE = 1e-9  # the share of a margin to which the solvers settle a value of f
 EPSILON = float(np.finfo(np.float64).eps)

@@ -17,7 +17,7 @@ from ...losses import MarginLoss
 from ...numerics import FloatArray, IntArray, compiled
 from ..certificate import excess_of_tangents
 from ..problem import RowForEachFit, balancing_factors, grade
-from .problem import ROUNDING, LinearProblem, PenaltyWeights, PrimalDual, combination
+from .problem import ROUNDING, LinearProblem, PenaltyWeights, PrimalDual
 
 CHORD = 2.0**-18  # half the distance between the two tangents that bound an unknown G
 
@@ -38,7 +38,7 @@ def certify(
 ) -> LinearSolutions:
     loss, weight, signed = problem.loss, problem.weight, problem.y * problem.weight
     theta, u = (np.array(column) for column in zip(*fits, strict=True))
-    margin = problem.y * np.array([combination(problem.z, row) for row in theta])
+    margin = np.array([problem.margin(row) for row in theta])
     values = loss.value(margin)
     bound = _Conjugate(loss, margin)
     a = np.clip(u / signed, bound.low, bound.high)
@@ -46,7 +46,7 @@ def certify(
     dual = signed * a * shrink
     # The weighted mean square of each feature is 1, so this bounds |z_j| |u| by that weighting.
     noise = ROUNDING * np.sqrt(weight.sum() * (np.square(dual) @ (1 / weight)))
-    sums = zip(dual @ problem.z.T, theta, penalties, noise, strict=True)
+    sums = zip(np.ascontiguousarray(dual @ problem.z.T), theta, penalties, noise, strict=True)
     factor, penalty, conjugate, doubt = np.array(
         [_penalty_terms(z_u, row, p.l1, p.ridge, slack) for z_u, row, p, slack in sums]
     ).T

@@ -9,8 +9,11 @@ from ...fit_status import CERTIFIED_GAP, Status
 from ...losses.power import PowerLoss
 from ...numerics import FloatArray
 from ...penalties import Penalty
-from ..certificate import middle_intercepts
+from ..box import kink_boxes
+from ..certificate import middle_intercepts, quantile_intercept
+from ..dual_ascent import Terms
 from .certificate import LinearSolutions, certify
+from .compressed import LinearProgramme, Ridge
 from .multipliers import Multipliers
 from .problem import (
     LinearProblem,
@@ -50,6 +53,12 @@ def solve_linear(
     if problem.loss.has_straight_tail:
         h, level = solved.theta[:, :-1] @ problem.z[:-1], solved.theta[:, -1]
         level[:] = middle_intercepts(problem.loss, problem.y, problem.weight, h, level)
+    elif problem.is_sparse and (corners := problem.loss.corners) and penalty.convex:
+        # Where an interval of b is optimal, take its midpoint. No objective can rise by that.
+        box = kink_boxes(problem.y, problem.weight, corners.kinks, corners.slopes[:, None])[0]
+        for theta in solved.theta:
+            h = np.tile(theta @ problem.z - theta[-1], len(corners.kinks))
+            theta[-1] = quantile_intercept(box, box.target - h)
     return solved
 
 
@@ -69,6 +78,9 @@ def _penalised(
         PenaltyWeights(lam * l1, lam * ridge if penalty.ridge else ridge)
         for lam in lambdas.tolist()
     ]
+    is_ridge = problem.is_sparse and not l1.any() and ridge[:-1].all()
+    if is_ridge and (terms := Terms.of(problem.loss, problem.y, problem.weight)):
+        solver = Ridge(problem, terms, penalties[0].ridge, solver)
     if penalty.convex:
         return _certified(problem, penalties, [solver.solve(each) for each in penalties])
     fits = []
@@ -82,7 +94,7 @@ def _penalised(
 def solver_for(problem: LinearProblem, has_ridge: bool) -> WarmSolver:
     loss = problem.loss
     if loss.corners and not has_ridge:
-        return Simplex(problem)
+        return LinearProgramme(problem) if problem.is_sparse else Simplex(problem)
     if loss.corners or loss.structure == "cornered" or (isinstance(loss, PowerLoss) and loss.q < 2):
         return Multipliers(problem)
     return ProximalNewton(problem)
@@ -106,7 +118,7 @@ def _second_tries(
     """With a tiny objective, margins that are short of a kink by rounding make up the whole gap.
     And a cold start sheds the rounding gathered on the path."""
     yield from _stretched(fit)
-    if problem.loss.corners and not penalties.ridge.any():
+    if problem.loss.corners and not penalties.ridge.any() and not problem.is_sparse:
         yield from _stretched(Simplex(problem, SPREAD / 1000).solve(penalties))
     else:
         yield from _stretched(solver_for(problem, True).solve(penalties))
@@ -117,7 +129,7 @@ def _stretched(fit: PrimalDual) -> Iterator[PrimalDual]:
 
 
 def _unpenalised(problem: LinearProblem) -> LinearSolutions:
-    free = PenaltyWeights(np.zeros(len(problem.z)), np.zeros(len(problem.z)))
+    free = PenaltyWeights(*np.zeros((2, problem.z.shape[0])))
     fit = solver_for(problem, False).solve(free)
     separated = is_separated(problem, problem.margin(fit.theta))
     if separated or has_no_minimum(problem, free.l1 == 0, fit.u):

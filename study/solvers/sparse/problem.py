@@ -2,7 +2,7 @@
 
 They minimise nJ = Σ w_i V(y_i f_i) + Σ (l1_j |θ_j| + ridge_j θ_j²), where f = θ'z. Each row of z is
 a feature, centred and scaled, so that no tolerance depends on its unit. The last is the constant 1.
-The dual variables are u_i = -y_i w_i V'(y_i f_i).
+The dual variables are u_i = -y_i w_i V'(y_i f_i). If x is sparse, z is too, and is not centred.
 """
 
 from dataclasses import dataclass
@@ -10,29 +10,40 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.optimize import linprog
+from scipy.sparse import csr_array, hstack, issparse, vstack
 
 from ...errors import require
 from ...losses import MarginLoss
-from ...numerics import FloatArray, compiled
+from ...numerics import TIE, FloatArray, Points, compiled
 
 # A sum z_j·u counts as known to this share of |z_j| |u|, which covers the rounding in all three.
 ROUNDING = 1e-13
 DUST = 1e-11  # what rounding leaves of a θ that a tie makes zero
+MANY_VALUES = 2**17  # from here, a sparse z has its margins settled to ROUGH_TIE and not to TIE
+ROUGH_TIE = 1e-6
 FAR_MARGINS = 2.0 ** np.arange(-4, 13)
 
 
 class Features(NamedTuple):
     """x_j = centre_j + z_j / unit_j, so that β = unit·θ. The constant has the unit 0."""
 
-    z: FloatArray
+    z: Points
     centre: FloatArray
     unit: FloatArray
 
     @classmethod
-    def of(cls, x: FloatArray, weight: FloatArray) -> Self:
-        n, d = x.shape
-        z, unit = np.empty((d + 1, n)), np.zeros(d + 1)
-        centre = _standardise(np.ascontiguousarray(x), weight / weight.sum(), z, unit)
+    def of(cls, x: Points, weight: FloatArray) -> Self:
+        (n, d), share = x.shape, weight / weight.sum()
+        unit = np.zeros(d + 1)
+        if issparse(x):
+            with np.errstate(over="ignore"):
+                squares = share @ csr_array((x.data**2, x.indices, x.indptr), x.shape)
+            unit[:-1] = 1 / np.sqrt(np.where(squares > 0, squares, 1))
+            scaled = csr_array((x.data * unit[x.indices], x.indices, x.indptr), x.shape)
+            z, centre = hstack([scaled, csr_array(np.ones((n, 1)))], format="csr").T, np.zeros(d)
+        else:
+            z = np.empty((d + 1, n))
+            centre = _standardise(np.ascontiguousarray(x), share, z, unit)
         require(
             1e-100 <= unit[:-1].min() <= unit.max() <= 1e100,
             "the spread of each column of x must be 0, or lie in 1e-100 … 1e100. Rescale x",
@@ -73,13 +84,27 @@ def _standardise(x: FloatArray, share: FloatArray, z: FloatArray, unit: FloatArr
 class LinearProblem:
     """Both classes are present and every weight is positive."""
 
-    z: FloatArray
+    z: Points
     y: FloatArray
     weight: FloatArray
     loss: MarginLoss
 
     def margin(self, theta: FloatArray) -> FloatArray:
-        return self.y * combination(self.z, theta)
+        return self.y * (theta @ self.z if self.is_sparse else combination(self.z, theta))
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.z, np.ndarray)
+
+    @property
+    def noise(self) -> float:
+        """How finely the values of a fit are settled."""
+        return ROUGH_TIE if self.is_sparse and self.z.nnz >= MANY_VALUES else TIE
+
+    @property
+    def precision(self) -> float:
+        """What an iterative solver may leave of a margin's error."""
+        return self.noise / 100
 
 
 class PenaltyWeights(NamedTuple):
@@ -153,9 +178,11 @@ def has_no_minimum(problem: LinearProblem, free: FloatArray, u: FloatArray) -> b
         return False
     signed, a = (problem.z[free] * problem.y).T, np.abs(u) / problem.weight
     firm = a > 1e-5
-    if firm.all() or (firm.any() and np.linalg.matrix_rank(signed[firm]) == signed.shape[1]):
+    has_rank = firm.any() and not problem.is_sparse
+    if firm.all() or (has_rank and np.linalg.matrix_rank(signed[firm]) == signed.shape[1]):
         return False
     total = signed.sum(axis=0)
     bounds = np.append(np.zeros(len(a)), 1.0)
-    rise = linprog(-total, np.vstack([-signed, total]), bounds, bounds=(None, None))
+    limits = vstack([csr_array(-signed), csr_array(total[None])])
+    rise = linprog(-total, limits, bounds, bounds=(None, None))
     return bool(rise.success and rise.fun < -0.5)

@@ -2,12 +2,13 @@
 or whose correlation with u exceeds their L1 weight."""
 
 from copy import copy
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
 
 from ...kernels.gram import cholesky_solver
-from ...numerics import FloatArray, IntArray, compiled
+from ...numerics import FloatArray, IntArray, Points, compiled
 from ..updated_cholesky import (
     add_multiple,
     add_to_factor,
@@ -15,8 +16,9 @@ from ..updated_cholesky import (
     solve_transposed,
     solve_upper,
 )
+from .compressed import step_by_descent
 from .problem import DUST, ROUNDING, LinearProblem, PenaltyWeights, PrimalDual, is_separated
-from .screening import Correlations, candidates
+from .screening import Correlations, candidates, strongest
 
 MOST_STEPS = 1000
 MOST_STALLS = 20
@@ -24,6 +26,7 @@ CANDIDATES = 30
 LEAST_DAMPING = 1e-10  # curvature added to each feature, relative to Σ|u|
 SETTLED = 1e-8  # the relative error of the linearised u at which to stop; the gap is its square
 FEW_FEATURES = 200
+SMALL_BLOCK = 2**16  # so many entries of a sparse z are solved for by a factor
 STIFFENING = 1e-12  # keeps the factor of dependent features positive
 
 
@@ -40,7 +43,19 @@ class SmoothLoss(Protocol):
 class ProximalNewton:
     def __init__(self, problem: LinearProblem) -> None:
         self.problem, self.correlations = problem, Correlations.of(problem)
-        self.theta = np.zeros(len(problem.z))
+        self.theta = np.zeros(problem.z.shape[0])
+
+    @cached_property
+    def z(self) -> Points:
+        return self.problem.z.tocsr() if self.problem.is_sparse else self.problem.z
+
+    def _entering(self, u: FloatArray, l1: FloatArray, selected: IntArray) -> IntArray:
+        share, most = 1 + 1e-10, max(CANDIDATES, len(selected))
+        if not self.problem.is_sparse:
+            return candidates(self.correlations, self.z, u, l1, selected, share, most)
+        most = max(most, int(np.count_nonzero(l1 == 0)))
+        found, excess = strongest(self.z @ u, l1, selected, share, most)
+        return found if excess > ROUNDING * np.sqrt(u.size * (u @ u)) / 4 else found[:0]
 
     def branch(self) -> Self:
         return copy(self)
@@ -56,23 +71,19 @@ class ProximalNewton:
         chosen = np.append(np.flatnonzero(theta[:-1] != 0), len(theta) - 1)
         for _ in range(MOST_STEPS):
             selected = np.append(chosen[:-1][theta[chosen[:-1]] != 0], chosen[-1])
-            entering = candidates(
-                self.correlations,
-                problem.z,
-                linearised if settled else u,
-                penalties.l1,
-                selected,
-                1 + 1e-10,
-                max(CANDIDATES, len(selected)),
-            )
+            entering = self._entering(linearised if settled else u, penalties.l1, selected)
             if settled and not entering.size:
                 break
             chosen = np.concatenate([entering, selected])
-            z = problem.z[chosen]
+            z = self.z[chosen]
             own = PenaltyWeights(penalties.l1[chosen], penalties.ridge[chosen])
             curvature = problem.weight * np.maximum(loss.second_derivative(margin), 0)
             stiffness = damping * (np.abs(u).sum() or problem.weight.sum())
-            step = _newton_step(z, own, theta[chosen], u, curvature, stiffness)
+            model = own, theta[chosen], u, curvature, stiffness
+            if problem.is_sparse:
+                step, is_exact = _sparse_step(z, *model, problem.precision)
+            else:
+                step, is_exact = _newton_step(z, *model), True
             change = step @ z
             line = _Line(problem, loss, own, theta[chosen], step, margin, problem.y * change)
             stalls, before = stalls + (line.start >= before * (1 - 1e-15)), line.start
@@ -85,6 +96,7 @@ class ProximalNewton:
             noise = 1e-15 * curvature.max() * (1 + np.abs(margin).max())
             settled = (
                 share == 1
+                and is_exact
                 and np.abs(u - linearised).max() <= SETTLED * np.abs(u).max() + noise
                 and damping * np.abs(step).max() <= ROUNDING / 4
             )
@@ -117,6 +129,32 @@ def _newton_step(
     solve = step_through_dual if wide else step_by_active_set
     step = solve(A, ridge + stiffness, correlation, l1, theta[:-1]) if len(A) else correlation
     return np.append(step, u.sum() / total - mean @ step)
+
+
+def _sparse_step(
+    z: Points,
+    penalties: PenaltyWeights,
+    theta: FloatArray,
+    u: FloatArray,
+    curvature: FloatArray,
+    stiffness: float,
+    precision: float,
+) -> tuple[FloatArray, bool]:
+    """The same step by iteration, and whether it was taken to the end."""
+    if z.shape[0] * z.shape[1] <= SMALL_BLOCK or z.shape[0] == 1:
+        return _newton_step(z.toarray(), penalties, theta, u, curvature, stiffness), True
+    features, l1, ridge = z[:-1], penalties.l1[:-1], 2 * penalties.ridge[:-1]
+    total, root = curvature.sum() + stiffness, np.sqrt(np.append(curvature, stiffness))
+    mean = features @ curvature / total
+    correlation = features @ u - mean * u.sum() - ridge * theta[:-1]
+    features.data *= root[features.indices]
+    features.eliminate_zeros()
+    pulls = l1 + ridge * np.abs(theta[:-1])
+    accepted = max(precision * np.median(pulls) / 10, ROUNDING * np.sqrt(u.size * (u @ u)) / 4)
+    step, left = step_by_descent(
+        features, root, mean, ridge + stiffness, correlation, l1, theta[:-1], accepted
+    )
+    return np.append(step, u.sum() / total - mean @ step), left <= accepted
 
 
 class _Line:

@@ -25,7 +25,7 @@ class Correlations(NamedTuple):
     @classmethod
     def of(cls, problem: LinearProblem, copies: int = 1) -> Self:
         length = float(np.sqrt(copies * problem.weight.sum() / problem.weight.min()))
-        known, latest = np.zeros((2, len(problem.z)))
+        known, latest = np.zeros((2, problem.z.shape[0]))
         return cls(np.zeros(copies * len(problem.y)), known, latest, length)
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import sparse
 from scipy.optimize import linprog
 
 from svmstudy import InputError, Status, fit_path
@@ -276,7 +275,6 @@ def test_scad_finds_no_logistic_minimum_once_its_free_coefficients_separate():
         ({"penalty": "none"}, "pass lambdas=None"),
         ({"penalty": "scat"}, 'Did you mean "scad"'),
         ({"penalty": {"name": "scad", "a": 2}}, "above 2"),
-        ({"x": sparse.eye_array(4)}, "toarray"),
     ],
 )
 def test_what_a_penalty_cannot_serve_is_refused(changes, message):
