@@ -8,6 +8,7 @@ import xarray as xr
 
 from svmstudy.errors import require
 
+from .coordinates import dimension_of
 from .datasets import Data, as_dataset, values_of
 from .meanings import are_paired, scoring_attributes, seed_of
 from .means import (
@@ -120,7 +121,17 @@ def comparison(ours: xr.Dataset, theirs: xr.Dataset, metric: str, level: float) 
         | {"ratio_low": ratio_ends[0], "ratio_high": ratio_ends[1]}
     )
     said = {"metric": metric, "level": level, "notes": "\n".join(notes)}
-    return result.assign_attrs(_attributes(ours, theirs) | said)
+    return _with_d(result, ours, theirs).assign_attrs(_attributes(ours, theirs) | said)
+
+
+def _with_d(result: xr.Dataset, ours: xr.Dataset, theirs: xr.Dataset) -> xr.Dataset:
+    """What tells d, if both have the same."""
+    first, second = dimension_of(ours), dimension_of(theirs)
+    if first is None or second is None or not first.equals(second):
+        return result
+    if not first.dims:
+        return result.assign_attrs(dimension=first.item())
+    return result.assign_coords(d=first) if "d" not in (*ours.dims, *theirs.dims) else result
 
 
 def _computed_together(lazy: list[dict[str, xr.DataArray]]) -> list[xr.Dataset]:

@@ -12,6 +12,7 @@ import xarray as xr
 import svmstudy
 from svmstudy.errors import InputError, require, unknown
 
+from .coordinates import with_dimension
 from .meanings import method_of, parameter_of, uses_labels, variables_in
 
 WANTED = "replicates_wanted"  # the coordinate that `open_results` gives a study in rounds
@@ -102,6 +103,7 @@ def _stored_formula(text: str, datasets: Sequence[xr.Dataset]) -> str:
         tidy_formula,  # loads Numba, which no plain field needs
     )
 
+    datasets = [*map(with_dimension, datasets)]
     formula = tidy_formula(text, [str(name) for each in datasets for name in each.variables])
     if not any(has_metric(dataset, formula) for dataset in datasets):
         for name in variables_in(datasets[0], formula):
@@ -114,6 +116,7 @@ def _stored_formula(text: str, datasets: Sequence[xr.Dataset]) -> str:
 def has_metric(dataset: xr.Dataset, metric: str) -> bool:
     """For a name from `stored_name`."""
     names = variables_in(dataset, metric)
+    dataset = with_dimension(dataset) if "d" in names else dataset
     numbers = all(name in dataset and dataset[name].dtype.kind in "iufb" for name in names)
     return metric in dataset or bool(names and numbers)
 
@@ -127,6 +130,7 @@ def field_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
     from svmstudy.spec.metric_formulas import value_of
 
     names = variables_in(dataset, metric)
+    dataset = with_dimension(dataset) if "d" in names else dataset
     values: xr.DataArray = xr.apply_ufunc(
         lambda *arrays: value_of(metric, dict(zip(names, arrays, strict=True))),
         *(dataset[name] for name in names),

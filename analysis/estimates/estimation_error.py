@@ -98,9 +98,12 @@ def risk_bounds(data: Data, *, loss: Any = None) -> xr.Dataset:
 def _by_loss(dataset: xr.Dataset, loss: Any, swept: list[str]) -> xr.Dataset:
     """`swept` names the parameters of the loss that are fixed so far."""
     for name in map(str, dataset.dims):
-        if (parameter := parameter_of(dataset, name)).part == "loss":
+        along = (parameter_of(dataset, str(k)) for k, v in dataset.coords.items() if name in v.dims)
+        changing = [parameter.name for parameter in along if parameter.part == "loss"]
+        if changing and name != "replicate":
             cells = (dataset.isel({name: i}) for i in range(dataset.sizes[name]))
-            each = [_by_loss(cell, loss, [*swept, parameter.name]) for cell in cells]
+            each = [_by_loss(cell, loss, [*swept, *changing]) for cell in cells]
+            each = [result.reset_coords(drop=True) for result in each]
             return xr.concat(each, dataset[name].reset_coords(drop=True), join="outer")
     bounds = _bounds_of_each_fit(dataset, _loss_of_cell(loss_at(dataset), loss, swept))
     require(bounds, "the bounds need excess_surrogate_risk or l2_squared")

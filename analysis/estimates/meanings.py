@@ -153,8 +153,16 @@ def is_penalty_strength(dataset: xr.Dataset, coordinate: str) -> bool:
     return part == "penalty" and name in ("lam", "n_lambda", "C", "scale")
 
 
+def is_scheduled(dataset: xr.Dataset, coordinate: str) -> bool:
+    """Whether a formula of the scenario comes to it."""
+    return dataset[coordinate].attrs.get("origin") == "formula"
+
+
 def value_at(cell: xr.Dataset, part: str, name: str, in_spec: Any) -> Any:
-    """A parameter's value in one cell. None if it was tuned, and so has no one value."""
+    """A parameter's value in one cell. None if it was tuned or follows n, and so has no one."""
+    if isinstance(in_spec, str) and (found := coordinate_of(cell, part, name)):
+        first, *others = {*cell[found].values.ravel().tolist()}
+        return None if others else first
     if not isinstance(in_spec, list):
         return in_spec
     if len(in_spec) == 1:  # how the spec writes a parameter that is itself a list
@@ -295,9 +303,14 @@ def label_titles(dataset: xr.Dataset, path: str) -> dict[str, str]:
     return titles
 
 
+def _spaced(formula: str) -> str:
+    """As a scenario's formulas are stored. Tables write d/n without the spaces."""
+    return re.sub(r" ?/ ?", " / ", formula)
+
+
 def title_of(dataset: xr.Dataset, name: str) -> str:
     """Of a field, a formula or a dimension."""
-    if given := _given(dataset, "names", name):
+    if given := _given(dataset, "names", name) or _given(dataset, "names", _spaced(name)):
         return given
     if name == "bayes_risk":
         return "Bayes risk"
@@ -306,7 +319,9 @@ def title_of(dataset: xr.Dataset, name: str) -> str:
     part, parameter, _ = parameter_of(dataset, name)
     if part == "penalty":
         return PENALTY_TITLES.get(parameter, parameter)
-    return (parameter if part in ("distribution", "estimator") else name).replace("_", " ")
+    return (parameter if part in ("distribution", "estimator", "constants") else name).replace(
+        "_", " "
+    )
 
 
 def _guessed_parameter(coordinate: str, method: dict[str, Any]) -> tuple[str | None, str]:

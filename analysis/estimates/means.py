@@ -12,6 +12,7 @@ from scipy.special import ndtri, stdtrit
 from svmstudy import Status
 from svmstudy.errors import require
 
+from .coordinates import with_scheduled
 from .datasets import Data, as_dataset, is_wanted, moved_by_bayes_error, require_numbers, values_of
 from .meanings import may_be_share
 
@@ -204,6 +205,7 @@ def summarize(data: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
         low, high = estimate - half, estimate + half
     result = xr.Dataset({"estimate": estimate, "se": se, "low": low, "high": high})
     result = result.assign({name: found[name] for name in ("replicates", "zeros", *trouble)})
+    result = with_scheduled(result, dataset)
     return result.assign_attrs(dataset.attrs, metric=metric, level=level, notes="\n".join(notes))
 
 
@@ -293,7 +295,7 @@ def quantiles(
     low, high = widened(found["estimate"], (found["low"], found["high"]), shared, level)
     found = found.assign(low=low, high=high, se=(high - low) / (2 * normal_quantile(level)))
     said = {"metric": metric, "level": level, "notes": SHARED_NOTE * bool(shared.any())}
-    return found.assign_coords(q=shares).assign_attrs(dataset.attrs | said)
+    return with_scheduled(found, dataset).assign_coords(q=shares).assign_attrs(dataset.attrs | said)
 
 
 def _quantiles_of(values: xr.DataArray, shares: Any, level: float) -> dict[str, xr.DataArray]:

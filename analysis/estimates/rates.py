@@ -9,6 +9,7 @@ from scipy.special import chdtrc, stdtr
 
 from svmstudy.errors import InputError, require
 
+from .coordinates import dimension_of, follows_n
 from .datasets import (
     Data,
     as_dataset,
@@ -18,7 +19,15 @@ from .datasets import (
     require_numbers,
     require_type,
 )
-from .meanings import is_standard_binary, loss_at, method_of, stored, uses_labels, value_at
+from .meanings import (
+    is_standard_binary,
+    loss_at,
+    method_of,
+    parameter_of,
+    stored,
+    uses_labels,
+    value_at,
+)
 from .means import SHARED_NOTE, TROUBLE, error_of_replicates, shared_error, summarize, t_quantile
 
 LEAST_SIZES = 3
@@ -27,6 +36,8 @@ TOLERANCE = 0.05
 TREND_LEVEL = 0.01  # a table has many rates, so this is below the usual 5%
 ROUNDING = 1e-9  # of a slope
 NOT_REACHED = "limit not reached"
+STATED = "the scenario"
+CHANGING = "the distribution changes with n"
 CLEAR_OF_ZERO = 1e-3  # p is known only at probes, which can pass close by a zero
 SMOOTHNESS = "The theorems assume that p lies in the kernel's space, which is not checked."
 
@@ -78,6 +89,7 @@ def rate(
     require("n" in dataset.dims, 'a rate needs the dimension "n"')
     dataset = dataset.sortby("n").sel(n=slice(n_min, n_max))
     means, shared = summarize(dataset, metric), shared_error(dataset, metric)
+    means = means.reset_coords(drop=True)
     used = means["replicates"] >= 2
     unfit, refusals = _unfit_cells(means, used, metric)
     if unfit.all():
@@ -151,8 +163,15 @@ def last_slope_words(row: Any) -> str:
     return f"from n = {first:,.0f} the slope is {slope:.3f} (s.e. {se:.2g})"
 
 
+def is_no_rate(dataset: xr.Dataset) -> bool:
+    """A scenario that states a slope has its reasons for one."""
+    return follows_n(dataset) and not stored(dataset, "expected")
+
+
 def _trends(result: xr.Dataset) -> list[str]:
     """A sentence for each of the first few cells whose slope is still moving."""
+    if is_no_rate(result):
+        return [f"{CHANGING}, so the slope of {result.attrs['metric']} is no rate of convergence"]
     if uses_labels(result):  # a risk levels off at the Bayes risk, and has no rate to reach
         return []
     moving, sentences = has_trend(result), []
@@ -247,7 +266,9 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
     expected = stored(cell, "expected")
     spec = stored(cell, "spec")
     if expected and expected["metric"] == metric:
-        return Prediction("the scenario", *(expected[key] for key in Prediction._fields[1:]))
+        return _as_expected(cell, expected)
+    if follows_n(cell):
+        return Prediction(f"no theorem: {CHANGING}")
     if spec is None or metric not in ("l2_squared", "sup_error", "excess_risk"):
         return Prediction("no theorem for this metric")
     method = spec["method"]
@@ -270,12 +291,31 @@ def _predict(cell: xr.Dataset, metric: str) -> Prediction:
         return Prediction("no theorem: p reaches 0 or 1")
     m = value_at(cell, "kernel", "order", kernel.get("order", 2))
     a = _decay(cell, method)
-    d = value_at(cell, "distribution", "dimension", cell.attrs["dimension"])
+    d = _one_dimension(cell)
     if m is None or a is None or d is None:
         return Prediction("no theorem: lambda or the order is tuned")
+    if np.isnan(a):
+        return Prediction("no theorem: lambda is not a power of n")
     if not 0 < a < 2 * m / 3 - 1e-9:
         return Prediction(f"no theorem: decay {a:.4g} is outside (0, {2 * m / 3:.4g})")
     return _bound(metric, m, d, a, "Theorem 2.2" if name == "hinge" else "Theorem 2.1")
+
+
+def _one_dimension(cell: xr.Dataset) -> int | None:
+    found = dimension_of(cell)
+    return None if found is None or np.ptp(found.values) else int(found.values.max())
+
+
+def _as_expected(cell: xr.Dataset, expected: dict[str, Any]) -> Prediction:
+    numbers = [expected[key] for key in Prediction._fields[1:]]
+    if not any(isinstance(each, str) for each in numbers):
+        return Prediction(STATED, *numbers)
+    if (d := _one_dimension(cell)) is None:
+        return Prediction("no prediction: it is a formula of d, which has no one value")
+    from svmstudy.spec.metric_formulas import value_of  # loads Numba
+
+    scope = {"d": np.array(d, float)}
+    return Prediction(STATED, *(float(value_of(str(each), scope)) for each in numbers))
 
 
 def _is_altered(cell: xr.Dataset, distribution: dict[str, Any]) -> bool:
@@ -293,15 +333,28 @@ def _least_probability(cell: xr.Dataset) -> float:
 
 
 def _decay(cell: xr.Dataset, method: dict[str, Any]) -> float | None:
-    """The a of λ ∝ n^-a."""
+    """The a of λ ∝ n^-a. It is None if λ is tuned, and NaN if there is no such a."""
     key = next(key for key in ("lambda", "n_lambda", "C") if key in method)
     given = method[key]
+    parts = given.values() if isinstance(given, dict) else [given]
+    if any(isinstance(each, str) for each in parts):
+        return _decay_of_formula(cell)
     if isinstance(given, dict):
         decay: float | None = value_at(cell, "penalty", "decay", given["decay"])
         return decay
     if value_at(cell, "penalty", "lam" if key == "lambda" else key, given) is None:
         return None
     return 0.0 if key == "lambda" else 1.0
+
+
+def _decay_of_formula(cell: xr.Dataset) -> float | None:
+    chosen = (str(name) for name, each in cell.coords.items() if "grid" in each.attrs)
+    if any(parameter_of(cell, name).part in ("penalty", "constants") for name in chosen):
+        return None
+    if cell["lam"].dims != ("n",) or cell.sizes["n"] < LEAST_SIZES:
+        return np.nan
+    decays = -np.diff(np.log(cell["lam"].values)) / np.diff(np.log(cell["n"].values))
+    return round(float(decays[0]), 12) if np.ptp(decays) < ROUNDING else np.nan
 
 
 def _bound(metric: str, m: int, d: int, a: float, theorem: str) -> Prediction:

@@ -14,6 +14,12 @@ from svmstudy.errors import InputError, require, unknown
 from svmstudy.numerics import FloatArray
 
 from ..estimates.choices import choices
+from ..estimates.coordinates import (
+    coordinate_formula,
+    coordinate_names,
+    coordinate_values,
+    leading_dimension,
+)
 from ..estimates.datasets import (
     Data,
     as_dataset,
@@ -28,7 +34,7 @@ from ..estimates.datasets import (
 )
 from ..estimates.meanings import better_of, uses_labels, with_basis
 from ..estimates.means import summarize
-from ..estimates.rates import NOT_REACHED, has_trend, rate
+from ..estimates.rates import NOT_REACHED, has_trend, is_no_rate, rate
 from .style import (
     COLOURS,
     DASHES,
@@ -48,10 +54,10 @@ def _bands(
     """A line with its interval for each cell of the other dimensions. The legend says which
     of the `slopes` are still moving."""
     require_type(label, str | None, "label must be text")
-    result = result.sortby(along)
-    others = [str(name) for name in result["estimate"].dims if name != along]
+    runs = leading_dimension(result[along].variable)
+    others = [str(name) for name in result["estimate"].dims if name != runs]
     for cell in cells(result, others):
-        one = result.sel(cell)
+        one = result.sel(cell).sortby(along)
         look = style(sum(line.get_gid() == "series" for line in ax.lines))
         name = ", ".join(filter(None, [label, describe_cell(cell)]))
         if slopes and has_trend(own := slopes.sel(cell)):
@@ -125,19 +131,11 @@ def draw_rates(
 ) -> Axes:
     means, metric = _for_log_axis(means), means.attrs["metric"]
     positive = means["estimate"]
-    _bands(ax, means, "n", label, None if uses_labels(means) else slopes)
+    _bands(ax, means, "n", label, None if uses_labels(means) or is_no_rate(means) else slopes)
     n = means["n"].values.astype(float)
     if slope is not None and positive.notnull().any():
-        shape = n**slope * np.log(n) ** (log_power or 0)
         first = positive.isel(dict.fromkeys(kept_dimensions(positive), 0))
-        level = np.nanmedian(first / shape) * 0.7
-        text = f"slope {slope:.3g}" + (f" with (log n)^{log_power:g}" if log_power else "")
-        known = text in ax.get_legend_handles_labels()[1]
-        dashes = DASHES[1 + sum(line.get_gid() == "slope" for line in ax.lines) % 3]
-        if not known:
-            ax.plot(
-                n, level * shape, color=GREY, linestyle=dashes, linewidth=1, label=text, gid="slope"
-            )
+        reference_line(ax, first, slope, log_power)
     ax.set(xscale="log", xlabel="n", ylabel=literal(f"mean {with_basis(means, metric)}"))
     if positive.notnull().any():
         ax.set_yscale("log")
@@ -146,6 +144,18 @@ def draw_rates(
     ax.xaxis.set_minor_locator(NullLocator())
     legend(ax)
     return ax
+
+
+def reference_line(ax: Axes, means: xr.DataArray, slope: float, log_power: float) -> None:
+    """A little below the means, which lie along n. A slope is drawn once."""
+    n = means["n"].values.astype(float)
+    shape = n**slope * np.log(n) ** (log_power or 0)
+    level = np.nanmedian(means / shape) * 0.7
+    text = f"slope {slope:.3g}" + (f" with (log n)^{log_power:g}" if log_power else "")
+    dashes = DASHES[1 + sum(line.get_gid() == "slope" for line in ax.lines) % 3]
+    if text not in ax.get_legend_handles_labels()[1]:
+        look: dict[str, Any] = {"color": GREY, "linestyle": dashes, "linewidth": 1}
+        ax.plot(n, level * shape, label=text, gid="slope", **look)
 
 
 def sweep(
@@ -158,6 +168,8 @@ def sweep(
     result : Dataset
         From `summarize`, `rate` or `compare`.
     along : str
+        A dimension, "d", a number that follows n, or a formula of these such as "d/n". Lines run
+        along the dimension over which it takes most values.
     label : str, optional
         For the legend.
     ax : Axes, optional
@@ -173,7 +185,13 @@ def sweep(
     """
     result = as_dataset(result)
     require("estimate" in result, "a sweep draws the result of summarize, rate or compare")
-    require_dimension(result, along)
+    if along not in [*result.dims]:
+        along = coordinate_formula(
+            along, [*dict.fromkeys([*result.dims, *coordinate_names(result)])]
+        )
+        values = coordinate_values(result, along)
+        require(values is not None and values.dims, f"{along} has no range of numbers here")
+        result = result if along in result.coords else result.assign_coords({along: values})
     ax = axes_or_new(ax)
     _bands(ax, result, along, label)
     label_axis(ax, "x", result, along)

@@ -83,7 +83,7 @@ def symbol(dataset: xr.Dataset, coordinate: str) -> str:
 
 
 def label_axis(ax: Axes, axis: str, dataset: xr.Dataset, coordinate: str) -> None:
-    grid = dataset[coordinate]
+    grid = xr.DataArray(dataset[coordinate].values.ravel())
     ax.set(**{f"{axis}label": literal(symbol(dataset, coordinate))})
     if is_geometric(grid.values):
         base = 2 if (np.log2(grid.values).round(9) % 0.5 == 0).all() else 10

@@ -49,6 +49,7 @@ SAID_APART = (
     "data",
     "where",
     "test",
+    "constants",
     *OPTIONS,
 )
 
@@ -174,6 +175,8 @@ def span(value: Any, last: str = " and ") -> str:
             if type(value) is float
             else f"{value:,}"
             if type(value) is int
+            else _formula(value)
+            if isinstance(value, str)
             else str(value)
         )
     if any(isinstance(each, list) for each in value):
@@ -251,6 +254,7 @@ def _test_population(table: Mapping[str, Any]) -> Iterator[str]:
 def _population(table: Mapping[str, Any]) -> Iterator[str]:
     rest = {key: value for key, value in table.items() if key not in SAID_APART}
     rest |= rest.pop("parameters", {})
+    rest = {key: value for key, value in rest.items() if value != key}  # p names n or a constant
     if "classes" in table:
         laws = [f"{_law_of_x(law)} in class {j}" for j, law in enumerate(table["classes"])]
         yield f"x was {joined(laws)}{_arguments(rest)}"
@@ -268,7 +272,9 @@ def _population(table: Mapping[str, Any]) -> Iterator[str]:
 
 def _changes(table: Mapping[str, Any]) -> Iterator[str]:
     yield from (
-        text.format(span(table[key], " or ")) for key, text in OPTIONS.items() if key in table
+        text.format(span(table[key], " and " if key == "sampling_shares" else " or "))
+        for key, text in OPTIONS.items()
+        if key in table
     )
     if isinstance(cost := table.get("cost"), dict):
         yield f"errors had unequal costs{_arguments(cost)}"
@@ -288,7 +294,12 @@ def distribution_phrase(dataset: xr.Dataset) -> str:
     clauses += _changes(table)
     if dataset.attrs.get("shifted"):
         clauses.append(f"for the test, {', '.join(_test_population(table))}")
-    return "; ".join(clauses)
+    return ", ".join(["; ".join(clauses), *_constants(table)])
+
+
+def _constants(table: Mapping[str, Any]) -> list[str]:
+    said = [_setting(name, value) for name, value in table.get("constants", {}).items()]
+    return [f"with {joined(said, ', and ')}"] if said else []
 
 
 def method_phrase(dataset: xr.Dataset) -> str:
@@ -315,4 +326,4 @@ def method_phrase(dataset: xr.Dataset) -> str:
     if scheme := method.get("multiclass"):
         parts.append("angle-based" if scheme == "angle" else f"combined {scheme.replace('_', '-')}")
     parts += ["with Platt's scaling"] * ("probability" in method)
-    return ", ".join(parts)
+    return ", ".join([*parts, *_constants(method)])

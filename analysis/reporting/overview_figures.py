@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 
 from svmstudy.errors import InputError
 
-from ..estimates.datasets import kept_dimensions
+from ..estimates.coordinates import RATIO, ratio_sweep
+from ..estimates.datasets import cells, kept_dimensions
 from ..estimates.meanings import label_titles, scoring_note, title_of, uses_labels, with_basis
-from ..estimates.rates import predicted_rate
-from ..figures.scores import draw_rates, nested_loops, score_spreads, sweep
-from ..figures.style import canvas, literal
+from ..estimates.rates import STATED, is_no_rate, predicted_rate
+from ..figures.scores import draw_rates, nested_loops, reference_line, score_spreads, sweep
+from ..figures.style import canvas, legend, literal
 from ..tables.entries import Entry, entries_of, factors_of, heading, means_of, ordered, varying
 from ..tables.summaries import judged_rate
 from ..tables.views import GroupView, by_distribution
@@ -52,7 +53,8 @@ def distribution_figures(views: list[GroupView], main: str, leads: bool) -> Iter
     """All the methods on one distribution. `leads` says whether it has a main figure."""
     drawn = {view: view.drawn_metrics() for view in views if view.has_scores}
     if having := [view for view in drawn if view.has(main)]:
-        kinds = [_best_kind(having), *["sweep"] * bool(_sweep_of(having)), "spreads"]
+        best = _best_kind(having)
+        kinds = [best, *["sweep"] * bool(_sweep_of(having) and best != "ratio"), "spreads"]
         for kind in [*dict.fromkeys(kinds)][leads:]:
             yield _illustration(kind, having, main)
         yield from _loops([entry for view in having for entry in entries_of(view, main)])
@@ -60,7 +62,7 @@ def distribution_figures(views: list[GroupView], main: str, leads: bool) -> Iter
         having = [view for view, names in drawn.items() if metric in names]
         if metric != main:
             yield _illustration(_best_kind(having), having, metric)
-        if not uses_labels(having[0].whole):
+        if not (uses_labels(having[0].whole) or is_no_rate(having[0].whole)):
             rated = [view for view in having if metric in view.rate_metrics()]
             yield from _slopes_along_a_sweep(rated, metric)
 
@@ -81,6 +83,8 @@ def _sweep_of(views: Sequence[GroupView]) -> str | None:
 
 def _best_kind(views: Sequence[GroupView]) -> str:
     """Means against n, unless a sweep has more to show."""
+    if all(ratio_sweep(view.tuned) for view in views):
+        return "ratio"
     along, sizes = _sweep_of(views), max(view.tuned.sizes["n"] for view in views)
     if along and sizes < 3 and views[0].tuned.sizes[along] > sizes:
         return "sweep"
@@ -89,7 +93,8 @@ def _best_kind(views: Sequence[GroupView]) -> str:
 
 def _draw(kind: str, ax: Axes, views: Sequence[GroupView], metric: str) -> str:
     """It returns the caption."""
-    draw = {"rates": _draw_rates, "sweep": _draw_sweep, "spreads": _draw_spreads}[kind]
+    along = {"rates": _draw_rates, "sweep": _draw_sweep, "ratio": _draw_ratio}
+    draw = (along | {"spreads": _draw_spreads})[kind]
     note = scoring_note(views[0].whole)
     return draw(ax, views, metric) + (f" Here {note}." if note else "")
 
@@ -112,6 +117,11 @@ def _draw_rates(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
             with suppress(InputError):  # the table of rates gives the reason
                 measured = judged_rate(view, metric, None, None, None)
         draw_rates(ax, means, slope, power, _name(view), measured)
+        if len(slopes) > 1 and (predicted["source"] == STATED).all():  # a formula of d
+            for cell in cells(predicted, kept):
+                own = (predicted[name].sel(cell).item() for name in ("slope", "log_power"))
+                reference_line(ax, means["estimate"].sel(cell, drop=True), *own)
+            legend(ax)
     ax.set_ylabel(literal(f"mean {_axis_title(views[0], metric)}"))
     title = title_of(views[0].whole, metric)
     return f"Mean {title} after tuning, with 95% bands. A mean of zero is not drawn."
@@ -125,6 +135,20 @@ def _draw_sweep(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
     title, swept = (title_of(views[0].whole, name) for name in (metric, along))
     ax.set(xlabel=literal(swept), ylabel=literal(f"mean {_axis_title(views[0], metric)}"))
     return f"Mean {title} after tuning against {swept}, at n = {n}, with 95% bands."
+
+
+def _draw_ratio(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
+    """A line for each size, or for the largest ones."""
+    for view in views:
+        means = means_of(view, metric).isel(n=slice(-max(MOST_CURVES // len(views), 1), None))
+        others = [name for name in kept_dimensions(means) if name != ratio_sweep(view.tuned)]
+        few = {name: spread(means.sizes[name], MOST_CURVES // len(others)) for name in others}
+        for n in means["n"].values.tolist():
+            label = f"{_name(view)}, n = {n}" if view.tuned.sizes["n"] > 1 else _name(view)
+            sweep(means.isel(few).sel(n=n), RATIO, label=label, ax=ax)
+    title, ratio = (title_of(views[0].whole, name) for name in (metric, RATIO))
+    ax.set(xlabel=literal(ratio), ylabel=literal(f"mean {_axis_title(views[0], metric)}"))
+    return f"Mean {title} after tuning against {ratio}, with 95% bands."
 
 
 def _labels(entries: Sequence[Entry], names: Sequence[str]) -> list[str]:

@@ -25,9 +25,10 @@ from svmstudy.operations.stored import load_beside
 from svmstudy.paths import user_path
 from svmstudy.store.catalogue import Catalogue, Ending
 
+from ..estimates.coordinates import RATIO, ratio_sweep
 from ..estimates.datasets import describe_cell, require_type
 from ..estimates.meanings import stored, uses_labels
-from ..estimates.rates import has_trend, last_slope_words
+from ..estimates.rates import CHANGING, has_trend, last_slope_words
 from ..tables.entries import as_frame, stacked
 from ..tables.formats import Table
 from ..tables.paper import main_metric, paper_table
@@ -141,7 +142,8 @@ def _progress(total: int) -> Callable[[], None]:
 
 
 def _wide_tables(tree: xr.DataTree, views: Views, metric: str) -> list[Table]:
-    tables = [paper_table(views, metric)]
+    by_ratio = len(by_distribution(views)) == 1 and all(ratio_sweep(view.whole) for view in views)
+    tables = [paper_table(views, metric, rows=RATIO if by_ratio else None)]
     with suppress(InputError):  # there may be no published figures
         tables.append(figures_table(stored(tree, "published") or [], views))
     return tables
@@ -152,7 +154,7 @@ def _long_tables(views: Views) -> dict[str, Table]:
         view
         for view in views
         if stored(view.whole, "expected")
-        or (view.whole.sizes["n"] > 2 and not uses_labels(view.whole))
+        or (view.whole.sizes["n"] > 2 and not (uses_labels(view.whole) or ratio_sweep(view.whole)))
     ]
     tables = {"Means": summary_table(views), "Rates": rate_table(Views(rated))}
     with suppress(InputError):  # there may be no two methods to compare
@@ -185,6 +187,7 @@ def findings(means: pd.DataFrame, rates: pd.DataFrame) -> Iterator[str]:
         slope = f"{rounded(row['estimate'], row['se'])} (s.e. {rounded(row['se'], row['se'])})"
         moving = f"; {last_slope_words(row)}" * has_trend(row)
         said = f", and has not reached its limit{moving}" * has_trend(row)
+        said = f", while {CHANGING}" if CHANGING in row["source"] else said
         slopes[_cell_of(row, "estimate"), row["metric"]] = slope + said
         if row["verdict"]:
             lines.append(

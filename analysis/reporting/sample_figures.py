@@ -10,6 +10,7 @@ import xarray as xr
 from svmstudy import InputError, Status
 
 from ..estimates.choices import tuned_parameters
+from ..estimates.coordinates import dimension_of, follows_n
 from ..estimates.datasets import describe_cell, field_of, kept_dimensions
 from ..estimates.meanings import is_penalty_strength, is_standard_binary, parameter_of
 from ..figures.fits import MOST_POINTS, decision_regions, fitted
@@ -32,6 +33,13 @@ AVERAGED_SAMPLES = 16
 LARGEST_AVERAGED_N = 2048
 
 
+def _is_drawable(cell: xr.Dataset) -> Any:
+    """Where d follows n, one figure holds only sizes with the same d."""
+    if (d := dimension_of(cell)) is None:
+        return np.min(cell.attrs["dimension"]) <= 2
+    return d == d.where(d <= 2, 0).max()
+
+
 class SampleFigures:
     """`replay` takes a group's path, n, a replicate and the swept distribution parameters."""
 
@@ -47,7 +55,7 @@ class SampleFigures:
         }
         # A sample with a failed path would only raise again.
         status = view.whole["status"].isel(replicate=slice(200)).sel(self.swept)
-        drawable = np.min(view.whole.attrs["dimension"]) <= 2
+        drawable = _is_drawable(view.whole.sel(self.swept))
         scored = ((status <= Status.ONE_CLASS.value) & drawable).all(kept_dimensions(status))
         if metric := self.tuned.attrs.get("tuned_by"):  # without it, no fit was chosen
             scored &= field_of(self.tuned, metric).isel(replicate=slice(200)).notnull().variable
@@ -105,9 +113,9 @@ class SampleFigures:
             ax.axhline(0.5, color=GREY, linewidth=0.6)
             ax.set(xlabel="x", ylabel="p(x)", ylim=(-0.02, 1.02))
             legend(ax)
+            cell = ({"n": max(self.usable)} if follows_n(self.tuned) else {}) | self.swept
             whose = " in the test population" * bool(self._whose_truth)
-            caption = f"The class probability p(x){whose}.{at_cell(self.swept)}"
-            yield Illustration("p", caption, figure)
+            yield Illustration("p", f"The class probability p(x){whose}.{at_cell(cell)}", figure)
 
     def figures(self) -> Iterator[Illustration]:
         if not self.usable or "curve" not in self.largest:

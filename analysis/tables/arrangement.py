@@ -28,7 +28,7 @@ from .entries import (
     winners,
     with_scale,
 )
-from .remarks import bold_note, constants, marks_of, replicates_note
+from .remarks import bold_note, constants, marks_of, replicates_note, views_in
 from .tabular import (
     MOST_DECIMALS,
     NOTHING,
@@ -44,6 +44,7 @@ from .tabular import (
     simple_column,
     stub_columns,
 )
+from .views import dimensions_behind
 
 WIDE = 8  # columns
 # The standard error that rounds each column of a long table.
@@ -87,9 +88,13 @@ def axes_for(
         return _default(entries, factors)
     given = [*(rows or ()), *(columns or ())]
     found = TableAxes([*(rows or ())], [*(columns or ())])
-    for name in varying(entries, factors):
-        if name in given:
-            continue
+    others, implied = _other_factors(entries, factors, given)
+    for formula in (name for name in given if factors[name].side == "competitor"):
+        # σ may tell n, but only the entries of one n compete, so a reader must see it.
+        axis = found.rows if formula in found.rows else found.columns
+        behind = dimensions_behind(views_in(entries), [formula]) - {*found.rows, *found.columns}
+        axis += [name for name in implied if name in behind and factors[name].side != "competitor"]
+    for name in others:
         side = factors[name].side
         parent = {"source": "distribution", "competitor": "method"}.get(side)
         if beside := next((axis for axis in found if parent in axis and parent in given), None):
@@ -102,6 +107,20 @@ def axes_for(
         else:
             found.rows.append(name)
     return found
+
+
+def _other_factors(
+    entries: Sequence[Entry], factors: dict[str, Factor], given: list[str]
+) -> tuple[list[str], list[str]]:
+    """Those that vary: the ones that need a place, and the ones that a formula such as d/n
+    already stands for."""
+    others, implied = [name for name in varying(entries, factors) if name not in given], []
+    behind = dimensions_behind(views_in(entries), given)
+    for name in sorted(behind.intersection(others), key=lambda name: (name == "n", name)):
+        rest = [other for other in others if other != name]
+        if count(entries, [*given, *rest]) == count(entries, [*given, *others]):
+            others, implied = rest, [*implied, name]
+    return others, implied
 
 
 def _default(entries: Sequence[Entry], factors: dict[str, Factor]) -> TableAxes:
@@ -268,7 +287,7 @@ class WideArrangement:
         digits = self.digits.get("risk") or self.digits.get("excess_risk") or digits
         title = title_of(self.entries[0].view.whole, "bayes_risk")
         title = title if [*self.digits] == ["risk"] else with_scale(title, digits.scale)
-        names = [name for name in self.axes.columns if self.factors[name].side == "source"]
+        names = self._columns_of_populations()
         for first, found in self._columns_by(names):
             risks, errors = (
                 [_coordinate(entry, name) for entry in found]
@@ -280,6 +299,17 @@ class WideArrangement:
             ]
             head = Label(None, title), *self._heading(first, names)
             yield Filled(Column(head, cells), {"": [risk * digits.scale for risk in risks]})
+
+    def _columns_of_populations(self) -> list[str]:
+        """The factors across that may change the Bayes risk. n can be one of them."""
+        risks = {entry: round(_coordinate(entry, "bayes_risk"), 14) for entry in self.entries}
+        known = [entry for entry, risk in risks.items() if not math.isnan(risk)]
+        for sides in (["source"], ["source", "setting"], ["source", "setting", "competitor"]):
+            names = [name for name in self.axes.columns if self.factors[name].side in sides]
+            cell = [*self.axes.rows, *names]
+            if len({(entry.at(cell), risks[entry]) for entry in known}) == count(known, cell):
+                break
+        return names
 
     def _replicates(self) -> Iterator[Filled]:
         """A column, if the rows differ in their replicates and each has one count."""

@@ -6,7 +6,7 @@ knows its place in the study, as a paper's table and the report's figures need.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from scipy.special import stdtrit
 from svmstudy.numerics import FloatArray
 
 from ..estimates.comparison import welch_degrees
+from ..estimates.coordinates import coordinate_values, with_dimension
 from ..estimates.datasets import cells, values_of
 from ..estimates.meanings import (
     are_paired,
@@ -25,6 +26,7 @@ from ..estimates.meanings import (
     renamed,
     scoring_of,
     title_of,
+    variables_in,
 )
 from ..estimates.means import error_of_replicates, shared_error, status_counts, summarize
 from ..estimates.tuning import LEAST_COVERAGE, TIE
@@ -133,6 +135,30 @@ def entries_of(view: GroupView, metric: str) -> list[Entry]:
     return [Entry(view, place | cell, titles, *numbers) for cell, *numbers in rows]
 
 
+def with_coordinate(entries: Sequence[Entry], formula: str) -> list[Entry]:
+    """Each with the value of a formula of coordinates in its place, if its group has one."""
+    views = dict.fromkeys(entry.view for entry in entries)
+    values = {view: coordinate_values(view.whole, formula) for view in views}
+
+    def placed(entry: Entry) -> Entry:
+        if (found := values[entry.view]) is None or not {*found.dims} <= {*entry.place}:
+            return entry
+        indexes = entry.view.whole.indexes
+        value = found.isel({k: indexes[k].get_loc(entry.place[str(k)]) for k in found.dims}).item()
+        return replace(
+            entry, place=entry.place | {formula: int(value) if value % 1 == 0 else value}
+        )
+
+    return [*map(placed, entries)]
+
+
+def _factor_of_coordinates(whole: xr.Dataset, formula: str) -> Factor:
+    whole = with_dimension(whole)
+    names = {*variables_in(whole, formula)} - {"n", "bayes_risk"}
+    of_source = all(parameter_of(whole, name).part in SOURCE_PARTS for name in names)
+    return Factor(title_of(whole, formula), "source" if of_source else "competitor")
+
+
 def factors_of(entries: Sequence[Entry]) -> dict[str, Factor]:
     """In the order in which a table nests them."""
     sides = {"distribution": "source", "method": "competitor", "rule": "competitor"}
@@ -141,6 +167,9 @@ def factors_of(entries: Sequence[Entry]) -> dict[str, Factor]:
     factors = {name: Factor(title_of(whole, name), side) for name, side in sides.items()}
     for entry in entries:
         for name in (name for name in entry.place if name not in factors):
+            if name not in entry.view.whole.dims:
+                factors[name] = _factor_of_coordinates(entry.view.whole, name)
+                continue
             part, _, role = parameter_of(entry.view.whole, name)
             side = "setting" if role == "within" else "competitor"
             side = "source" if part in SOURCE_PARTS else side

@@ -1,21 +1,33 @@
 """A paper's table: settings down, methods across, and a mean with its error in each cell."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias, TypeVar
 
 from svmstudy.errors import require, unknown
 
+from ..estimates.coordinates import coordinate_formula
 from ..estimates.datasets import as_names, stored_name
 from ..estimates.meanings import better_of, stored
 from ..estimates.tuning import Overrides
 from .arrangement import WideArrangement, axes_for, decimals_for
-from .entries import entries_of, factors_of
+from .entries import Entry, entries_of, factors_of, with_coordinate
 from .formats import Table
 from .remarks import lacking, notes_on_entries, views_in, warnings_on
 from .tabular import MOST_DECIMALS, Digits
-from .views import GroupView, Study, chosen_metrics, known_factors, narrowed, views_of
+from .views import (
+    GroupView,
+    Study,
+    chosen_metrics,
+    dimensions_behind,
+    known_coordinates,
+    known_factors,
+    narrowed,
+    positions,
+    views_of,
+)
 
 BOLD = ("auto", "lower", "higher", "none")
 Value = TypeVar("Value")
@@ -47,7 +59,8 @@ def paper_table(
         is unknown, or with `bayes`, it is risk.
     rows, columns : str or sequence of str, optional
         From "distribution", "method", "rule", "metric", "n" and the other dimensions, outermost
-        first. Whatever else varies is added. A grid that is named is not tuned.
+        first. Whatever else varies is added. A grid that is named is not tuned. One may also be
+        "d", a number that follows n, or a formula of these such as "d/n".
     where : mapping, optional
         The only labels or values to show, as in ``{"n": [100, 400], "method": "svm"}``.
     scale : float
@@ -73,12 +86,17 @@ def paper_table(
     >>> print(table.render("latex"))
     """
     stored_views = views_of(tree, Overrides(select, over, better))
-    known = known_factors(stored_views)
-    down, across = _factors(rows, known), _factors(columns, known)
+    down, across = _factors(rows, stored_views), _factors(columns, stored_views)
     placed = [*(down or ()), *(across or ())]
     for name in placed:
         require(placed.count(name) == 1, f'"{name}" is named twice among the rows and columns')
-    views = narrowed(stored_views, _wanted(where, known), placed)
+    wanted, known = _wanted(where, stored_views), known_factors(stored_views)
+    formulas = {
+        name: wanted.pop(name, None)
+        for name in {**dict.fromkeys(placed), **wanted}
+        if name not in known
+    }
+    views = narrowed(stored_views, wanted, [*placed, *dimensions_behind(stored_views, formulas)])
     require(views, "no group has all that `where` asks for")
     metrics = [*dict.fromkeys(chosen_metrics(views, metric or main_metric(views, bayes)))]
     scales = _by_metric(scale, 1, "scale", metrics, views)
@@ -87,11 +105,11 @@ def paper_table(
     for name in metrics:
         _check_options(scales[name], places[name], bolds[name])
 
-    by_metric = {
-        name: [entry for view in views if view.has(name) for entry in entries_of(view, name)]
-        for name in metrics
-    }
-    entries = [entry for each in by_metric.values() for entry in each]
+    having = ((view, name) for name in metrics for view in views if view.has(name))
+    entries = [entry for view, name in having for entry in entries_of(view, name)]
+    for formula, values in formulas.items():
+        entries = _only(with_coordinate(entries, formula), formula, values)
+    by_metric = {name: [entry for entry in entries if entry.metric == name] for name in metrics}
     factors = factors_of(entries)
     for name in placed:
         require(name in factors, f'none of these metrics and groups has the dimension "{name}"')
@@ -106,31 +124,48 @@ def paper_table(
     return Table(wide.frame(), notes, warnings_on(views_in(entries), metrics), wide.tabular(bayes))
 
 
-def _factor(given: Any, known: list[str]) -> str:
-    """A swept parameter may go without its prefix, if only one has that name."""
+def _factor(given: Any, views: list[GroupView]) -> str:
+    """A parameter may go without its prefix, if only one has that name."""
     name = {"lambda": "lam"}.get(str(given).strip(), str(given).strip())
-    alike = [each for each in known if each.lower() == name.lower()]
-    alike = alike or [each for each in known if each.partition("_")[2] == name]
-    require(name in known or len(alike) == 1, unknown("dimension", name, known))
-    return name if name in known else alike[0]
+    dimensions, coordinates = known_factors(views), known_coordinates(views)
+    for known in (dimensions, coordinates):
+        alike = [each for each in known if each.lower() == name.lower()]
+        alike = alike or [each for each in known if each.partition("_")[2] == name]
+        if name in known or (len(alike) == 1 and alike != ["bayes_risk"]):
+            return name if name in known else alike[0]
+    is_formula = re.search(r"[-+*/^(]", name)
+    require(is_formula, unknown("dimension", name, dict.fromkeys([*dimensions, *coordinates])))
+    return coordinate_formula(name, coordinates)
 
 
-def _factors(given: str | Sequence[str] | None, known: list[str]) -> list[str] | None:
+def _factors(given: str | Sequence[str] | None, views: list[GroupView]) -> list[str] | None:
     if given is None:
         return None
     names = [name for name in given.split(",") if name] if isinstance(given, str) else given
-    return [_factor(name, known) for name in as_names(names, "each of rows and columns")]
+    return [_factor(name, views) for name in as_names(names, "each of rows and columns")]
 
 
-def _wanted(where: Mapping[str, Any] | None, known: list[str]) -> dict[str, list[Any]]:
+def _wanted(where: Mapping[str, Any] | None, views: list[GroupView]) -> dict[str, list[Any]]:
     require(where is None or isinstance(where, Mapping), 'where is a mapping, as in {"n": 100}')
-    names = [name for name in known if name != "metric"]
-    return {
-        _factor(name, names): [given]
+    wanted = {
+        _factor(name, views): [given]
         if isinstance(given, Real)
         else as_names(given, "each value of where")
         for name, given in (where or {}).items()
     }
+    require("metric" not in wanted, 'unknown dimension "metric". Name the metrics themselves')
+    return wanted
+
+
+def _only(entries: list[Entry], formula: str, wanted: list[Any] | None) -> list[Entry]:
+    """Those at the wanted values of a formula of coordinates, and those that have none."""
+    if wanted is None:
+        return entries
+    values = sorted({entry.place[formula] for entry in entries if formula in entry.place})
+    for value in wanted:
+        require(positions(values, [value]), unknown(formula, value, (f"{v:.6g}" for v in values)))
+    kept = {None, *(values[i] for i in positions(values, wanted))}
+    return [entry for entry in entries if entry.place.get(formula) in kept]
 
 
 def main_metric(views: list[GroupView], bayes: bool = False) -> str:

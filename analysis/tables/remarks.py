@@ -118,7 +118,8 @@ def _tuning_notes(entries: Sequence[Entry]) -> Iterator[str]:
 
 def constants(entries: Sequence[Entry], factors: Mapping[str, Factor], shown: list[str]) -> str:
     """What all entries share, as a sentence."""
-    shared = (heading(entries[0], name, factors[name]) for name in factors if name not in shown)
+    names = (name for name in factors if name not in shown and count(entries, [name]) == 1)
+    shared = (heading(entries[0], name, factors[name]) for name in names)
     return "; ".join(filter(None, shared))
 
 

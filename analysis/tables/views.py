@@ -1,7 +1,7 @@
 """A store's groups, each tuned by its rule, with what a reader should be warned of."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
@@ -15,6 +15,7 @@ from svmstudy.errors import InputError, require, unknown
 from svmstudy.store.corrections import correction_warnings
 
 from ..estimates.choices import edges, noisy_choice, only_choices, with_changes
+from ..estimates.coordinates import coordinate_names, coordinate_values, follows_n
 from ..estimates.datasets import (
     PENDING,
     Results,
@@ -152,7 +153,7 @@ class GroupView:
         """The main ones, and the L2 error if λ follows a schedule or was tuned by it."""
         expected = (stored(self.whole, "expected") or {}).get("metric")
         method = method_of(self.whole)
-        scheduled = isinstance(method.get("lambda"), dict)
+        scheduled = isinstance(method.get("lambda"), dict if follows_n(self.whole) else dict | str)
         l2 = "l2_squared" if scheduled or self.tuned.attrs.get("tuned_by") == "l2_squared" else None
         own = method.get("metrics", [])
         asked = [name for name in ("sup_error", "excess_risk_no_majority") if name in own]
@@ -313,6 +314,18 @@ def chosen_metrics(views: list[GroupView], metrics: str | Sequence[str]) -> list
     return [stored_name(name, *(view.whole for view in views)) for name in names]
 
 
+def known_coordinates(views: Sequence[GroupView]) -> list[str]:
+    return [*dict.fromkeys(name for view in views for name in coordinate_names(view.whole))]
+
+
+def dimensions_behind(views: Iterable[GroupView], factors: Iterable[str]) -> set[str]:
+    """Those on which the factors depend that are formulas of coordinates."""
+    views = [*views]
+    formulas = [name for name in factors if name not in known_factors(views)]
+    found = (coordinate_values(view.whole, formula) for view in views for formula in formulas)
+    return {str(name) for values in found if values is not None for name in values.dims}
+
+
 def known_factors(views: Sequence[GroupView]) -> list[str]:
     dimensions = (str(name) for view in views for name in view.whole.dims if name != "replicate")
     return [*dict.fromkeys([*LABELS, "metric", *dimensions])]
@@ -328,7 +341,7 @@ def narrowed(
     for name, wanted in where.items():
         values = [*dict.fromkeys(value for view in views for value in _values(view, name))]
         for value in wanted:
-            require(_positions(values, [value]), unknown(name, value, map(str, values)))
+            require(positions(values, [value]), unknown(name, value, map(str, values)))
     healths: dict[str, xr.Dataset] = {}
     found = (_narrowed(view, where, keep, healths) for view in views)
     return [view for view in found if view]
@@ -340,7 +353,7 @@ def _values(view: GroupView, factor: str) -> list[Any]:
     return view.whole[factor].values.tolist() if factor in view.whole.dims else []
 
 
-def _positions(values: Sequence[Any], wanted: Sequence[Any]) -> list[int]:
+def positions(values: Sequence[Any], wanted: Sequence[Any]) -> list[int]:
     """A number may be given as text, and to the six digits that a table shows."""
     found = set()
     for given in wanted:
@@ -366,7 +379,7 @@ def _narrowed(
     whole = view.whole
     for name, wanted in where.items():
         if values := _values(view, name):
-            if not (chosen := _positions(values, wanted)):
+            if not (chosen := positions(values, wanted)):
                 return None
             whole = whole if name in LABELS else whole.isel({name: np.array(chosen)})
     for name in {*where, *keep} & {*map(str, whole.dims)}:

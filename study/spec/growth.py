@@ -18,6 +18,7 @@ from .metrics import estimates_p, field_named_by
 from .model import Group
 from .own_code.objects import accepted_keys
 from .parts import Axes, Part
+from .schedules import Schedule
 
 Spec = TypeVar("Spec", DistributionSpec, MethodSpec, Shift)
 Values = tuple[Any, ...]
@@ -132,6 +133,8 @@ class Overlap:
             if (mark := _mark(slot, part, key)) not in self._stored_values:
                 continue
             given, stored = part.parameters.get(key), self._stored_values[mark]
+            if isinstance(given, Schedule):  # a formula is no value of a grid
+                continue
             if part.prefix + key in self.dimensions and isinstance(stored, list):
                 old = tuple(stored)
             elif not isinstance(given, Grid):

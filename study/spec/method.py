@@ -179,6 +179,11 @@ class MethodSpec:
         return (self.strength.axes if self.strength else {}) | constants
 
     @property
+    def lambda_axes(self) -> Axes:
+        """The grids that change λ. A constant among them may change the kernel too."""
+        return (self.strength.axes if self.strength else {}) | self._constant_axes(self.strength)
+
+    @property
     def axes(self) -> Axes:
         return self.setting_axes | self.path_axes
 

@@ -17,6 +17,7 @@ from .own_code import CodeFinder
 from .own_code.fingerprint import fingerprint
 from .parts import Part, find_object
 from .problems import Place, as_list, checked_label
+from .schedules import Schedule, has_formula, read_schedule
 
 MOST_RULES = 100
 # A formula could name an own metric `F1` as f1 before that was a field, and it still can.
@@ -191,6 +192,19 @@ def _read_choice(table: dict[str, Any], key: str, choices: list[str], place: Pla
     return choice
 
 
+def _read_exponent(table: Mapping[str, Any], key: str, place: Place) -> Any:
+    """A number, or a formula of d."""
+    if not has_formula(table.get(key)):
+        return place.read(table, key, float)
+    with (place / key).checking():
+        given = read_schedule(table[key], float)
+        if not isinstance(given, Schedule):
+            return given
+        require(given.is_number and given.variables == {"d"}, "give a number, or a formula of d")
+        return given.written
+    return None
+
+
 def read_expected(given: Any, own: Collection[str], place: Place) -> dict[str, Any]:
     table = place.table(given, ["metric", "slope", "log_power", "tolerance"])
     tolerance = place.read(table, "tolerance", float, 0.05)
@@ -198,7 +212,7 @@ def read_expected(given: Any, own: Collection[str], place: Place) -> dict[str, A
         (place / "tolerance").report(f"must be positive, got {tolerance}")
     return {
         "metric": _read_metric(table, own, place),
-        "slope": place.read(table, "slope", float),
-        "log_power": place.read(table, "log_power", float, 0.0),
+        "slope": _read_exponent(table, "slope", place),
+        "log_power": _read_exponent({"log_power": 0.0} | table, "log_power", place),
         "tolerance": tolerance,
     }

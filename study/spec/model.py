@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,6 @@ from .distribution import DistributionSpec
 from .method import MethodSpec
 from .metric_formulas import set_size, variables_of
 from .parts import Axes, Caching, Point, cell_count, points_of
-from .schedules import Schedule, value_at
 from .until import Until
 
 DEFAULT_POINTS = 2**14
@@ -72,6 +71,10 @@ class Group(Caching):
     def follows_n(self) -> bool:
         """Whether anything but λ may differ between the sizes."""
         return self.distribution.follows_n or bool(self.method.schedules)
+
+    @property
+    def has_formulas(self) -> bool:
+        return bool(self.distribution.schedules or self.method.schedules)
 
     def scoped(self, cell: int, setting: Point, n: int | None = None) -> Point:
         """With what the method's formulas need. Here and below, n is the largest by default."""
@@ -214,41 +217,6 @@ class Group(Caching):
         each_n = (sizes or self.distribution.sizes) if self.follows_n else [None]
         for n, cell in product(each_n, range(self.cells)):
             yield from (self.case(cell, at, n) for at in points_of(self.method.case_axes))
-
-    def scheduled(self, sizes: Sequence[int]) -> dict[str, tuple[list[str], FloatArray]]:
-        """The numbers that formulas come to, with their dimensions. They include λ, unless it is a
-        dimension, and d if it follows n."""
-        method, distribution = self.method, self.distribution
-        found: dict[str, tuple[list[str], FloatArray]] = {}
-
-        def add(name: str, by_cell: bool, axes: Axes, value: Callable[..., Any]) -> None:
-            cells, sweeps = (range(self.cells), distribution.axes) if by_cell else ([0], {})
-            values = [value(cell, at, n) for n in sizes for cell in cells for at in points_of(axes)]
-            grids = sweeps | axes | (method.path_axes if name == "lam" else {})
-            found[name] = ["n", *grids], np.reshape(values, (-1, *map(len, grids.values())))
-
-        def of_source(schedule: Schedule, cell: int, _: Point, n: int) -> Any:
-            return value_at(schedule, distribution.scoped(cell, n))
-
-        def of_method(schedule: Schedule, cell: int, setting: Point, n: int) -> Any:
-            return value_at(schedule, self.scoped(cell, setting, n))
-
-        for name, schedule in distribution.schedules.items():
-            if schedule.is_number and name not in (*self.axes, "dist_n"):
-                add(name, True, {}, partial(of_source, schedule))
-        if distribution.follows_n:
-            add("d", True, {}, lambda cell, _, n: distribution.source(cell, n).dimension)
-        for name, schedule in method.schedules.items():
-            if schedule.is_number and name != "lam":
-                axes = method.constant_axes_of([schedule])
-                add(name, "d" in schedule.variables, axes, partial(of_method, schedule))
-        if method.strength and "lam" not in self.axes:
-            used = [*method.strength.schedules.values()]
-            axes = method.constant_axes_of(used)
-            axes = {name: grid for name, grid in axes.items() if name not in method.path_axes}
-            by_cell = any("d" in schedule.variables for schedule in used)
-            add("lam", by_cell, axes, lambda *where: self.lambdas(*where)[0])
-        return found
 
     @cached_property
     def lacks(self) -> dict[str, str]:

@@ -12,6 +12,7 @@ from ..learners import Offer
 from ..measures import MEASURES
 from ..sources import Source
 from . import limits
+from .coordinates import scheduled_names
 from .metric_formulas import variables_of
 from .model import Group
 from .own_code import located
@@ -132,7 +133,7 @@ def _check_names(group: Group) -> None:
     method = group.method
     names = [*group.distribution.axes, *method.setting_axes, *method.path_axes, *group.fields]
     names += [*group.vectors, *{name for axes in group.vectors.values() for name in axes}]
-    names += {*group.scheduled(group.distribution.sizes)} - {"lam"} if group.follows_n else []
+    names += scheduled_names(group)
     for name in names:
         clashes = name in RESERVED or names.count(name) > 1 or not name.isidentifier()
         clashes |= name == "lam" and name not in method.path_axes
@@ -173,7 +174,7 @@ def _check_metric(metric: str, group: Group, place: Place) -> None:
     """A field, or a formula of fields and of coordinates that are numbers."""
     grids = [name for name, grid in group.axes.items() if {*map(type, grid)} <= {int, float}]
     numbers = ["n", *grids, *(["lam"] if group.method.strength else [])]
-    numbers += group.scheduled(group.distribution.sizes) if group.follows_n else []
+    numbers += [*scheduled_names(group), *{"d"} - {*group.fields, *group.axes}]
     numbers += ["bayes_risk"] if group.distribution.source(0).knows_p else []
     names = variables_of(metric, group.fields)
     for name in names:
@@ -186,7 +187,7 @@ def _check_metric(metric: str, group: Group, place: Place) -> None:
 def _check_one_se(rule: dict[str, Any], group: Group, place: Place) -> None:
     if f"{rule['metric']}_se" not in {*MEASURES, *group.fields}:
         place.report("it needs a standard error over folds, so its metric is cv_error or cv_loss")
-    if group.method.path_axes.keys() <= {*rule["keep"]}:
+    if group.method.lambda_axes.keys() <= {*rule["keep"]}:
         place.report("it takes the largest λ, so it needs a tuned grid of λ")
 
 

@@ -8,8 +8,11 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from ..components import coerce, normal_name
 from ..errors import require, unknown
+from .coordinates import scheduled, scheduled_names
 from .metric_formulas import variables_of
 from .metrics import metric_name
 from .model import Group, Scenario
@@ -60,7 +63,8 @@ def read_line(table: Mapping[str, Any], key: str, place: Place, most: int = TITL
 
 
 def _metrics_in(group: Group) -> list[str]:
-    return [*group.fields, *group.vectors, *group.axes, "n", "lam", "bayes_risk"]
+    coordinates = [*group.axes, *scheduled_names(group), "n", "d", "lam", "bayes_risk"]
+    return [*group.fields, *group.vectors, *coordinates]
 
 
 def _names_in(group: Group) -> list[str]:
@@ -141,7 +145,7 @@ def _read_figure(table: dict[str, Any], study: Scenario, place: Place) -> dict[s
         "erratum": read_line(table, "erratum", place, SENTENCES),
         "path": path,
         "metric": metric,
-        "at": _cell(table, axes, {*group.method.tuned_by(rule)}),
+        "at": _cell(_by_grids(table, group, axes), axes, {*group.method.tuned_by(rule)}),
         "value": place.read(table, "value", float),
         "se": se,
         "scale": scale,
@@ -181,6 +185,29 @@ def _competitor(table: Mapping[str, Any], group: Group) -> tuple[str, dict[str, 
     rule = normal_label(coerce(table["rule"], str))
     require(rule in rules, unknown("rule", rule, rules))
     return f"{group.path}/{rule}", rules[rule]
+
+
+def _by_grids(
+    table: Mapping[str, Any], group: Group, axes: Mapping[str, tuple[Any, ...]]
+) -> Mapping[str, Any]:
+    """A paper names d or σ, and not the constant behind it. This puts the grids in their place."""
+    if not group.has_formulas:
+        return table
+    found = dict(table)
+    for name, (dimensions, values) in scheduled(group, axes["n"]).items():
+        if name not in table or name in KEYS:
+            continue
+        given = found.pop(name)
+        positions = np.ndindex(values.shape)
+        hits = [
+            {key: axes[key][i] for key, i in zip(dimensions, position, strict=True)}
+            for position in positions
+            if _is_same(values[position].item(), given)
+        ]
+        hits = [hit for hit in hits if all(_is_same(v, found.get(k, v)) for k, v in hit.items())]
+        require(hits, f"{name} does not come to {given} in any such setting")
+        found |= {k: v for k, v in hits[0].items() if all(hit[k] == v for hit in hits)}
+    return found
 
 
 def _cell(

@@ -16,6 +16,7 @@ from zarr.storage import MemoryStore
 from ..measures.second_set import SECOND_SET
 from ..numerics import FloatArray
 from ..sources.base import SAMPLER_VERSION
+from ..spec.coordinates import scheduled
 from ..spec.model import Group
 from ..spec.parts import cell_count
 from .chunks import ZSTD_LEVEL, Files, ResultArray
@@ -103,15 +104,16 @@ def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
             sweeps,
             per_cell.reshape([-1] * group.distribution.follows_n + [*array.sweep_shape]),
         )
-    scheduled = group.scheduled(array.sizes)
+    numbers = scheduled(group, array.sizes)
     owners = {"lam": ("penalty", "lam"), "d": ("distribution", "d")} | {
         name: (kind, name.removeprefix(part.prefix))
         for kind, part in parts
         for name in part.schedules
     }
-    for name, (dimensions, table) in scheduled.items():
-        add(name, dimensions, table, part=owners[name][0], parameter=owners[name][1])
-    extra = [*known, *scheduled]
+    origin = {"origin": "formula"} if group.has_formulas else {}
+    for name, (dimensions, table) in numbers.items():
+        add(name, dimensions, table, part=owners[name][0], parameter=owners[name][1], **origin)
+    extra = [*known, *numbers]
 
     def add_results(name: str, dimensions: list[str], **attributes: Any) -> None:
         block, *within = array.chunk_shape_of(name)
@@ -129,8 +131,8 @@ def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
 
     vectors = {name: group.vectors[name] for name in array.vectors}
     further = {name: each for axes in vectors.values() for name, each in axes.items()}
-    for name, numbers in further.items():
-        add(name, [name], numbers, role="within", part="field", parameter=name)
+    for name, positions in further.items():
+        add(name, [name], positions, role="within", part="field", parameter=name)
     for field, axes in vectors.items():
         along = _along_vector(group, field, array.sizes)
         for name, (dimensions, table) in along.items():
@@ -207,6 +209,7 @@ def _about_the_source(
     if np.any(columns.get("bayes_risk_se")):
         coordinates["bayes_risk_se"] = columns["bayes_risk_se"]
     facts = {name: value for name, value in by_cell[-1].items() if "bayes_risk" not in name}
+    facts |= {"follows_n": 1} if group.distribution.follows_n else {}
     if np.ptp(group.dimensions):
         facts["dimension"] = sorted(set(group.dimensions))
     if np.ptp(least := columns.get("least_probability", np.zeros(1))):

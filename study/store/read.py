@@ -81,6 +81,9 @@ def _by_field(group: StoredGroup, opened: Mapping[str, xr.Dataset]) -> xr.Datase
     _show_own_metrics(dataset.attrs)
     if "bayes_risk" in dataset.coords and not dataset["bayes_risk"].ndim:
         dataset.attrs["bayes_risk"] = float(dataset["bayes_risk"])
+    if dataset.attrs.get("follows_n"):  # the store may have gained sizes since it was described
+        least, *more = np.unique(dataset["d"]).astype(int).tolist()
+        dataset.attrs["dimension"] = [least, *more] if more else least
     return dataset
 
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import svmstudy
-from helpers import estimator, group_of, scored, study
+from helpers import chunk_files, estimator, group_of, scored, study
 from svmstudy import InputError, analysis, load_scenario
 
 TWO = {"name": "twonorm", "dimension": 2}
@@ -140,3 +140,38 @@ def test_a_vector_that_would_outgrow_its_store_is_refused(run, tmp_path):
     assert beta.count("feature").values.tolist() == [[2, 2], [4, 4]]
     with pytest.raises(InputError, match="the new sizes need a longer beta"):
         run(scenario(10, 30), store)
+
+
+def test_the_attribute_dimension_keeps_up_with_new_sizes(run, tmp_path):
+    for sizes, dimension in [([20], 4), ([10, 40], [2, 4, 8])]:
+        tree = run(study(LINEAR, TWO | {"dimension": "n / 5"}, n=sizes), tmp_path / "s.zarr")
+        assert tree["d/m"].attrs["dimension"] == dimension
+
+
+def test_a_formula_in_place_of_a_stored_grid_is_refused_as_a_change(run, tmp_path):
+    run(study(LINEAR | gaussian([1, 2]), TWO, points=64), store := tmp_path / "s.zarr")
+    with pytest.raises(InputError, match="sigma"):
+        run(study(LINEAR | gaussian("1 / n"), TWO, points=64), store)
+
+
+def test_one_se_takes_the_largest_lambda_of_a_constant_that_the_kernel_shares(run):
+    method = gaussian("c") | {"n_lambda": "c / 10", "constants": {"c": [0.5, 1, 2]}}
+    method |= {"select": {"metric": "cv_error", "one_se": True}}
+    fits = run(study(LINEAR | method, TWO, points=64))["d/m"].to_dataset().compute()
+    least = fits.isel(const_c=fits["cv_error"].isel(const_c=[2, 1, 0]).argmin("const_c") * -1 + 2)
+    near = fits["cv_error"] <= (least["cv_error"] + least["cv_error_se"]).variable + 1e-12
+    expected = fits["const_c"].where(near).max("const_c")
+    np.testing.assert_equal(analysis.select(fits)["const_c"].values, expected.values)
+
+
+def test_rounds_widen_a_constant_and_a_repair_restores_a_lost_chunk(run, shared_workers, tmp_path):
+    method = gaussian("c * sqrt(d)") | {"constants": {"c": [0.125, 0.25]}, "widen": 2}
+    until = {"metric": "risk * n / d", "relative_error": 0.5}
+    scenario = study(LINEAR | method, TWO | {"dimension": "n / 10"}, points=64, until=until)
+    with pytest.warns(RuntimeWarning, match="optima remain at the largest const_c"):
+        fits = run(scenario, store := tmp_path / "s.zarr")["d/m"].to_dataset().compute()
+    assert fits["const_c"].values.tolist() == [0.125, 0.25, 0.5, 1]
+    assert (fits["sigma"] == fits["const_c"] * np.sqrt(fits["n"] / 10)).all()
+    max(chunk_files(store)).write_bytes(b"torn")
+    svmstudy.verify(store, repair=True)
+    xr.testing.assert_equal(svmstudy.open_results(store)["d/m"].to_dataset(), fits)
