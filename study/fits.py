@@ -217,7 +217,7 @@ def fit_path(
         sample = Sample(points[kept], labels[kept], weight=weight[kept], share=n / size)
     n_lambdas = np.ones(1) if penalties is None else size * penalties
     (fitted,) = learner.fit([sample], LambdaPath(model, n_lambdas, size))
-    is_sparse = penalties is not None and not (isinstance(penalty, str) and penalty == "l2")
+    is_sparse = penalties is not None and learner.recipe.penalty is not None
     if not report_inner_fit(InnerFit(penalties, fitted.status, is_sparse)):
         _warn_of(fitted.status, learner.recipe)
 

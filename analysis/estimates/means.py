@@ -70,7 +70,8 @@ def health(data: Data) -> xr.Dataset:
     others = [name for name in values_of(dataset, "status").dims if name != "n"]
     found = status_counts(dataset, others, [*(member.name.lower() for member in Status), "missing"])
     if "gap" in dataset:
-        found["largest_gap"] = values_of(dataset, "gap").fillna(0).max(others)
+        found["largest_gap"] = values_of(dataset, "gap").fillna(-np.inf).max(others)
+        found["largest_gap"] = found["largest_gap"].where(found["largest_gap"] > -np.inf)
     return xr.Dataset(found, attrs=dataset.attrs).compute()
 
 

@@ -34,7 +34,8 @@ def settings_together(group: Group, cell: int, n: int) -> Iterator[list[tuple[in
     numbered = enumerate(points_of(group.method.setting_axes))
     for case, same_loss in groupby(numbered, lambda pair: group.case(cell, pair[1], n)):
         settings: list[tuple[int, Point]] = list(same_loss)
-        alone = case.line or case.source.fixed_design or group.method.estimator
+        is_estimator = group.method.estimator and not group.method.is_function
+        alone = case.line or case.source.fixed_design or is_estimator
         step = 1 if alone else max(1, min(16, MOST_HELD // (n * max(n, group.path_values))))
         yield from (settings[start : start + step] for start in range(0, len(settings), step))
 

@@ -90,6 +90,23 @@ class Expansion:
         return cls(gram, data["coef"], data["intercept"])
 
 
+def expansions_at(functions: Sequence[Expansion], points: FloatArray) -> Iterator[FloatArray]:
+    """They have the same x, and differ in their labels or else in their kernels."""
+    gram = functions[0].gram
+    if gram.x.shape[1] == 1 and all(f.gram is gram for f in functions):
+        evaluate = gram.evaluator(points)
+        return (f.with_intercepts(evaluate(f.rows)) for f in functions)
+    by_norm: dict[int, dict[Expansion, Radial]] = {}
+    for f in functions:
+        if isinstance(kernel := f.gram.kernel, Radial) and f.gram.is_dense:
+            by_norm.setdefault(kernel.norm, {})[f] = kernel
+    h: dict[Expansion, FloatArray] = {}
+    for radial in by_norm.values():
+        found = radial_expansions([*radial.values()], [f.rows for f in radial], gram.x, points)
+        h |= zip(radial, found, strict=True)
+    return (f.with_intercepts(h[f]) if f in h else f(points) for f in functions)
+
+
 def kernel_from_data(data: Any) -> Kernel:
     if isinstance(data, dict) and "anchor" in data:
         return Anchored(kernel_from_data(data["kernel"]), data["anchor"])
@@ -130,20 +147,7 @@ class KernelFit(Fitted):
 
     @classmethod
     def values_together(cls, paths: Sequence[Self], points: FloatArray) -> Iterator[FloatArray]:
-        """The paths have the same x, and differ in their labels or else in their kernels."""
-        gram, functions = paths[0].gram, [path.f for path in paths]
-        if gram.x.shape[1] == 1 and all(f.gram is gram for f in functions):
-            evaluate = gram.evaluator(points)
-            return (f.with_intercepts(evaluate(f.rows)) for f in functions)
-        by_norm: dict[int, dict[Expansion, Radial]] = {}
-        for f in functions:
-            if isinstance(kernel := f.gram.kernel, Radial) and f.gram.is_dense:
-                by_norm.setdefault(kernel.norm, {})[f] = kernel
-        h: dict[Expansion, FloatArray] = {}
-        for radial in by_norm.values():
-            found = radial_expansions([*radial.values()], [f.rows for f in radial], gram.x, points)
-            h |= zip(radial, found, strict=True)
-        return (f.with_intercepts(h[f]) if f in h else f(points) for f in functions)
+        return expansions_at([path.f for path in paths], points)
 
     @classmethod
     def side_by_side(cls, sample: Sample, parts: Sequence[Self]) -> Fitted:

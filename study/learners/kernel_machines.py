@@ -1,7 +1,9 @@
 """Kernel machines that minimise one loss: on two classes, or on all classes jointly."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +30,19 @@ from .surrogates import AngleSurrogate, JointSurrogate, MarginSurrogate
 
 def is_linear(kernel: object) -> bool:
     return type(kernel) is Polynomial and kernel.degree == 1
+
+
+_latest_gram: ContextVar[dict[object, Gram] | None] = ContextVar("latest_gram", default=None)
+
+
+@contextmanager
+def sharing_grams() -> Iterator[None]:
+    """Separate fits in a row share their operator if they have the same points and kernel."""
+    token = _latest_gram.set({})
+    try:
+        yield
+    finally:
+        _latest_gram.reset(token)
 
 
 def offers_of(loss: Loss, kernel: object, convex_penalty: bool = True) -> set[Offer]:
@@ -96,7 +111,18 @@ class KernelMachine(Learner[Kernel]):
         return fits
 
     def _gram(self, kernel: Kernel, x: FloatArray, fits: int) -> Gram:
-        return gram_for(self.loss, kernel, x, fits, self.recipe.operator, self.recipe.intercept)
+        operator, intercept = self.recipe.operator, self.recipe.intercept
+        if (
+            (latest := _latest_gram.get()) is None
+            or kernel.is_own
+            or getattr(self.loss, "is_own", False)
+        ):
+            return gram_for(self.loss, kernel, x, fits, operator, intercept)
+        key = self.loss, kernel, x.shape, x.tobytes(), fits, operator, intercept
+        if key not in latest:
+            latest.clear()
+            latest[key] = gram_for(self.loss, kernel, x, fits, operator, intercept)
+        return latest[key]
 
     def _solve_rows(
         self, gram: Gram, sample: Sample, weight: FloatArray, C: FloatArray

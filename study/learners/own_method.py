@@ -1,5 +1,6 @@
 """A user's function as a learner. The names of its parameters say what it is given."""
 
+import copy
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..costs import as_cost_matrix, class_weights
+from ..costs import as_cost_matrix
 from ..errors import InputError, require
 from ..fit_status import Status
 from ..losses import MarginLoss, MulticategoryLoss
@@ -21,12 +22,15 @@ from ..sources import Sample
 from .base import Estimate, Fitted, LambdaPath, Learner, Offer, Recipe
 from .decisions import Largest
 from .inputs import LabelledSample, signed
-from .kernel_machines import adopt_margin_loss, offers_of
+from .kernel_machines import adopt_margin_loss, offers_of, sharing_grams
 from .outside import one_class_rule
 from .own_results import OwnFit, read_results
 from .surrogates import JointSurrogate
 
-ON_REQUEST = ("lambdas", "lam", "sample_weight", "rng", "tuning", "unlabelled")
+ON_REQUEST = ("lambdas", "lam", "sample_weight", "cost", "rng", "tuning", "unlabelled")
+OF_THE_PATH = {"lambdas", "lam"}
+# With a default other than None, as in tuning="cv", these are settings of the function's own.
+COMMON_WORDS = {"cost", "tuning", "unlabelled"}
 # Whether a function has these shows only in what it returns.
 MAY_OFFER = {Offer.SLOPES, Offer.DECISION_VALUES, Offer.RANKING, Offer.ESTIMATE_OF_P}
 
@@ -38,6 +42,7 @@ class OwnFunction:
     name: str
     function: Callable[..., Any]
     describe: Callable[[Exception], str]
+    has_lambda: bool = True  # whether the scenario gives one
 
     def __post_init__(self) -> None:
         advice = '. A classifier goes under "estimator"' * hasattr(self.function, "fit")
@@ -49,16 +54,23 @@ class OwnFunction:
                 f"{self.name} must take x and y, then any of {', '.join(ON_REQUEST)}, and those "
                 f'that "parameters" gives: {error}'
             ) from None
-        require(not {"lambdas", "lam"} <= self.asked, f"{self.name} takes both lambdas and lam")
+        for pair in (["lambdas", "lam"], ["sample_weight", "cost"]):
+            both = " and ".join(pair)
+            require(not {*pair} <= self.asked, f"{self.name} takes both {both}. Keep one")
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The bound parameters that a call could change."""
+        bound = getattr(self.function, "keywords", {})
+        return {name: value for name, value in bound.items() if isinstance(value, list | dict)}
 
     @cached_property
     def asked(self) -> frozenset[str]:
-        names = [*inspect.signature(self.function).parameters][2:]
-        return frozenset(ON_REQUEST).intersection(names).difference(self.bound)
-
-    @property
-    def bound(self) -> list[str]:
-        return [*getattr(self.function, "keywords", ())]
+        parameters = [*inspect.signature(self.function).parameters.values()][2:]
+        preset = {p.name for p in parameters if p.default is not p.empty and p.default is not None}
+        own = preset & (COMMON_WORDS if self.has_lambda else COMMON_WORDS | OF_THE_PATH)
+        own |= {*getattr(self.function, "keywords", ())}
+        return frozenset(ON_REQUEST).intersection(p.name for p in parameters) - own
 
 
 class InnerFit(NamedTuple):
@@ -104,8 +116,8 @@ def _status(heard: Sequence[InnerFit], lambdas: FloatArray) -> IntArray:
 class OwnMethod(Learner[OwnFunction]):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
-        cost = as_cost_matrix(recipe.cost, recipe.classes)
-        self.given_weights = class_weights(cost)
+        self.cost = cost = as_cost_matrix(recipe.cost, recipe.classes)
+        self.given_weights = cost.max(axis=1)
         if isinstance(recipe.loss, MulticategoryLoss):  # whose terms hold the costs
             self.surrogate = JointSurrogate(terms_under(recipe.loss, cost))
             self.decision = Largest(recipe.classes)
@@ -116,16 +128,26 @@ class OwnMethod(Learner[OwnFunction]):
 
     @classmethod
     def of(cls, recipe: Recipe) -> Self | None:
-        return cls(recipe) if recipe.own_function and not recipe.multiclass else None
+        require(
+            not (recipe.own_function and recipe.multiclass),
+            f'multiclass = "{recipe.multiclass}" is one joint fit, so it cannot hold a function. '
+            'Pass it to fit_path inside the function, and leave out "multiclass" and "loss" here',
+        )
+        return cls(recipe) if recipe.own_function else None
 
     def offers(self, model: OwnFunction) -> set[Offer]:
         return MAY_OFFER | (offers_of(self.recipe.loss, model) if self.recipe.loss else set())
 
     def check(self, model: OwnFunction, points: FloatArray) -> None:
+        if self.recipe.cost is None or "cost" in model.asked:
+            return
+        by_class = (self.cost == self.given_weights[:, None] * (1 - np.eye(len(self.cost)))).all()
+        wanted = "sample_weight" if by_class else "cost"
         require(
-            self.recipe.cost is None or "sample_weight" in model.asked,
-            f"{model.name} has no parameter sample_weight, so it cannot be told the costs or the "
-            "sampling bias. Add one, or set weighted = false to fit as if costs were equal",
+            wanted in model.asked,
+            f"{model.name} has no parameter {wanted}, so it cannot be told the costs"
+            + (" or the sampling bias" if by_class else ", which depend on the predicted class")
+            + ". Add one, or set weighted = false to fit as if costs were equal",
         )
 
     def estimate_of_p(self, fitted: Fitted, held_out: Callable[[], FloatArray]) -> Estimate | None:
@@ -139,9 +161,9 @@ class OwnMethod(Learner[OwnFunction]):
         return estimate and estimate._replace(class_weights=self.given_weights)
 
     def fit(self, samples: Sequence[Sample], path: LambdaPath[OwnFunction]) -> list[Fitted]:
-        return [
-            self._fit(sample, path.model, path.lambdas_for(len(sample.x))) for sample in samples
-        ]
+        lambdas = path.lambdas_for(len(samples[0].x))
+        with sharing_grams():
+            return [self._fit(sample, path.model, lambdas) for sample in samples]
 
     def _fit(self, sample: Sample, own: OwnFunction, lambdas: FloatArray) -> Fitted:
         if sample.has_one_class:
@@ -153,10 +175,7 @@ class OwnMethod(Learner[OwnFunction]):
                 results.append(self._call(own, sample, part))
             status.append(_status(heard, part))
             is_sparse |= any(fit.is_sparse for fit in heard)
-        try:
-            fitted = read_results(results, sample, self, np.concatenate(status), own)
-        except InputError as error:
-            raise InputError(f"{own.name} {error}") from None
+        fitted = read_results(results, sample, self, np.concatenate(status), own)
         fitted.is_sparse = is_sparse
         return fitted
 
@@ -169,11 +188,12 @@ class OwnMethod(Learner[OwnFunction]):
             "lambdas": lambdas.copy,
             "lam": lambdas.item,
             "sample_weight": lambda: weight * self.given_weights[labels],
+            "cost": self.cost.copy,
             "rng": lambda: np.random.default_rng(sample.random_state),
             "tuning": lambda: sample.tuning and LabelledSample.of(sample.tuning, classes),
             "unlabelled": lambda: np.array(sample.unlabelled),
         }
-        given = {name: inputs[name]() for name in own.asked}
+        given = {name: inputs[name]() for name in own.asked} | copy.deepcopy(own.settings)
         try:
             return own.function(sample.x[rows].copy(), signed(labels, classes), **given)
         except Exception as error:

@@ -1,30 +1,34 @@
-"""From what a user's function returns to a fitted path.
-
-A message here finishes a sentence that starts with the function's name.
-"""
+"""From what a user's function returns to a fitted path."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..errors import InputError, require
 from ..fit_status import Status
-from ..numerics import BoolArray, FloatArray, IntArray
+from ..numerics import FloatArray, IntArray
 from ..randomness import seeded_globally
 from ..sources import Sample
-from .base import Fitted, Learner, Resolution, Solution
-from .decisions import Votes
+from .base import Fitted, Learner
+from .decisions import Sign, Votes
+from .inputs import signed
 from .outside import LinearRule, estimator_fit
-from .wrappers import WrappedFit
+from .own_fits import Function, OwnFit, Stacked
+from .wrappers import TiedFit
 
 KEYS = ("f", "beta", "intercept", "beta_se", "probability")
 KINDS = (
     "Expected a function of x, what fit_path returns, a fitted estimator, or a dict with "
     '"f" or with "beta" and "intercept"'
 )
+
+
+class SwappedAxes(InputError):
+    """An array has the right lengths in the wrong order."""
 
 
 class Named(Protocol):
@@ -38,132 +42,6 @@ class Named(Protocol):
     def describe(self) -> Callable[[Exception], str]: ...
 
 
-@dataclass(eq=False)
-class OwnFit(WrappedFit):
-    """`inner` gives the values. It may have been fitted on other points than the sample's."""
-
-    numbers: dict[str, FloatArray] = field(default_factory=dict)
-    errors: FloatArray | None = None
-    probability: Fitted | None = None
-    machine: Fitted | None = None  # the result of `fit_path`, if that is what was returned
-    grades: IntArray | None = None
-    is_sparse: bool = False
-
-    def __post_init__(self) -> None:
-        self.status = self.inner.status if self.grades is None else self.grades
-
-    @classmethod
-    def values_together(cls, paths: Sequence[Self], points: FloatArray) -> Iterator[FloatArray]:
-        return (path.values(points) for path in paths)
-
-    def at_sample(self) -> FloatArray:
-        if np.array_equal(self.inner.sample.x, self.sample.x):
-            return self.inner.at_sample()
-        return self.values(self.sample.x)
-
-    def left_out(self) -> FloatArray:
-        """The function may have done anything with a point, so no shortcut is exact."""
-        return Fitted.left_out(self)
-
-    def probabilities(self) -> Fitted | None:
-        return self.probability or super().probabilities()
-
-    def extras(self) -> dict[str, FloatArray]:
-        return self.numbers
-
-    def slope_errors(self) -> FloatArray | None:
-        return self.errors
-
-    def keeps_lambda(self) -> bool:
-        return self.is_sparse
-
-    def solution(self) -> Solution:
-        unknown = Solution(*np.full((len(Solution._fields), len(self.status)), np.nan))
-        stated = {name: self.numbers[name] for name in Solution._fields if name in self.numbers}
-        return (self.machine.solution() if self.machine else unknown)._replace(**stated)
-
-    def support(self) -> BoolArray:
-        support = np.zeros((len(self.status), len(self.sample.x)), dtype=bool)
-        if self.machine and len(self.machine.sample.x) == support[0, self.sample.in_use].size:
-            support[:, self.sample.in_use] = self.machine.support()
-        return support
-
-
-@dataclass(eq=False)
-class Function(Fitted):
-    """A path that is known only as a function from points to its values."""
-
-    sample: Sample
-    status: IntArray
-    function: Callable[[FloatArray], FloatArray]
-
-    def values(self, points: FloatArray) -> FloatArray:
-        return self.function(points)
-
-
-@dataclass(eq=False)
-class Stacked(Fitted):
-    """Paths one after another, as one."""
-
-    sample: Sample
-    parts: Sequence[Fitted]
-
-    def __post_init__(self) -> None:
-        self.status = np.concatenate([part.status for part in self.parts])
-
-    def _joined(self, ask: Callable[[Fitted], FloatArray | None]) -> FloatArray | None:
-        found = [each for part in self.parts if (each := ask(part)) is not None]
-        return np.concatenate(found) if len(found) == len(self.parts) else None
-
-    def _each(self, ask: Callable[[Fitted], Fitted | None]) -> Fitted | None:
-        found = [each for part in self.parts if (each := ask(part))]
-        if len(found) < len(self.parts):
-            return None
-        return self if found == [*self.parts] else replace(self, parts=found)
-
-    def values(self, points: FloatArray) -> FloatArray:
-        return np.concatenate([part.values(points) for part in self.parts])
-
-    def decision_values(self) -> Fitted | None:
-        return self._each(lambda part: part.decision_values())
-
-    def scores(self) -> Fitted | None:
-        return self._each(lambda part: part.scores())
-
-    def probabilities(self) -> Fitted | None:
-        return self._each(lambda part: part.probabilities())
-
-    def noise(self) -> FloatArray:
-        return np.concatenate([part.noise() for part in self.parts])
-
-    def resolution(self) -> Resolution:
-        x, has_knots, length_scale, panels = zip(*(p.resolution() for p in self.parts), strict=True)
-        return Resolution(np.concatenate(x), any(has_knots), min(length_scale), max(panels))
-
-    def slopes(self) -> FloatArray | None:
-        return self._joined(lambda part: part.slopes())
-
-    def slope_errors(self) -> FloatArray | None:
-        return self._joined(lambda part: part.slope_errors())
-
-    def coefficients(self) -> FloatArray | None:
-        return self._joined(lambda part: part.coefficients())
-
-    def estimators(self) -> list[Any]:
-        return [each for part in self.parts for each in part.estimators()]
-
-    def extras(self) -> dict[str, FloatArray]:
-        names = {name for part in self.parts for name in part.extras()}
-        each = [(part.extras(), np.full(len(part.status), np.nan)) for part in self.parts]
-        return {name: np.concatenate([had.get(name, nan) for had, nan in each]) for name in names}
-
-    def solution(self) -> Solution:
-        return Solution(*np.hstack([part.solution() for part in self.parts]))
-
-    def support(self) -> BoolArray:
-        return np.concatenate([part.support() for part in self.parts])
-
-
 def read_results(
     results: Sequence[Any], sample: Sample, learner: Learner[Any], status: IntArray, own: Named
 ) -> OwnFit:
@@ -172,12 +50,14 @@ def read_results(
         (results,) = results
         require(
             len(results) == len(status),
-            f"returned a list of {len(results)}. Expected an entry for each λ, so {len(status)}",
+            f"{own.name} returned a list of {len(results)}. Expected an entry for each λ, so "
+            f"{len(status)}",
         )
-    parts = [
-        _Reader(sample, learner, grades, own).read(result)
-        for result, grades in zip(results, np.split(status, len(results)), strict=True)
-    ]
+    parts = []
+    for result, grades in zip(results, status.reshape(len(results), -1), strict=True):
+        reader = _Reader(sample, learner, grades, own)
+        with reader.blaming():
+            parts.append(reader.read(result))
     if len(parts) == 1:
         return parts[0]
     whole = Stacked(sample, parts)
@@ -195,7 +75,21 @@ class _Reader:
 
     @property
     def columns(self) -> int:
-        return int(self.learner.decision.boundaries().shape[1] - 1)
+        classes = self.learner.recipe.classes
+        return 1 if isinstance(self.learner.decision, Sign) else classes
+
+    @contextmanager
+    def blaming(self) -> Iterator[None]:
+        """A message of this class finishes a sentence that starts with the function's name."""
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith(f"{self.own.name} "):
+                raise
+            seen = self.sample.labels[self.sample.in_use]
+            absent = np.setdiff1d(range(self.learner.recipe.classes), seen)
+            hint = f". This sample has no point of class {absent[0]}" if absent.size else ""
+            raise type(error)(f"{self.own.name} {error}{hint}") from error.__cause__
 
     def read(self, result: Any) -> OwnFit:
         given = dict(result) if isinstance(result, Mapping) else {"f": result}
@@ -209,7 +103,10 @@ class _Reader:
             inner, machine = self._classifier(given["f"])
         else:
             beta = self._array(given["beta"], '"beta"', dimension)
-            level = self._array(given["intercept"], '"intercept"')
+            if type(level := given["intercept"]) in (int, float) and not level:
+                level = np.zeros((len(self.status), self.columns))
+            level = self._array(level, '"intercept"')
+            self._require_finite(beta, level)
             inner, machine = LinearRule(self.sample, self.status, beta, level), None
         fit = OwnFit(self.sample, inner, numbers, machine=machine)
         if "beta_se" in given:
@@ -221,12 +118,17 @@ class _Reader:
 
     def _grades(self, fit: OwnFit) -> IntArray:
         """A part may have had no solution, and the function have done without it."""
-        exists = np.isfinite(fit.at_sample()).all(axis=(1, 2))
-        unsolved = self.status == Status.NOT_SEPARABLE
-        require(exists.all() or unsolved.all(), "returned a fit that is NaN or infinite")
-        if not exists.all():
+        unsolved = self.status == Status.NOT_SEPARABLE.value
+        if not (unsolved.any() and np.isfinite(fit.at_sample()).all()):
             return self.status
         return np.where(unsolved, Status.NO_CERTIFICATE.value, self.status)
+
+    def _require_finite(self, *arrays: FloatArray) -> None:
+        require(
+            all(np.isfinite(each).all() for each in arrays)
+            or (self.status == Status.NOT_SEPARABLE).all(),
+            "returned a fit that is NaN or infinite",
+        )
 
     def _number(self, key: Any, value: Any) -> FloatArray:
         slip = get_close_matches(str(key).lower(), KEYS[1:], n=1, cutoff=0.87)
@@ -254,21 +156,27 @@ class _Reader:
         wanted = [fits] * len(names) + [*length] + [columns] * (columns > 1)
         names += ["point" if "function" in what else "feature"] * len(length)
         names += ["class"] * (columns > 1)
-        raise InputError(
+        is_swapped = values.size == np.prod(shape)
+        raise (SwappedAxes if is_swapped else InputError)(
             f"returned {what} with the shape {values.shape}. Expected {tuple(wanted)}"
             + (f", with the axes ({', '.join(names)})" if names else ", which is one number")
         )
 
     def _function(self, function: Any, what: str, columns: int = 0) -> Function:
         def values(points: FloatArray) -> FloatArray:
-            try:
-                with seeded_globally(self.sample.random_state + 1):
-                    found = function(points.copy())
-            except Exception as error:
-                raise InputError(
-                    f"returned {what} that raised {self.own.describe(error)}"
-                ) from error
-            return self._array(found, f"{what} whose values come", len(points), columns=columns)
+            with self.blaming():
+                try:
+                    with seeded_globally(self.sample.random_state + 1):
+                        found = function(points.copy())
+                except Exception as error:
+                    raise InputError(
+                        f"returned {what} that raised {self.own.describe(error)}"
+                    ) from error
+                f = self._array(found, f"{what} whose values come", len(points), columns=columns)
+                if not np.isfinite(f).all():  # no solution is no excuse once the sample has values
+                    require(points is self.sample.x, f"returned {what} that is NaN or infinite")
+                    self._require_finite(f)
+                return f
 
         return Function(self.sample, self.status, values)
 
@@ -289,6 +197,8 @@ class _Reader:
         fits = getattr(given, "fits_", given)
         if hasattr(machine := getattr(fits, "_fitted", None), "sample"):
             assert isinstance(machine, Fitted)
+            # The study decides what ties, at its own threshold.
+            machine = machine.inner if isinstance(machine, TiedFit) else machine
             return self._machine(machine, fits._decision), machine
         if hasattr(given, "predict"):
             require(
@@ -297,6 +207,12 @@ class _Reader:
                 "take lam in place of lambdas",
             )
             classes = self.learner.recipe.classes
+            names, known = getattr(given, "classes_", []), signed(np.arange(classes), classes)
+            require(
+                np.isin(names, known).all(),
+                f"returned an estimator of the classes {names}. Fit it to y as it is given, which "
+                f"holds {known}",
+            )
             fitted = estimator_fit(self.sample, given, classes, signed=True)
             # A loss is taken of decision values, and not of classes.
             return (fitted.scores() if self.learner.recipe.loss else None) or fitted, None
@@ -322,7 +238,7 @@ class _Reader:
 
         def by_class(points: FloatArray) -> FloatArray:
             """A class that the sample lacks is never predicted."""
-            f = decision.shown(machine.values(points))
+            f = decision.shown(decision.tied(machine.values(points), machine.noise()))
             f = np.stack([-f, f], axis=-1) if f.ndim == 2 else f
             if self.columns == 1:
                 return np.asarray(f[..., 1:] - f[..., :1])

@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -72,14 +73,16 @@ def returned_measure(name: str) -> Measure:
         extras = trial.fitted.extras()
         if name not in extras and trial.fitted.sample.has_one_class:
             return np.full(len(trial.fitted.status), np.nan)
-        require(
-            name in extras,
-            f'"metrics" lists "{name}", which is no field, and the function returned no such key: '
-            + unknown("metric", name, [*extras, *MEASURES]),
-        )
+        if name not in extras:
+            near = get_close_matches(name, [*extras, *MEASURES], n=1, cutoff=0.75)
+            returned = f", which has {', '.join(sorted(extras))}" if extras else ""
+            raise InputError(
+                f'"metrics" lists "{name}". That is neither a field of ours nor a key of what the '
+                f"function returned{returned}." + (f' Did you mean "{near[0]}"?' if near else "")
+            )
         return extras[name]
 
-    return Measure(name, compute, name, oracle=False, better=None)
+    return Measure(name, compute, name, oracle=False, better=None, shown="mean")
 
 
 def _with_copies(

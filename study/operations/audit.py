@@ -1,26 +1,26 @@
 """Holds a user's own components to their contracts."""
 
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
 from ..contracts import kernel_breaches, loss_breaches
 from ..errors import InputError
-from ..execution.threads import one_thread
-from ..experiment.paths import fit_trials, measure_trials, measure_vectors
 from ..measures.case import Nodes
-from ..measures.needs import LEFT_OUT, SLOPES
+from ..measures.needs import SLOPES
 from ..spec.model import Group, Scenario
 from ..spec.own_code import located
 from ..spec.parts import points_of
 from ..spec.problems import Place
+from .trying import result_breaches
 
 
 def audit(scenario: Scenario) -> None:
     """Raise an InputError that lists every breach."""
     place = Place(str(scenario.file or "scenario"))
     for group in scenario.groups:
-        for key, breaches in _checks(group, scenario):
+        for key, breaches in _checks(group, scenario, place):
             try:
                 for breach in breaches:
                     (place / key).report(breach)
@@ -29,9 +29,11 @@ def audit(scenario: Scenario) -> None:
             except Exception as error:
                 (place / key).report(f"your code raised {located(error)}")
     place.raise_if_any()
+    for caution in place.cautions:
+        warnings.warn(caution, UserWarning, 3)
 
 
-def _checks(group: Group, scenario: Scenario) -> Iterator[tuple[str, Iterator[str]]]:
+def _checks(group: Group, scenario: Scenario, place: Place) -> Iterator[tuple[str, Iterator[str]]]:
     (distribution, label), method = group.path.split("/"), group.method
     source = group.distribution.source(0)
     test = group.distribution.test
@@ -52,31 +54,8 @@ def _checks(group: Group, scenario: Scenario) -> Iterator[tuple[str, Iterator[st
         yield f"methods.{label}.metrics", _metric_breaches(group)
     is_linear = any(SLOPES in group.measure(name).needs for name in [*group.fields, *group.vectors])
     if method.is_function or (method.estimator and is_linear):
-        key = "fit" if method.is_function else "estimator"
-        yield f"methods.{label}.{key}", _result_breaches(group, min(scenario.sizes(group)))
-
-
-def _result_breaches(group: Group, n: int) -> Iterator[str]:
-    """One sample may be unlucky, so a method is refused only if it fails on two."""
-    setting = next(points_of(group.method.setting_axes))
-    measures = [
-        measure
-        for measure in map(group.measure, group.fields)
-        if not (measure.integrands or measure.uses_folds or LEFT_OUT in measure.needs)
-        and measure.name not in group.method.own_metrics
-    ]
-    faults = []
-    for number in range(2):
-        try:
-            with one_thread():
-                trials = fit_trials(group, 0, [group.replicate(0, n, number)], [setting])
-                measure_trials(trials, measures)
-                measure_vectors(trials, group)
-        except InputError as error:
-            faults.append(f"at n = {n}: {error}")
-        else:
-            return
-    yield faults[0]
+        key = f"methods.{label}.{'fit' if method.is_function else 'estimator'}"
+        yield key, result_breaches(group, min(scenario.sizes(group)), (place / key).warn)
 
 
 def _metric_breaches(group: Group) -> Iterator[str]:

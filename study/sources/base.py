@@ -207,8 +207,14 @@ class Source(ABC):
 
     @property
     def informative_columns(self) -> list[int]:
-        """Given these coordinates, the others are known to be noise."""
+        """Each other coordinate is known to be linear in these, plus independent noise."""
         return [*range(self.dimension)]
+
+    def informative_points(
+        self, count: int, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        """Test points with those coordinates alone."""
+        return self.test_points(count, rng)
 
     @property
     def bayes_rule(self) -> BayesRule | None:

@@ -8,7 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from ..distributions.base import WIDE, Design, Distribution
-from ..distributions.designs import Coordinatewise, Uniform, grid_points, grid_side, marginal
+from ..distributions.covariance import ScaledRoot
+from ..distributions.designs import (
+    Coordinatewise,
+    Normal,
+    Uniform,
+    grid_points,
+    grid_side,
+    marginal,
+    normal_scores,
+)
 from ..distributions.gaussians import Mixture
 from ..distributions.own import OwnDistribution
 from ..distributions.projection import Projection, projection_of
@@ -168,6 +177,21 @@ class Truth(Population):
     def informative_columns(self) -> list[int]:
         essential = isinstance(self.design, Coordinatewise) and self.distribution.essential()
         return essential[0] if essential else super().informative_columns
+
+    def informative_points(
+        self, count: int, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        columns, essential = self.informative_columns, self.distribution.essential()
+        if not essential or len(columns) == self.dimension:
+            return self.test_points(count, rng)
+        u = cube_points(count, len(columns), rng)
+        if isinstance(design := self.design, Normal):
+            root = ScaledRoot(np.full(self.dimension, design.scale), design.correlation)
+            pulled = root.pull(1.0 * np.equal.outer(columns, np.arange(self.dimension)))
+            x = design.loc + normal_scores(u) @ np.linalg.qr(pulled.T, mode="r")
+        else:
+            x = marginal(design, columns).transform(u)
+        return x, essential[1].probabilities(x)
 
     @cached_property
     def bayes_rule(self) -> BayesRule | None:

@@ -374,13 +374,20 @@ def _read_function(
             return None, loss, None
     at, mistakes = place / "parameters", len(place.found)
     with (place / "fit").checking():
-        adopt = partial(OwnFunction, find_object(table["fit"], finder)[0], describe=located)
+        name = find_object(table["fit"], finder)[0]
+        adopt = partial(OwnFunction, name, describe=located, has_lambda=has_lambda)
         parameters = at.table(table.get("parameters", {}))
         part = own_part(table["fit"], parameters, adopt, "est_", at, finder, inputs=2)
         if len(place.found) == mistakes:
             part.check_cells(place / "fit")
         if len(place.found) == mistakes:
-            takes = part.build(next(points_of(part.axes))).asked & {"lambdas", "lam"}
+            asked = part.build(next(points_of(part.axes))).asked
+            require(
+                "cost" not in asked or "multiclass" not in table,
+                f'{name} takes cost, and "multiclass" hands costs on as weights. Take '
+                "sample_weight in its place",
+            )
+            takes = asked & {"lambdas", "lam"}
             require(
                 takes or not has_lambda,
                 f"{part.name} takes neither lambdas nor lam, so it would never see this λ",

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from inspect import isfunction
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,17 @@ class Group(Caching):
 
     def model(self, cell: int, setting: Point, n: int | None = None) -> Any:
         """The kernel, the unfitted estimator or the user's function."""
-        return self.method.model.build(self.scoped(cell, setting, n))
+        model, point = self.method.model, self.scoped(cell, setting, n)
+        if not (self.method.is_function and isfunction(model.found)):
+            return model.build(point)
+        # A plain function holds no state, and reading its signature costs as much as a small fit.
+        if (key := repr(point)) not in self._functions:
+            self._functions[key] = model.build(point)
+        return self._functions[key]
+
+    @cached_property
+    def _functions(self) -> dict[str, Any]:
+        return {}
 
     def lambdas(self, cell: int, setting: Point, n: int) -> tuple[FloatArray, FloatArray]:
         if not (self.method.strength and self.method.strength.schedules):

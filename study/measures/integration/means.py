@@ -19,7 +19,9 @@ from .totals import Integrand
 
 def is_noisy(integrand: Integrand, case: Case, model: object) -> bool:
     """Whether its integral is estimated on test points."""
-    is_linear = Offer.SLOPES in case.learner.offers(model) and not case.learner.recipe.own_function
+    recipe = case.learner.recipe  # only its fits show whether a user's code is linear
+    is_machine = recipe.loss is not None and not recipe.own_function
+    is_linear = is_machine and Offer.SLOPES in case.learner.offers(model)
     closed = integrand.closed_form and is_linear and _gaussian_classes(case)
     return case.source.scoring.is_noisy and not closed
 

@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+from scipy.integrate import quad
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 from scipy.stats import norm
@@ -16,6 +17,7 @@ from sklearn.preprocessing import MinMaxScaler, PolynomialFeatures, StandardScal
 import svmstudy
 from helpers import estimator, group_of, scored, study
 from svmstudy import InputError, KernelClassifier, Status, analysis, fit_path
+from svmstudy.experiment.block import Outcome, compute_block
 from svmstudy.measures.targets import beta_target
 
 TWO = {"name": "twonorm", "dimension": 3}
@@ -56,7 +58,6 @@ def test_a_function_that_wraps_fit_path_has_the_fields_of_the_machine(
     method = own(wrapping(**machine), loss=machine["loss"]) | common
     ours = scored(method, distribution, 36, points=256)[0]
     assert built_in.keys() - ours.keys() <= {
-        "gap",
         "n_selected",
         "n_signal",
         "n_noise",
@@ -167,11 +168,177 @@ def failing(x, y):
         (own(lambda x, y, size: 0), "missing a required argument: 'size'"),
         (own(lambda x, y, unlabelled: 0), 'give "unlabelled_n"'),
         (own(LogisticRegression), 'goes under "estimator"'),
+        (own(lambda x, y: lambda at: at[:, 0] - at[:, 0].mean()), "depends on the other points"),
+        (own(lambda x, y: lambda at: x[:, 0]), r"shape \(20,\). Expected \(7,\)"),
+        (own(lambda x, y: RidgeClassifier().fit(x, (y + 1) // 2)), r"of the classes \[0 1\]"),
+        (own(lambda x, y, cost, sample_weight: 0), "both sample_weight and cost"),
+        (own(lambda x, y, cost: 0, multiclass="pairwise"), "hands costs on as weights"),
+        (own(failing, loss="logistic", multiclass="angle"), "to fit_path inside the function"),
     ],
 )
 def test_a_fault_is_refused_before_the_run(method, message):
     with pytest.raises(InputError, match=message):
         svmstudy.check(study(method, TWO, points=16))
+
+
+def by_columns(x, y, lambdas):
+    beta, intercept = zip(*(ridge(x, y, lam) for lam in lambdas), strict=True)
+    return {"beta": np.column_stack(beta), "intercept": intercept}
+
+
+def by_classes(x, y):
+    model = RidgeClassifier().fit(x, y)
+    return {"beta": model.coef_, "intercept": model.intercept_}
+
+
+@pytest.mark.parametrize(
+    ("method", "distribution"),
+    [
+        (own(by_columns) | PATH, TWO),
+        (own(by_columns, standardize=True, multiclass="pairwise") | PATH, THREE | {"dimension": 3}),
+        (own(by_columns) | PATH, TWO | {"dimension": [1, 3]}),
+        (own(by_classes), THREE | {"dimension": 3}),
+    ],
+)
+def test_swapped_axes_are_refused_even_where_their_lengths_are_equal(method, distribution):
+    with pytest.raises(InputError, match=r'"beta" with the shape \(3, 4\). Expected \(4, 3\)'):
+        svmstudy.check(study(method, distribution, points=16))
+
+
+def test_a_function_for_one_dimension_alone_passes_where_lengths_are_equal():
+    def fixed(x, y, lambdas):
+        return {"beta": np.outer(lambdas, x.T @ y).reshape(3, 3), "intercept": 0}
+
+    assert svmstudy.check(study(own(fixed) | PATH, TWO, points=16))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x, y: lambda at: expit(at[:, 0]), "all lie from 0 to 1"),
+        (lambda x, y: as_dict(x, y, np.random.default_rng().random()), "will not repeat"),
+        (lambda x, y: fit_path(2 * x, y, loss="hinge", kernel="linear", lambdas=1), "transformed"),
+    ],
+)
+def test_a_likely_slip_is_warned_of(function, message):
+    with pytest.warns(UserWarning, match=message):
+        svmstudy.check(study(own(function), TWO, points=16))
+
+
+def test_a_value_that_is_nan_only_at_test_points_is_never_scored():
+    def inside(x, y):
+        return lambda at: np.where(at[:, 0] <= x[:, 0].max(), at[:, 0], np.nan)
+
+    with pytest.raises(InputError, match="inside returned a function that is NaN"):
+        scored(own(inside), TWO, 20, points=1024)
+
+
+def test_a_default_stands_unless_it_is_none_and_a_list_is_given_afresh():
+    def preset(x, y, steps, lam=0.5, tuning="cv", cost=2, rng=None):
+        assert (steps.pop(), lam, tuning, cost) == (1, 0.5, "cv", 2)
+        return as_dict(x, y, rng.random())
+
+    method = own(preset, parameters={"steps": [[1]]}, metrics="cv_error")
+    group = group_of(TWO, method)
+    assert not group.uses_tuning_set
+    outcome = Outcome(group, group.fields, 0, 20, range(2))
+    compute_block([outcome])
+    assert not outcome.failures
+
+
+@pytest.mark.parametrize(
+    "distribution", [THREE | {"cost": [[0, 1, 4], [1, 0, 1], [2, 1, 0]]}, THREE]
+)
+def test_with_cost_a_joint_machine_is_the_same_even_if_a_class_is_absent(distribution):
+    def joint(x, y, lambdas, cost):
+        return fit_path(x, y, loss="llw", kernel="linear", lambdas=lambdas, cost=cost)
+
+    rare, machine = distribution | {"shares": [0.5, 0.499, 0.001]}, PATH | {"loss": "llw"}
+    wanted, _, labels = scored(machine | {"kernel": "linear"}, rare, 20, points=256)
+    assert 2 not in labels
+    ours = scored(own(joint) | machine, rare, 20, points=256)[0]
+    np.testing.assert_equal(ours, wanted)
+
+
+def test_a_failure_says_if_its_sample_lacks_a_class():
+    with pytest.raises(InputError, match="no point of class 2"):
+        scored(own(by_classes), THREE | {"shares": [0.5, 0.499, 0.001]}, 20, points=16)
+
+
+@pytest.mark.parametrize("weights", [{}, {"penalty_weights": [1, 1, 1]}])
+def test_folds_keep_n_lambda_however_l2_is_spelt(weights):
+    machine = {"loss": "squared", "kernel": "linear"}
+    function = wrapping(**machine, penalty={"name": "L2"}, **weights)
+    asked = PATH | {"metrics": ["cv_loss", "excess_risk"]}
+    ours = scored(own(function, loss="squared") | asked, TWO, 20)[0]
+    assert ours["cv_loss"] == pytest.approx(scored(machine | asked, TWO, 20)[0]["cv_loss"], 1e-5)
+
+
+def test_an_estimator_that_may_not_be_linear_is_marked_as_scored_on_points():
+    curved = make_pipeline(PolynomialFeatures(), LogisticRegression())
+    assert group_of(TWO, estimator(curved)).is_noisy("risk")
+    assert not group_of(TWO, {"kernel": "linear"}).is_noisy("risk")
+
+
+WRAPPER = """
+import svmstudy
+
+def wrapped(x, y, lambdas, sample_weight, sigma):
+    kernel = {"name": "gaussian", "sigma": sigma}
+    return svmstudy.fit_path(
+        x, y, loss="hinge", kernel=kernel, lambdas=lambdas, sample_weight=sample_weight
+    )
+"""
+BOTH = """
+seed = 1
+replicates = 2
+block = 1
+n = 30
+points = 256
+[distributions.three]
+name = "gaussians"
+means = [[0, 0], [2, 0], [0, 2]]
+cost = [[0, 3, 3], [1, 0, 1], [2, 2, 0]]
+""" + "".join(
+    f"""[methods.{label}]
+{keys}
+loss = "hinge"
+lambda = LAMBDAS
+multiclass = "pairwise"
+standardize = true
+metrics = ["default", "cv_error"]
+"""
+    for label, keys in [
+        ("ours", 'kernel = { name = "gaussian", sigma = [1, 2] }'),
+        ("own", 'fit = "wrapper_of_fit_path:wrapped"\nparameters = { sigma = [1, 2] }'),
+    ]
+)
+
+
+@pytest.mark.slow
+def test_a_wrapper_stores_what_the_machine_does_when_grown_by_shards(run, command, tmp_path):
+    (tmp_path / "wrapper_of_fit_path.py").write_text(WRAPPER)
+    file, store = tmp_path / "both.toml", tmp_path / "both.zarr"
+    file.write_text(BOTH.replace("LAMBDAS", "[0.1, 0.01]"))
+    run(file, store)
+    file.write_text(BOTH.replace("LAMBDAS", "[0.3, 0.1, 0.03, 0.01]"))
+    for shard in ("0/2", "1/2"):
+        command("run", file, "--out", store, "--shard", shard, "--workers", 1)
+    ours, wrapped = (svmstudy.open_results(store)[f"three/{label}"] for label in ("ours", "own"))
+    assert ours["status"].size == 16
+    assert (wrapped["status"] == Status.CERTIFIED).all()
+    for field in ours.data_vars:
+        assert wrapped[field].values == pytest.approx(ours[field].values, abs=1e-9), field
+
+
+def test_summaries_show_what_it_returns_and_claim_no_gap_for_it(run, command, tmp_path):
+    def counted(x, y, lam):
+        return as_dict(x, y, lam) | {"rounds": 3}
+
+    method = own(counted, C=1, loss="squared", metrics=["default", "rounds"])
+    node = run(study(method, TWO, points=16), store := tmp_path / "s.zarr")["d/m"]
+    assert "rounds" in command("summary", store).out
+    assert analysis.health(node)["largest_gap"].isnull().all()
 
 
 def test_under_costs_it_must_take_weights():
@@ -226,8 +393,8 @@ def test_an_estimator_that_is_not_linear_has_no_coefficients():
         svmstudy.check(study(estimator(curved, metrics="beta"), TWO))
 
 
-def target_of(loss, distribution):
-    method = {"loss": loss, "kernel": "linear", "n_lambda": 1}
+def target_of(loss, distribution, **keys):
+    method = {"loss": loss, "kernel": "linear", "n_lambda": 1} | keys
     return beta_target(next(group_of(distribution, method).cases()))
 
 
@@ -249,6 +416,33 @@ def test_the_target_of_the_hinge_minimises_its_risk_in_closed_form():
     assert target_of("hinge", TWO) == pytest.approx([size / 3**0.5] * 3, abs=1e-6)
     separable = {"name": "margin"}
     assert target_of("logistic", separable) is None
+
+
+@pytest.mark.parametrize("rho", [0, 0.5])
+def test_the_target_of_the_hinge_under_a_known_p_is_that_of_its_index(rho):
+    columns = np.array([0, 1, 2, 1999])
+    spread = np.sqrt((rho ** abs(np.subtract.outer(columns, columns))).sum())
+
+    def risk(size):
+        return quad(lambda t: norm.pdf(t, 0, spread) * expit(t) * (1 - size * t), -30, 1 / size)[0]
+
+    size = minimize_scalar(risk, bounds=(0.1, 5)).x
+    wide = {"p": "expit(x1 + x2 + x3 + x2000)", "design": "norm", "dimension": 2000}
+    found = target_of("hinge", wide | {"correlation": {"name": "ar1", "rho": rho}})
+    assert found[columns] == pytest.approx([size] * 4, rel=0.003)
+    assert np.count_nonzero(found) == 4
+
+
+def test_the_target_is_exact_where_classes_hardly_overlap():
+    assert target_of("logistic", TWO | {"a": 3}) == pytest.approx([6] * 3, rel=1e-5)
+
+
+def test_without_an_intercept_the_target_has_none():
+    apart = {"name": "gaussians", "means": [[1], [3]]}  # E xy / E x² = 1 / 6
+    assert target_of("squared", apart, intercept=False) == pytest.approx([1 / 6])
+    square = {"p": "x1", "dimension": 2}
+    wanted = np.linalg.solve([[1 / 3, 1 / 4], [1 / 4, 1 / 3]], [1 / 6, 0])
+    assert target_of("squared", square, intercept=False) == pytest.approx(wanted, rel=1e-4)
 
 
 def test_the_error_and_the_coverage_are_taken_from_the_target():
