@@ -103,12 +103,12 @@ def follows_n(dataset: xr.Dataset) -> bool:
 
 
 def ratio_sweep(dataset: xr.Dataset) -> str | None:
-    """The dimension that sweeps d/n, if d is in proportion to n up to its rounding."""
+    """The dimension that sweeps d/n, if d or the number of noise features is in proportion to n."""
     if not follows_n(dataset) or (d := dimension_of(dataset)) is None or "n" not in d.dims:
         return None
-    n = dataset["n"].variable
-    # Noise features come on top of the others, so a line through the sizes need not meet zero.
-    ratio, slack = d / n, (d.min() + 1) / n
-    is_steady = ((ratio - slack).max("n") <= (ratio + slack).min("n")).all()
+    n, noise = dataset["n"].variable, coordinate_of(dataset, "distribution", "noise_features")
+    counts = [d, dataset[noise].variable] if noise else [d]
+    # Some ratio must round to the count at every n.
+    is_steady = any((((k - 0.5) / n).max("n") <= ((k + 0.5) / n).min("n")).all() for k in counts)
     swept = [str(name) for name in d.dims if name != "n" and (d != d.isel({name: 0})).any()]
     return swept[0] if is_steady and len(swept) == 1 else None

@@ -169,7 +169,8 @@ def sweep(
         From `summarize`, `rate` or `compare`.
     along : str
         A dimension, "d", a number that follows n, or a formula of these such as "d/n". Lines run
-        along the dimension over which it takes most values.
+        along the dimension over which it takes most values. For one n, select it from the
+        result, since an estimate forgets what was selected before.
     label : str, optional
         For the legend.
     ax : Axes, optional

@@ -97,7 +97,7 @@ def label_axis(ax: Axes, axis: str, dataset: xr.Dataset, coordinate: str) -> Non
 
 
 def legend(ax: Axes) -> None:
-    count = len(ax.get_legend_handles_labels()[0])
+    count = sum(1 + label.count("\n") for label in ax.get_legend_handles_labels()[1])
     if count:
         beside: dict[str, Any] = (
             {"loc": "upper left", "bbox_to_anchor": (1.01, 1.0)} if count > 4 else {}

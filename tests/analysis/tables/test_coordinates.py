@@ -117,6 +117,17 @@ def test_the_report_goes_by_d_over_n_and_states_the_formulas(tree):
     assert "at λ = k * d / n, with k = 1 or 10;" in text["Methods"]
 
 
+@pytest.mark.parametrize(
+    ("keys", "along"),
+    [({"dimension": 3, "noise_features": "r * n / 3"}, "d/n"), ({"dimension": "r * sqrt(n)"}, "n")],
+)
+def test_the_main_figure_goes_by_d_over_n_only_if_they_grow_in_proportion(stored, keys, along):
+    population = TWONORM | keys | {"constants": {"r": [2, 4]}}
+    store = stored(scenario({"d": population}, {"m": LINEAR | {"lambda": 1}}))
+    (main,) = main_figures(views_of(store), "risk")
+    assert main.figure.axes[0].get_xlabel() == along
+
+
 def test_a_report_draws_only_the_sizes_at_which_x_can_be_drawn(stored):
     population = TWONORM | {"dimension": "r * n", "constants": {"r": [0.1, 0.2]}}
     page = analysis.report(stored(scenario({"d": population}, {"m": LINEAR | {"lambda": 1}})))
