@@ -127,11 +127,12 @@ class Surprise(Fitted):
         if normal := normal_values(case, path):
             return self._among_gaussians(normal)
         if case.line:
-            return LineIntegrator(of_differences(case), case.line, [MEAN], [self]).totals()[0, 0]
+            along = LineIntegrator(of_differences(case), case.line, [MEAN], [self])
+            return np.asarray(along.totals()[0, 0])
         totals = Totals([MEAN], 1, len(self.status))
         for _, f, nodes, weight in values_at_test_points(case, [path], trial.replicate):
             totals.add_shared(0, self.given(f, nodes.p), nodes, weight)
-        return totals.values[0, 0]
+        return np.asarray(totals.values[0, 0])
 
     def _among_gaussians(self, normal: NormalValues) -> FloatArray:
         """Over a normal f, with panels that close in on the places where the log bends."""

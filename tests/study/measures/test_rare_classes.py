@@ -6,6 +6,7 @@ from scipy import integrate, stats
 from scipy.special import expit, ndtr
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
 
 from helpers import estimator, group_of, scored, study
 from svmstudy import load_scenario
@@ -150,7 +151,7 @@ def test_on_a_table_they_are_scikit_learns_scores_of_the_test_rows(data):
     population = {"data": f"sklearn:{data}"}
     found, x, labels = scored(method | {"metrics": names}, population, 60)
     points, p = group_of(population, method).replicate(0, 60, 0).test_points
-    fit = group_of(population, method).models[0].fit(x, labels)
+    fit = GaussianNB(var_smoothing=0.01).fit(x, labels)
     truth, predicted = p.argmax(axis=1), fit.predict(points)
     assert found["balanced_error"] == pytest.approx(
         1 - metrics.balanced_accuracy_score(truth, predicted)

@@ -125,6 +125,14 @@ def test_a_training_grid_is_shared_and_a_test_grid_is_a_dimension_of_its_own():
     assert len({*map(spec.sampling_key, range(4))}) == 2
 
 
+def test_a_sweep_of_the_test_shares_changes_no_sample():
+    group = group_of(PAIR | {"constants": {"s": [0.1, 0.3]}, "test": {"shares": ["1 - s", "s"]}})
+    for cell, share in enumerate([0.1, 0.3]):
+        replicate = group.replicate(cell, 20, 0)
+        np.testing.assert_equal(replicate.sample.x, group_of(PAIR).replicate(0, 20, 0).sample.x)
+        assert replicate.test_points[1][:, 1].mean() == pytest.approx(share, abs=1e-3)
+
+
 def test_each_member_of_a_source_is_known_to_speak_of_the_samples_or_of_the_test():
     """A new member is the test population's, unless it is added to OF_TRAINING."""
     of_test = """test_points test_set test_batches projected even_points p_at_quantiles mixture
