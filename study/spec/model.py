@@ -252,11 +252,10 @@ class Group(Caching):
     def second_set_fields(self) -> list[str]:
         """For each noisy field by which a rule tunes single samples. Over the mean, the noise of
         the test points averages out."""
-        grids = self.method.axes.keys() - self.method.case_axes.keys()
         named = {
             name
             for rule in self.method.tunings.values()
-            if rule["over"] == "replicate" and {*grids, *rule.get("tune", ())} - {*rule["keep"]}
+            if rule["over"] == "replicate" and self.method.tuned_by(rule)
             for name in variables_of(rule["metric"], self._asked_fields)
         }
         noisy = [name for name in self._asked_fields if name in named and self.is_noisy(name)]

@@ -30,6 +30,7 @@ def second_set_of(names):
     [
         (ORACLE, TWONORM, ["excess_risk"]),
         (GAUSSIAN | {"rules": {"a": "auc", "b": "gckl + norm2"}}, TWONORM, ["gckl", "auc"]),
+        (GAUSSIAN | {"n_lambda": 1, "threshold": [0, 0.2], "select": "f1"}, TWONORM, ["f1"]),
         (GAUSSIAN, TWONORM, []),
         (GAUSSIAN | {"select": {"metric": "risk", "over": "mean"}}, TWONORM, []),
         (GAUSSIAN | {"select": {"metric": "risk", "keep": "n_lambda"}}, TWONORM, []),
@@ -51,6 +52,8 @@ def test_only_a_noisy_choice_for_each_sample_is_scored_twice(method, distributio
         ({}, {"p": ["x1 * x2", "x1 * (1 - x2)", "1 - x1"], "dimension": 2}, "risk"),
         ({"kernel": "linear"}, {"name": "twonorm", "dimension": 300}, "gckl"),
         ({}, TWONORM, "auc"),
+        ({}, TWONORM, "f1"),
+        ({}, {"p": "x1", "dimension": 2, "test": {"p": "x1 * x2"}}, "risk"),
         ({"probability": "platt"}, TWONORM, "probability_mse"),
         ({"metrics": ["default", mean_margin]}, TWONORM, "mean_margin"),
     ],
