@@ -130,7 +130,7 @@ def _with_d(result: xr.Dataset, ours: xr.Dataset, theirs: xr.Dataset) -> xr.Data
     if first is None or second is None or not first.equals(second):
         return result
     if not first.dims:
-        return result.assign_attrs(dimension=first.item())
+        return result.assign_attrs(dimension=int(first.values))
     return result.assign_coords(d=first) if "d" not in (*ours.dims, *theirs.dims) else result
 
 

@@ -1,6 +1,8 @@
 """What a table or a figure can go by beside the dimensions: d, the numbers that a scenario's
 formulas come to, and formulas of these, such as d/n."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -16,7 +18,7 @@ def dimension_of(dataset: xr.Dataset) -> xr.Variable | None:
     """That of x in each cell. None if the dataset does not tell."""
     if "d" in dataset.coords and dataset["d"].attrs.get("part") == "distribution":
         return dataset["d"].variable
-    stated = dataset.attrs.get("dimension")
+    stated: Any = dataset.attrs.get("dimension")
     if np.ndim(stated) == 0:
         return None if stated is None else xr.Variable((), stated)
     table = (stored(dataset, "spec") or {}).get("distribution", {})

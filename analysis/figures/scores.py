@@ -187,9 +187,8 @@ def sweep(
     result = as_dataset(result)
     require("estimate" in result, "a sweep draws the result of summarize, rate or compare")
     if along not in [*result.dims]:
-        along = coordinate_formula(
-            along, [*dict.fromkeys([*result.dims, *coordinate_names(result)])]
-        )
+        known = dict.fromkeys([*map(str, result.dims), *coordinate_names(result)])
+        along = coordinate_formula(along, [*known])
         values = coordinate_values(result, along)
         require(values is not None and values.dims, f"{along} has no range of numbers here")
         result = result if along in result.coords else result.assign_coords({along: values})

@@ -114,7 +114,8 @@ def _other_factors(
 ) -> tuple[list[str], list[str]]:
     """Those that vary: the ones that need a place, and the ones that a formula such as d/n
     already stands for."""
-    others, implied = [name for name in varying(entries, factors) if name not in given], []
+    others = [name for name in varying(entries, factors) if name not in given]
+    implied: list[str] = []
     behind = dimensions_behind(views_in(entries), given)
     for name in sorted(behind.intersection(others), key=lambda name: (name == "n", name)):
         rest = [other for other in others if other != name]

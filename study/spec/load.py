@@ -18,7 +18,7 @@ from ..paths import user_path
 from . import limits
 from .data import is_labelled_table
 from .distribution import DistributionSpec
-from .method import MethodSpec, read_method
+from .method import MethodSpec
 from .metric_formulas import read_set_size
 from .metrics import check_variables
 from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
@@ -27,6 +27,7 @@ from .pairing import check_group, check_metrics_apply, check_until
 from .paper import SENTENCES, read_line, read_main_metric, read_published, read_titles
 from .problems import Place, checked_label
 from .read_distribution import read_distribution
+from .read_method import read_method
 from .sampling import names_all_rows, read_sizes
 from .until import read_until
 
