@@ -164,8 +164,9 @@ def last_slope_words(row: Any) -> str:
 
 
 def is_no_rate(dataset: xr.Dataset) -> bool:
-    """A scenario that states a slope has its reasons for one."""
-    return follows_n(dataset) and not stored(dataset, "expected")
+    """For a group or an estimate. A scenario that states a slope has its reasons for one."""
+    stated = (stored(dataset, "expected") or {}).get("metric")
+    return follows_n(dataset) and not (stated and dataset.attrs.get("metric", stated) == stated)
 
 
 def _trends(result: xr.Dataset) -> list[str]:

@@ -266,7 +266,8 @@ class Group(Caching):
         """Whether the field carries the chance of the test points, at either end of the grids."""
         measure, settings = self.measure(name), [*points_of(self.method.setting_axes)]
         return bool(measure.integrands or measure.uses_test_points) and any(
-            has_noise(measure, self.case(cell, setting), self.model(cell, setting))
+            has_noise(measure, self.case(cell, setting, n), self.model(cell, setting, n))
+            for n in (self.distribution.sizes if self.follows_n else [None])
             for cell in range(self.cells)
             for setting in (settings[0], settings[-1])
         )

@@ -54,10 +54,21 @@ def changing_attributes(group: Group, array: ResultArray, stored: dict[str, Any]
 
 
 def about(group: Group, fields: tuple[str, ...]) -> dict[str, Any]:
-    """The attributes that never change."""
+    """The attributes that are set once."""
     spec = json.dumps(group.canonical(), sort_keys=True, ensure_ascii=False)
     facts = _about_the_source(group)[1] | {"measures": _about_the_fields(group, fields)}
     return {"spec": spec, "sampler_version": SAMPLER_VERSION, **facts}
+
+
+def with_new_sizes(group: Group, attributes: dict[str, Any]) -> dict[str, Any]:
+    """Where x gains dimensions with n, a new size can be the first that needs test points."""
+    if not group.follows_n:
+        return attributes
+    measures = json.loads(attributes["measures"])
+    for name in measures.keys() & {*group.fields}:
+        measures[name]["noisy"] |= group.is_noisy(name)
+    renewed = {"measures": json.dumps(measures, ensure_ascii=False)}
+    return attributes | renewed | ({"points": group.points} if group.uses_points else {})
 
 
 def group_files(group: Group, array: ResultArray, attributes: dict[str, Any]) -> Files:

@@ -30,7 +30,7 @@ from .catalogue import (
 from .changes import check_letter_case, check_room, checked_labels, groups_to_replace
 from .chunks import ResultArray
 from .damage import Fault, faults_in
-from .describe import about, changing_attributes, group_files, versions
+from .describe import about, changing_attributes, group_files, versions, with_new_sizes
 from .group import LAYOUT_KEY, Counts, Piece, StoredGroup
 from .growth import planned
 from .storage import Storage, StoreLike, storage_at
@@ -189,7 +189,7 @@ def _write_piece(catalogue: Catalogue, piece: Piece, group: Group) -> None:
         return
     lasting = {} if LAYOUT_KEY in piece.attributes else about(group, array.names)
     files = {f"{path.partition('/')[0]}/zarr.json": EMPTY_GROUP}
-    files |= group_files(group, array, lasting | piece.attributes | changing)
+    files |= group_files(group, array, with_new_sizes(group, lasting | piece.attributes) | changing)
     for key, data in files.items():
         storage.put(key, data)
         node, _, name = key.rpartition("/")

@@ -148,6 +148,14 @@ def test_the_attribute_dimension_keeps_up_with_new_sizes(run, tmp_path):
         assert tree["d/m"].attrs["dimension"] == dimension
 
 
+def test_an_oracle_is_known_to_be_noisy_once_a_new_size_needs_test_points(run, tmp_path):
+    method = {"loss": "squared", "kernel": "gaussian", "n_lambda": [1, 0.1], "metrics": "default"}
+    for sizes, is_noisy in [([10], False), ([10, 20], True)]:
+        tree = run(study(method, TWO | {"dimension": "n / 10"}, n=sizes), tmp_path / "s.zarr")
+        assert ("bias_warning" in analysis.select(tree["d/m"], "risk").attrs) == is_noisy
+    assert svmstudy.verify(tmp_path / "s.zarr").ok
+
+
 def test_a_formula_in_place_of_a_stored_grid_is_refused_as_a_change(run, tmp_path):
     run(study(LINEAR | gaussian([1, 2]), TWO, points=64), store := tmp_path / "s.zarr")
     with pytest.raises(InputError, match="sigma"):
