@@ -22,7 +22,7 @@ PROBIT = {"p": "ndtr(x1 - x3)", "design": "norm", "correlation": AR1}
 CLASSES = {"name": "gaussians", "means": [[-0.5] * 5, [0.5] * 5]}
 ONE_FIT = {"loss": "hinge", "kernel": "linear", "n_lambda": 100}
 PATH = {"n_lambda": {"from": 14, "to": 2, "base": 2}}
-# The last two have no law in few dimensions, and need whole test points.
+# The last two have no law in few dimensions, and borrow parts of a few whole points.
 WORK: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "Gaussian classes": (CLASSES, {}),
     "the same, 13 values of λ": (CLASSES, PATH),
@@ -68,11 +68,12 @@ def row(name: str, dimension: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dimension", type=int, default=10_000)
-    parser.add_argument("--rows", type=int, default=len(WORK), help="how many, from the first")
+    parser.add_argument("--rows", type=int, default=len(WORK), help="how many")
+    parser.add_argument("--skip", type=int, default=0, help="rows to leave out at the start")
     options = parser.parse_args()
     print_header("work", "draw and fit, ms", "replicate, ms", "ratio", "set-up, s", "process, MB")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for name in [*WORK][: options.rows]:
+        for name in [*WORK][options.skip :][: options.rows]:
             print_row([name.strip(), *pool.submit(row, name, options.dimension).result()])
 
 

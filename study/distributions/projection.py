@@ -15,6 +15,7 @@ from .base import Design, Distribution
 from .covariance import Root, ScaledRoot
 from .designs import OPEN_CUBE, Normal, normal_scores
 from .gaussians import Mixture
+from .stand_ins import normal_lengths
 
 MOST_DIRECTIONS = 100
 
@@ -31,6 +32,10 @@ class Projection(ABC):
     @abstractmethod
     def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The features (t, and a normal variable for each form), and p."""
+
+    def rest(self, u: FloatArray, spare: FloatArray, forms: int) -> FloatArray:
+        """The length of the part of Y that the features leave. `spare` is one more input."""
+        return normal_lengths(spare, len(self.centre) - len(self.directions) - forms)
 
     def loadings(self, slopes: FloatArray) -> FloatArray:
         """From β to what multiplies the features. The axes are (fit, form, entry)."""
@@ -72,6 +77,10 @@ class OnMeans(Projection):
 
     def inputs(self, forms: int) -> int:
         return 1 + super().inputs(forms) + self._reads_length
+
+    def rest(self, u: FloatArray, spare: FloatArray, forms: int) -> FloatArray:
+        lengths = super().rest(u, u[:, 1] if self._reads_length else spare, forms)
+        return np.asarray(self.scales[self.mixture.component(u[:, 0])] * lengths)
 
     def at(self, u: FloatArray) -> tuple[FloatArray, FloatArray]:
         component = self.mixture.component(u[:, 0])

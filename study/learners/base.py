@@ -103,6 +103,15 @@ class Resolution(NamedTuple):
     least_panels: int = 2048  # the defaults are for a fit that may switch anywhere
 
 
+class ByDistance(NamedTuple):
+    """A path that reads a point only through its squared distances to the rows of x, with each
+    coordinate divided by `scale`. `values` takes those, with the axes (point, row)."""
+
+    x: FloatArray
+    scale: FloatArray
+    values: Callable[[FloatArray], FloatArray]
+
+
 class Fitted(ABC):
     """The path of fits on one sample. Values have the axes (fit, point, column)."""
 
@@ -147,6 +156,9 @@ class Fitted(ABC):
 
     def slopes(self) -> FloatArray | None:
         """If f is linear, its gradient, with the axes (fit, coordinate, column)."""
+        return None
+
+    def by_distance(self) -> ByDistance | None:
         return None
 
     def coefficients(self) -> FloatArray | None:

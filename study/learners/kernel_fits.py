@@ -22,7 +22,7 @@ from ..solvers.left_out import left_out_values
 from ..solvers.problem import DUST, Problem, Solutions
 from ..solvers.routing import support_counts
 from ..sources import Sample
-from .base import Fitted, Resolution, Solution, joint_status
+from .base import ByDistance, Fitted, Resolution, Solution, joint_status
 from .inputs import ROUNDING_SPREAD
 
 
@@ -176,6 +176,18 @@ class KernelFit(Fitted):
 
     def slopes(self) -> FloatArray | None:
         return self.f.slopes
+
+    def by_distance(self) -> ByDistance | None:
+        kernel, x = self.gram.kernel, self.gram.x
+        if not (isinstance(kernel, Radial) and kernel.norm == 2):
+            return None
+
+        def values(squares: FloatArray) -> FloatArray:
+            block = np.maximum(squares, 0.0, order="C") * (-0.5 / kernel.sigma**2)
+            kernel.profile(block.reshape(-1))
+            return self.f.with_intercepts(self.f.rows @ block.T)
+
+        return ByDistance(x, np.ones(x.shape[1]), values)
 
     def coefficients(self) -> FloatArray:
         return self.solved.coef

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..numerics import FloatArray
 from ..sources import Sample
-from .base import Fitted, LambdaPath, Resolution
+from .base import ByDistance, Fitted, LambdaPath, Resolution
 from .inputs import without_rounding_spread
 from .wrappers import WrappedFit, Wrapper
 
@@ -69,6 +69,10 @@ class ScaledFit(WrappedFit):
         inner = self.inner.resolution()
         length_scale = inner.length_scale * self.scaling.scale[0]
         return inner._replace(x=self.sample.x[:, 0], length_scale=length_scale)
+
+    def by_distance(self) -> ByDistance | None:
+        inner, (centre, scale) = self.inner.by_distance(), self.scaling
+        return inner and inner._replace(x=inner.x * scale + centre, scale=inner.scale * scale)
 
     def _per_unit(self, slopes: FloatArray | None) -> FloatArray | None:
         return None if slopes is None else slopes / self.scaling.scale[:, None]

@@ -9,7 +9,17 @@ from scipy.sparse import issparse
 from ..errors import require
 from ..numerics import BoolArray, FloatArray, Points
 from ..sources import Sample
-from .base import Estimate, Fitted, LambdaPath, Learner, Offer, Recipe, Resolution, Solution
+from .base import (
+    ByDistance,
+    Estimate,
+    Fitted,
+    LambdaPath,
+    Learner,
+    Offer,
+    Recipe,
+    Resolution,
+    Solution,
+)
 from .decisions import Decision, Sign
 
 
@@ -165,3 +175,8 @@ class TiedFit(WrappedFit):
 
     def outward(self, f: FloatArray) -> FloatArray:
         return self.decision.tied(f, self.noise())
+
+    def by_distance(self) -> ByDistance | None:
+        if not (inner := self.inner.by_distance()):
+            return None
+        return inner._replace(values=lambda squares: self.outward(inner.values(squares)))

@@ -185,6 +185,17 @@ class Source(ABC):
         """In place of the test set for fits of that many linear columns, where that saves time."""
         return None
 
+    def linear_forms(self, replicate: Draws, slopes: FloatArray) -> Iterator[Batch] | None:
+        """Where `projected` has nothing: batches whose x holds β·X for each row β."""
+        return None
+
+    def distances(
+        self, replicate: Draws, x: FloatArray, scale: FloatArray
+    ) -> Iterator[Batch] | None:
+        """In place of the test set for radial kernels, where that saves time: batches whose x
+        holds the squared distance to each row of x, with each coordinate divided by `scale`."""
+        return None
+
     def even_points(self, count: int) -> tuple[FloatArray, FloatArray]:
         """Fixed points of equal weight under the law of X, at most `count` of them."""
         x, p = self.test_points(count, np.random.default_rng(0))

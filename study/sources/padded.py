@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ..distributions.base import WIDE, require_dimension
+from ..distributions.covariance import ScaledRoot
 from ..distributions.designs import normal_scores
 from ..distributions.projection import spherical_loadings
 from ..distributions.quadrature import BATCH_ENTRIES, FEW_DIMENSIONS, probe_count
+from ..distributions.stand_ins import NormalDistances, batch_size, normal_lengths
 from ..numerics import FloatArray, IntArray
 from .base import Batch, Draws, Projected, Scoring, Source, Stream
 from .bayes_rule import BayesRule
@@ -48,6 +51,7 @@ class Padded:
         return self._pad(self.inner.test_points(count, rng), rng)
 
     even_points = Source.even_points
+    linear_forms = Source.linear_forms
     training = Source.training
 
     def training_set(self, replicate: Draws) -> tuple[FloatArray, IntArray]:
@@ -91,6 +95,33 @@ class Padded:
         rng = replicate.rng(Stream.TEST_POINTS, Stream.NOISE_FEATURES)
         centre = np.pad(centre, (0, self.inner.sampling.noise_features))
         return Projected(with_noise(features, forms, rng), p, centre, loadings)
+
+    def distances(
+        self, replicate: Draws, x: FloatArray, scale: FloatArray
+    ) -> Iterator[Batch] | None:
+        width, count = self.inner.dimension, self.inner.sampling.noise_features
+        if count <= len(x):
+            return None
+        (x, noise), (scale, of_noise) = np.hsplit(x, [width]), np.split(scale, [width])
+        batches = self.inner.distances(replicate, x, scale)
+        if batches is None and width > WIDE:
+            return None
+        law = NormalDistances(ScaledRoot(np.ones(count)), np.empty((0, count)), noise, of_noise)
+        rng = replicate.rng(Stream.TEST_POINTS, Stream.NOISE_FEATURES)
+
+        def from_points() -> Iterator[Batch]:
+            points, p = self.inner.test_set(replicate)
+            step = batch_size(len(x))
+            for rows in (slice(start, start + step) for start in range(0, len(p), step)):
+                squares = cdist(points[rows] / scale, x / scale, "sqeuclidean")
+                yield Batch(squares, p[rows], 1 / len(p))
+
+        def with_noise_added(batch: Batch) -> Batch:
+            u = rng.random((len(batch.p), len(x) + 1))
+            rest = normal_lengths(u[:, 0], count - len(x))
+            return batch._replace(x=batch.x + law.squares(normal_scores(u[:, 1:]), rest, rng).T)
+
+        return map(with_noise_added, batches or from_points())
 
     @property
     def probes(self) -> tuple[FloatArray, FloatArray]:

@@ -1,6 +1,6 @@
 """The source whose class probabilities are known, so that scores need no test labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +12,8 @@ from ..distributions.covariance import ScaledRoot
 from ..distributions.designs import (
     Coordinatewise,
     Normal,
+    Product,
+    ScipyDesign,
     Uniform,
     grid_points,
     grid_side,
@@ -20,7 +22,7 @@ from ..distributions.designs import (
 )
 from ..distributions.gaussians import Mixture
 from ..distributions.own import OwnDistribution
-from ..distributions.projection import Projection, projection_of
+from ..distributions.projection import MOST_DIRECTIONS, Projection, projection_of
 from ..distributions.quadrature import (
     FEW_DIMENSIONS,
     Integral,
@@ -28,9 +30,10 @@ from ..distributions.quadrature import (
     expectation,
     lattice_probes,
 )
+from ..distributions.stand_ins import NormalDistances, Recombined, stand_in_sizes
 from ..errors import require
 from ..numerics import FloatArray, IntArray
-from .base import Draws, Line, Projected, Sampling, Scoring, Stream
+from .base import Batch, Draws, Line, Projected, Sampling, Scoring, Stream
 from .bayes_rule import BayesRule, fisher_rule, probed_rule
 from .population import Population
 from .sampler import can_sample
@@ -125,6 +128,60 @@ class Truth(Population):
         rng = replicate.rng(Stream.TEST_POINTS)
         u = cube_points(replicate.point_count, projection.inputs(forms), rng)
         return Projected(*projection.at(u), projection.centre, projection.loadings)
+
+    @cached_property
+    def _recombines(self) -> bool:
+        """Not with atoms, on which a fit can tie."""
+        design = self.design
+        if self.dimension <= WIDE or self.sampling.correlation:
+            return False
+        if isinstance(design, ScipyDesign | Product) and np.any(design.is_discrete):
+            return False
+        is_plain = isinstance(design, Uniform | ScipyDesign | Product)
+        return is_plain and len(self.informative_columns) <= MOST_DIRECTIONS
+
+    def _recombined(self, replicate: Draws, forms: int) -> Iterator[tuple[Recombined, FloatArray]]:
+        essential, rng = self.distribution.essential(), replicate.rng(Stream.TEST_POINTS)
+        assert essential
+        columns, reduced = essential
+        for size in stand_in_sizes(replicate.point_count, forms):
+            points = Recombined.of(self.design, self.dimension, columns, size, rng)
+            yield points, reduced.probabilities(points.own)
+
+    def linear_forms(self, replicate: Draws, slopes: FloatArray) -> Iterator[Batch] | None:
+        if not self._recombines:
+            return None
+        return (
+            Batch(points.forms(slopes).T + slopes @ points.centre, p, 1 / replicate.point_count)
+            for points, p in self._recombined(replicate, len(slopes))
+        )
+
+    def distances(
+        self, replicate: Draws, x: FloatArray, scale: FloatArray
+    ) -> Iterator[Batch] | None:
+        if self.dimension <= max(WIDE, 2 * len(x) - 1):
+            return None
+        if self._projection:
+            return self._normal_distances(replicate, self._projection, x, scale)
+        if not self._recombines:
+            return None
+        return (
+            Batch(points.squares(x, scale).T, p, 1 / replicate.point_count)
+            for points, p in self._recombined(replicate, len(x))
+        )
+
+    @staticmethod
+    def _normal_distances(
+        replicate: Draws, projection: Projection, x: FloatArray, scale: FloatArray
+    ) -> Iterator[Batch]:
+        law = NormalDistances(projection.root, projection.directions, x - projection.centre, scale)
+        rng = replicate.rng(Stream.TEST_POINTS)
+        for size in stand_in_sizes(replicate.point_count, len(x)):
+            few = cube_points(size, projection.inputs(0), rng)
+            u, spare = np.hstack([few, rng.random((size, len(x)))]), rng.random(size)
+            t, p = projection.at(u)
+            squares = law.squares(t, projection.rest(u, spare, len(x)), rng)
+            yield Batch(squares.T, p, 1 / replicate.point_count)
 
     @cached_property
     def _law_of_p(self) -> tuple[Callable[[FloatArray], FloatArray], int]:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...distributions.base import WIDE
 from ...distributions.quadrature import FEW_DIMENSIONS
 from ...learners import Fitted
+from ...learners.base import ByDistance
 from ...numerics import FloatArray
-from ...sources.base import Line, Projected
+from ...sources.base import Batch, Line, Projected
 from ...sources.replicate import Replicate
 from ..case import Case, Nodes
 from ..trial import Trial
@@ -17,6 +19,7 @@ from .totals import MOST_VALUES, Integrand, Totals
 
 PARTS_OF_A_PANEL = 64
 MOST_FORMS = 50  # the columns of a linear fit whose joint law is worth finding
+MOST_ROWS = 1024  # the same for the distances to a sample
 
 Values = Iterator[tuple[int, FloatArray, Nodes, FloatArray]]  # a path's number, f, nodes, weights
 
@@ -24,18 +27,35 @@ Values = Iterator[tuple[int, FloatArray, Nodes, FloatArray]]  # a path's number,
 def values_at_test_points(
     case: Case, paths: Sequence[Fitted], replicate: Replicate, reads_x: bool = False
 ) -> Values:
-    """In batches. Unless `reads_x`, linear fits in many dimensions get stand-ins for the points,
-    at which f and p have the same joint law."""
-    worthwhile = case.source.dimension > FEW_DIMENSIONS and case.columns <= MOST_FORMS
+    """In batches. Unless `reads_x`, linear and radial fits in many dimensions get stand-ins for
+    the points, at which f and p have the same joint law."""
+    source = case.source
+    worthwhile = source.dimension > FEW_DIMENSIONS and case.columns <= MOST_FORMS
     others = {}
     for row, path in enumerate(paths):
-        slopes = path.slopes() if worthwhile and not reads_x else None
-        if slopes is not None and (projected := replicate.projected(case.columns)):
+        if (slopes := path.slopes() if worthwhile and not reads_x else None) is None:
+            others[row] = path
+        elif projected := replicate.projected(case.columns):
             yield from _at_features(case, row, path, slopes, projected)
+        elif forms := source.linear_forms(replicate, slopes.mT.reshape(-1, source.dimension)):
+            yield from _at_forms(case, row, path, forms)
         else:
             others[row] = path
+    radial = {} if reads_x else _by_distance(case, others)
+    if radial and (batches := source.distances(replicate, *next(iter(radial.values()))[:2])):
+        yield from _at_distances(case, radial, len(paths[0].status), batches)
+        others = {row: path for row, path in others.items() if row not in radial}
     if others:
         yield from _at_points(case, others, replicate)
+
+
+def _by_distance(case: Case, paths: dict[int, Fitted]) -> dict[int, ByDistance]:
+    """The paths have the same x, and so the same distances."""
+    if case.source.dimension <= WIDE:
+        return {}
+    most = min(MOST_ROWS, case.source.dimension // 2)
+    found = ((row, path.by_distance()) for row, path in paths.items())
+    return {row: radial for row, radial in found if radial and radial.x.shape[0] <= most}
 
 
 def mean_over_points(
@@ -78,6 +98,23 @@ def _at_features(
         nodes = Nodes(case, features[rows], p[rows])
         f = (at_centre + loadings @ nodes.x.T).mT
         yield row, f, nodes, np.full(len(nodes.x), 1 / len(p))
+
+
+def _at_forms(case: Case, row: int, path: Fitted, batches: Iterator[Batch]) -> Values:
+    at_origin = path.values(np.zeros((1, case.source.dimension)))
+    for forms, p, weight in batches:
+        f = at_origin + forms.reshape(len(p), -1, case.columns).swapaxes(0, 1)
+        yield row, f, Nodes(case, forms, p), np.full(len(p), weight)
+
+
+def _at_distances(
+    case: Case, paths: dict[int, ByDistance], fits: int, batches: Iterator[Batch]
+) -> Values:
+    for squares, p, weight in batches:
+        for rows in _slices(len(p), fits * case.columns):
+            nodes = Nodes(case, squares[rows], p[rows])
+            for row, path in paths.items():
+                yield row, path.values(nodes.x), nodes, np.full(len(nodes.x), weight)
 
 
 class Evaluated(NamedTuple):
