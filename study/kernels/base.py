@@ -3,12 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import require
 from ..numerics import FloatArray, IntArray
+
+
+class Prepared(NamedTuple):
+    """K(s[i], t[j]) is `block(left[i], right[j])`, for any rows i and j."""
+
+    left: FloatArray
+    right: FloatArray
+    block: Callable[[FloatArray, FloatArray], FloatArray]
 
 
 class Kernel(ABC):
@@ -21,6 +29,10 @@ class Kernel(ABC):
     @abstractmethod
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
         """The matrix K(s_i, t_j)."""
+
+    def prepared(self, s: FloatArray, t: FloatArray) -> Prepared:
+        """For many blocks of one matrix, with the work that they share done once."""
+        return Prepared(s, t, self)
 
     @property
     def is_own(self) -> bool:

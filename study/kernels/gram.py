@@ -117,6 +117,11 @@ class Gram(ABC):
         """c'Kc for each row c."""
         return np.asarray(np.einsum("ij,ij->i", coef, self.multiply(coef)))
 
+    def block(self, points: IntArray) -> FloatArray:
+        """K on some of the points."""
+        x = self.x[points]
+        return self.kernel(x, x)
+
     def _diagonal(self) -> FloatArray:
         return self.kernel.diag(self.x)
 

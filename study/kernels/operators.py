@@ -12,6 +12,7 @@ from scipy.linalg import eigvalsh, lapack
 from ..errors import InputError, unknown
 from ..numerics import EPSILON, FloatArray
 from .base import Kernel
+from .column_gram import ColumnGram
 from .conditional import Anchored
 from .dense_gram import DenseGram
 from .gram import Gram
@@ -31,13 +32,16 @@ def make_gram(
     operator: str = "auto",
     most_rank: int | None = None,
     intercept: bool = True,
+    by_columns: bool = False,
 ) -> Gram:
-    """`most_rank` is the rank beyond which the solver would rather hold K, if not n/4."""
+    """`most_rank` is the rank beyond which the solver would rather have a dense K, if not n/4.
+    With `by_columns` it needs only some columns of that."""
     if operator not in OPERATORS:
         raise InputError(unknown("operator", operator, OPERATORS))
     kernel.check_domain(x)
     centred = kernel.centred(x) if intercept else kernel.uncentred(x)
-    gram = _cheapest(centred, x, operator, len(x) // 4 if most_rank is None else most_rank)
+    most_rank = len(x) // 4 if most_rank is None else most_rank
+    gram = _cheapest(centred, x, operator, most_rank, by_columns and not kernel.is_own)
     if not kernel.is_own or (isinstance(gram, LowRankGram) and _factor_holds(gram, gram.features)):
         return gram
     if not (fault := _examine_matrix(gram := DenseGram(kernel, x))):
@@ -55,7 +59,9 @@ def make_gram(
     return gram
 
 
-def _cheapest(kernel: Kernel, x: FloatArray, operator: str, most_rank: int) -> Gram:
+def _cheapest(
+    kernel: Kernel, x: FloatArray, operator: str, most_rank: int, by_columns: bool
+) -> Gram:
     n, dimension = x.shape
     order = kernel.markov_order(dimension)
     if order is not None and operator in ("auto", "spline"):
@@ -64,14 +70,15 @@ def _cheapest(kernel: Kernel, x: FloatArray, operator: str, most_rank: int) -> G
         raise InputError('operator "spline" needs a one-dimensional spline of order 1 to 4')
     if operator == "dense":
         return DenseGram(kernel, x)
-    if kernel.feature_count(dimension) <= min(max(n, 64), MOST_RANK):
+    most_features = max(n // 32, 128, dimension + 1) if by_columns else max(n, 64)
+    if kernel.feature_count(dimension) <= min(most_features, MOST_RANK):
         return FeatureGram(kernel, x)
     gram = None
     if operator == "low_rank":
         gram = from_pivoted_cholesky(kernel, x, n)
     elif n >= SMALLEST_N_FOR_PIVOTING and kernel.may_have_low_rank(dimension) and most_rank:
         gram = from_pivoted_cholesky(kernel, x, min(most_rank, MOST_RANK))
-    return gram or DenseGram(kernel, x)
+    return gram or (ColumnGram if by_columns else DenseGram)(kernel, x)
 
 
 def _factor_holds(gram: Gram, features: FloatArray) -> bool:

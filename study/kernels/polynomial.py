@@ -26,7 +26,12 @@ class Polynomial(Kernel):
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
         out: FloatArray = s @ t.T
         out += self.offset
-        out **= self.degree
+        if self.degree != 3:
+            out **= self.degree
+            return out
+        for start in range(0, len(out), rows := max(1, 2**15 // max(1, len(t)))):
+            block = out[start : start + rows]
+            block *= block * block  # several times as fast as pow
         return out
 
     def diag(self, x: FloatArray) -> FloatArray:

@@ -13,7 +13,7 @@ from ..components import normal_name, require_positive
 from ..errors import require
 from ..numerics import FloatArray, IntArray, compiled
 from ..numerics.exponential import LEAST_EXPONENT, exponentiate
-from .base import Kernel
+from .base import Kernel, Prepared
 
 BLOCK_ENTRIES = 2**16
 LARGEST_EXPANDED = 32.0
@@ -125,27 +125,38 @@ class Radial(Kernel):
         return self.sigma
 
 
+def _exp_of_products(left: FloatArray, right: FloatArray) -> FloatArray:
+    out: FloatArray = left @ right.T
+    exponentiate(out.ravel("K"))
+    return out
+
+
 @dataclass(frozen=True)
 class Gaussian(Radial):
     """exp(-r²/(2σ²))."""
 
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
+        if s.shape[1] < 4 or min(len(s), len(t)) < 8:
+            return super().__call__(s, t)
+        left, right, block = self._expanded(s, t)
+        return block(left, right)
+
+    def prepared(self, s: FloatArray, t: FloatArray) -> Prepared:
+        return super().prepared(s, t) if self.is_own else self._expanded(s, t)
+
+    def _expanded(self, s: FloatArray, t: FloatArray) -> Prepared:
         """In many dimensions one matrix product gives all the exponents, several times faster.
 
         Its rounding error grows with the points' distance from their centre, so it serves only
         while that is a few σ.
         """
-        if s.shape[1] < 4 or min(len(s), len(t)) < 8:
-            return super().__call__(s, t)
         centre = t.mean(axis=0)
         left, right = (s - centre) / self.sigma, (t - centre) / self.sigma
         near, far = (np.einsum("ij,ij->i", side, side) / 2 for side in (left, right))
         if near.max() + far.max() > LARGEST_EXPANDED:
-            return super().__call__(s, t)
+            return Prepared(s, t, super().__call__)
         left = np.column_stack([left, -near, np.ones(len(s))])
-        out: FloatArray = left @ np.column_stack([right, np.ones(len(t)), -far]).T
-        exponentiate(out.ravel("K"))
-        return out
+        return Prepared(left, np.column_stack([right, np.ones(len(t)), -far]), _exp_of_products)
 
     def profile(self, half_square: FloatArray) -> None:
         exponentiate(half_square)

@@ -141,6 +141,7 @@ class KernelFit(Fitted):
     def __post_init__(self) -> None:
         self.status = self.solved.status
         self.f = Expansion(self.gram, self.solved.coef, self.solved.intercept)
+        self.has_all_rows = self.sample.rows is None  # whether `solved.fitted` holds every h
 
     def values(self, points: FloatArray) -> FloatArray:
         return self.f(points)
@@ -162,9 +163,14 @@ class KernelFit(Fitted):
             status=joint_status(sample, parts),
             support_known=np.all([part.support_known for part in each], axis=0),
         )
-        return replace(parts[0], sample=sample, solved=solved)
+        joined = replace(parts[0], sample=sample, solved=solved)
+        joined.has_all_rows = all(part.has_all_rows for part in parts)
+        return joined
 
     def at_sample(self) -> FloatArray:
+        if not self.has_all_rows:
+            h = self.gram.multiply(self.f.rows).reshape(*self.solved.intercept.shape, -1)
+            self.solved.fitted, self.has_all_rows = h.mT, True
         return np.asarray(self.solved.fitted + self.solved.intercept[:, None])
 
     def noise(self) -> FloatArray:

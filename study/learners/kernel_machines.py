@@ -12,6 +12,7 @@ from ..costs import as_cost_matrix, class_weights
 from ..errors import InputError, require
 from ..kernels import Kernel
 from ..kernels.gram import Gram
+from ..kernels.operators import MOST_RANK
 from ..kernels.polynomial import Polynomial
 from ..losses import Loss, MarginLoss, MulticategoryLoss
 from ..numerics import FloatArray, IntArray
@@ -20,7 +21,8 @@ from ..solvers.angle import solve_angle
 from ..solvers.mirror import solve_mirrored
 from ..solvers.multicategory import solve_multicategory
 from ..solvers.problem import Solutions
-from ..solvers.routing import constant, gram_for, solve_binary
+from ..solvers.routing import constant, gram_for, solve_binary, works_by_columns
+from ..solvers.working_set import MOST_POINTS
 from ..sources import Sample
 from .base import LambdaPath, Learner, Offer, Recipe
 from .decisions import Largest
@@ -127,16 +129,17 @@ class KernelMachine(Learner[Kernel]):
     def _solve_rows(
         self, gram: Gram, sample: Sample, weight: FloatArray, C: FloatArray
     ) -> Solutions:
-        """A fit on some of the rows is still written in the whole sample's kernel."""
+        """A fit on some of the rows is still written in the whole sample's kernel. Its h is
+        known on those rows alone."""
         if (rows := sample.rows) is None:
             return self.solve(gram, sample.labels, weight, C)
         if not rows.any():
             return constant(len(C), gram.n, np.array([0.0 - self.recipe.intercept]), 0.0)
         own = self._gram(gram.kernel, gram.x[rows], len(C))
         solved = self.solve(own, sample.labels[rows], weight[rows], C)
-        coef = np.zeros((len(C), gram.n))
-        coef[:, rows] = solved.coef[..., 0]
-        solved.coef, solved.fitted = coef[..., None], gram.multiply(coef)[..., None]
+        coef, fitted = np.zeros((2, len(C), gram.n, 1))
+        coef[:, rows], fitted[:, rows] = solved.coef, solved.fitted
+        solved.coef, solved.fitted = coef, fitted
         return solved
 
     def offers(self, model: Kernel) -> set[Offer]:
@@ -156,6 +159,8 @@ class KernelMachine(Learner[Kernel]):
             return 0.0
         pivoted = dimension == 1 and model.may_have_low_rank(dimension)
         rank = 200 if pivoted else model.feature_count(dimension)
+        if rank > MOST_RANK and works_by_columns(self.loss, model, n, dimension, 1):
+            n = min(n, MOST_POINTS)
         return 8 * n * min(4.2 * n, 4 * rank)
 
 

@@ -60,5 +60,6 @@ def require_square_memory(n: int, copies: float) -> None:
         raise InputError(
             f"n = {n:,} needs {needed / 1e9:,.1f} GB for dense kernel matrices, and "
             f"{free / 1e9:,.1f} GB is free: n up to {int((free / 8 / copies) ** 0.5):,} would fit. "
-            "Splines and Gaussian kernels in one dimension, and linear kernels, need no such matrix"
+            "Splines and Gaussian kernels in one dimension, and linear kernels, need no such "
+            "matrix. Nor does the hinge on two classes or on pairs, with a kernel that is built in"
         )

@@ -9,6 +9,7 @@ kept from one C to the next, so most points stay on their bounds.
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..numerics import EPSILON, FloatArray, IntArray, compiled
 from .problem import BoxDual
@@ -195,6 +196,21 @@ def solve_from_vertex(
     """The same from a cold start, with the β at which it ended."""
     beta = starting_vertex(K, box)
     return solve_by_active_set(K, rho, box, path, beta, may_stop), beta
+
+
+def finish_by_active_set(
+    K: FloatArray, rho: float, box: BoxDual, C: float, beta: FloatArray, residual: FloatArray
+) -> FloatArray:
+    """β for one C, from a start that may have many free points. It and its residual are moved."""
+    free = ((box.lower < beta) & (beta < box.upper)).nonzero()[0]
+    factor, out, failed = empty_factor(len(beta)), np.empty((1, len(beta))), True
+    if len(free) > FEW_FREE:
+        block = K[np.ix_(free, free)]
+        block += rho
+        block, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True)
+        factor[: len(free), : len(free)] = block.T
+    follow_path(K, rho, box, np.array([C]), beta, residual, factor, not failed, False, out)
+    return np.asarray(out[0])
 
 
 # Moves on the free points, which are the first `size` of `free`. `factor` holds R, the Cholesky

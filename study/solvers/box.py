@@ -1,14 +1,15 @@
 """Convex piecewise-linear losses, whose dual has a box of variables for each kink.
 
-Three algorithms solve that dual. Here is which of them runs, and what follows a miss.
+Several algorithms solve that dual. Here is which of them runs, and what follows a miss.
 """
 
+import math
 from collections.abc import Callable
-from itertools import pairwise
 
 import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
+from ..kernels.column_gram import ColumnGram
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import FeatureGram
 from ..kernels.operators import make_gram
@@ -16,10 +17,19 @@ from ..losses import MarginLoss
 from ..numerics import FloatArray, compiled
 from .active_set import solve_by_active_set, solve_from_vertex
 from .certificate import certify_box
-from .coordinate_descent import solve_by_coordinate_descent
+from .coordinate_descent import solve_by_coordinate_descent, with_twins_gathered
 from .interior_point import Dual, solve_by_interior_point
 from .problem import BoxDual, Problem, Solutions, centre_of
-from .working_set import from_former_fit, from_interior_fit
+from .working_set import (
+    MOST_DOUBTFUL,
+    MOST_POINTS,
+    WorkingSets,
+    after_interior_fit,
+    from_interior_fit,
+)
+
+MOST_FOR_COLD_START = 2**15
+CROWDED = 0.4  # the share of free points from which it pays to hold K
 
 BoxSolver = Callable[[Gram, BoxDual, FloatArray], Solutions]
 
@@ -82,7 +92,8 @@ def solve_kinks(
     if copies == 1:
         return solve_box(gram, box, C, problem.may_hold_matrix)
     most_rank = 0 if gram.is_dense else None
-    repeated = make_gram(gram.kernel, np.tile(gram.x, (copies, 1)), most_rank=most_rank)
+    x = np.tile(gram.x, (copies, 1))
+    repeated = make_gram(gram.kernel, x, most_rank=most_rank, by_columns=len(x) > MOST_POINTS)
     solutions = solve_box(repeated, box, C, problem.may_hold_matrix)
     solutions.coef = solutions.coef.reshape(len(C), copies, gram.n).sum(axis=1)
     solutions.fitted = solutions.fitted[:, : gram.n]
@@ -94,16 +105,29 @@ def active_set_is_cheaper(n: int, path_length: int) -> bool:
     return n <= min(600 + 70 * path_length, 2500)
 
 
-def most_useful_rank(n: int, path_length: int) -> int | None:
-    """The rank beyond which holding K beats interior points. None where K is too large for that."""
+def columns_are_cheaper(n: int, path_length: int) -> bool:
+    """The longer the path, the more of K it reads, and the more often."""
+    return n > min(350 + 250 * path_length, MOST_POINTS)
+
+
+def most_useful_rank(n: int, dimension: int, path_length: int) -> int | None:
+    """The rank beyond which a factor costs more than it saves. None where K is too large to hold.
+
+    In one dimension the rank is low, and scoring gains too. Else a factor must beat K's columns.
+    """
     if active_set_is_cheaper(n, path_length):
         return 0
+    if dimension > 1:
+        return math.isqrt(n) if n > MOST_POINTS else 0
     return int(n * (0.01 + 0.05 / path_length)) if n <= 4096 else None
 
 
 def box_solver_for(gram: Gram, may_hold_matrix: bool) -> BoxSolver:
+    if isinstance(gram, ColumnGram):
+        return solve_on_working_sets
     if gram.is_dense or may_hold_matrix:
         return solve_with_matrix
+    # The others can fit the margin over whole intervals, where every point is nearly free.
     return solve_on_working_sets if isinstance(gram, FeatureGram) else solve_by_interior_points
 
 
@@ -111,10 +135,16 @@ def solve_box(gram: Gram, box: BoxDual, path: FloatArray, may_hold_matrix: bool)
     return box_solver_for(gram, may_hold_matrix)(gram, box, path)
 
 
-def solve_with_matrix(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
-    """The active set, which hands over to coordinate descent if many points come free."""
+def solve_with_matrix(
+    gram: Gram, box: BoxDual, path: FloatArray, crowded: FloatArray | None = None
+) -> Solutions:
+    """The active set, which hands over to coordinate descent if many points come free. `crowded`
+    is a start at which they are already."""
     K, scale = gram.matrix, gram.scale
-    betas, beta = solve_from_vertex(K, scale, box, path, gram.is_definite)
+    if crowded is None:
+        betas, beta = solve_from_vertex(K, scale, box, path, gram.is_definite)
+    else:
+        betas, beta = np.empty((0, gram.n)), crowded
     if len(betas) < len(path):
         rest = solve_by_coordinate_descent(gram, box, path[len(betas) :], beta)
         betas = np.vstack([betas, rest])
@@ -135,15 +165,51 @@ def solve_by_interior_points(gram: Gram, box: BoxDual, path: FloatArray) -> Solu
 
 
 def solve_on_working_sets(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
-    """With few features, few points change sides from one C to the next."""
-    fits = [_by_interior_point(gram, box, path[:1])]
-    for former, C in pairwise(path[:, None]):
-        beta = from_former_fit(gram, box, C[0], fits[-1].coef[0], former[0])
-        if beta is None or (fit := _stretched(gram, box, C, beta[None])).gap[0] > CERTIFIED_GAP:
+    """Few points change sides from one C to the next. If K c is cheap and n is large, an interior
+    point makes the first fit."""
+    fits = []
+    if gram.is_dense or gram.n <= MOST_FOR_COLD_START:
+        sets = WorkingSets(gram, box, path[0], np.zeros(gram.n))
+    else:
+        fits.append(_by_interior_point(gram, box, path[:1]))
+        if len(path) == 1:
+            return fits[0]
+        sets = after_interior_fit(gram, box, path[0], fits[0].coef[0])
+    has_other_way = gram.n <= MOST_POINTS or not gram.is_dense
+    most_free = CROWDED * gram.n if gram.is_dense else MOST_DOUBTFUL
+    path, betas = path[len(fits) :], []
+    for C in path.tolist():
+        if not sets.solve(C, most_free if has_other_way else np.inf) and has_other_way:
             break
-        fits.append(fit)
-    fits += [_by_interior_point(gram, box, C) for C in path[len(fits) :, None]]
+        betas.append(sets.beta.copy())
+    if betas:
+        found = with_twins_gathered(gram, box, np.array(betas))
+        fits.append(certify_box(gram, box, path[: len(found)], found))
+        _rescue(gram, box, path, found, fits[-1])
+    if len(rest := path[len(betas) :]):
+        if isinstance(gram, ColumnGram):
+            start = sets.beta if betas and sets.is_crowded else None
+            fits.append(solve_with_matrix(gram.held, box, rest, start))
+        else:
+            fits.append(solve_by_interior_points(gram, box, rest))
     return Solutions.joined(fits)
+
+
+def _rescue(
+    gram: Gram, box: BoxDual, path: FloatArray, betas: FloatArray, solutions: Solutions
+) -> None:
+    for row in (solutions.gap > CERTIFIED_GAP / 2).nonzero()[0].tolist():
+        C = path[row : row + 1]
+        # A restart sheds the rounding gathered on the path.
+        sets = WorkingSets(gram, box, C[0], betas[row])
+        sets.solve(C[0])
+        solutions.keep_better(row, _stretched(gram, box, C, sets.beta[None]))
+        if solutions.gap[row] <= CERTIFIED_GAP:
+            continue
+        if not isinstance(gram, ColumnGram):
+            solutions.keep_better(row, _by_interior_point(gram, box, C))
+        elif gram.n <= MOST_POINTS:
+            solutions.keep_better(row, solve_with_matrix(gram.held, box, C))
 
 
 def _stretched(gram: Gram, box: BoxDual, C: FloatArray, beta: FloatArray) -> Solutions:

@@ -6,11 +6,10 @@ only steer: each round starts from residuals in float64, and those decide when t
 """
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ..kernels.gram import Gram
 from ..numerics import EPSILON, FloatArray, IntArray, compiled, require_square_memory
-from .active_set import empty_factor, follow_path, subtract_rows, tolerance
+from .active_set import finish_by_active_set, subtract_rows, tolerance
 from .certificate import intercept_range
 from .problem import BoxDual
 
@@ -145,7 +144,7 @@ def solve_by_coordinate_descent(
     K, scale, n = gram.matrix, gram.scale, gram.n
     require_square_memory(n, copies=1.5)
     steering, rho = steering_copy(K, scale)
-    out, factor = np.empty((len(path), n)), empty_factor(n)
+    out = np.empty((len(path), n))
     residual = box.target - path[0] * (K @ beta)
     for row, C in enumerate(path.tolist()):
         growth = C / path[max(row - 1, 0)]
@@ -155,26 +154,14 @@ def solve_by_coordinate_descent(
         else:
             residual = box.target - growth * (box.target - residual)
         if not converge(K, scale, steering, rho, box, C, beta, residual):
-            guess = np.flatnonzero((box.lower < beta) & (beta < box.upper))
-            block, failed = lapack.dpotrf(
-                K[np.ix_(guess, guess)].T + scale, lower=True, overwrite_a=True
-            )
-            factor[: len(guess), : len(guess)] = block.T
-            follow_path(
-                K,
-                scale,
-                box,
-                path[row : row + 1],
-                beta,
-                residual,
-                factor,
-                not failed,
-                False,
-                out[row:],
-            )
+            finish_by_active_set(K, scale, box, C, beta, residual)
         out[row] = np.clip(beta, box.lower, box.upper)
-    if len(np.unique(gram.x[:, 0])) < n:
+    return with_twins_gathered(gram, box, out)
+
+
+def with_twins_gathered(gram: Gram, box: BoxDual, betas: FloatArray) -> FloatArray:
+    if len(np.unique(gram.x[:, 0])) < gram.n:
         twins = np.unique(np.column_stack([gram.x, box.target]), axis=0, return_inverse=True)[1]
-        for each in out:
+        for each in betas:
             gather_twins(box, twins.ravel(), each)
-    return out
+    return betas

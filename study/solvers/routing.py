@@ -15,7 +15,7 @@ from ..kernels.operators import make_gram
 from ..losses import Loss, MarginLoss
 from ..losses.power import PowerLoss
 from ..numerics import BoolArray, FloatArray, compiled
-from .box import active_set_is_cheaper, most_useful_rank, solve_convex_pieces
+from .box import active_set_is_cheaper, columns_are_cheaper, most_useful_rank, solve_convex_pieces
 from .certificate import held_to_tangents, middle_intercepts
 from .cornered import solve_cornered
 from .feature_newton import solve_in_features
@@ -25,6 +25,7 @@ from .least_squares import solve_by_factoring, solve_by_spectrum
 from .newton import solve_by_newton
 from .nonconvex import solve_nonconvex_pieces, solve_smooth_nonconvex
 from .problem import DUST, Problem, Solutions, Solver
+from .working_set import MOST_POINTS
 
 # What each structure promises of a loss, in words and as a test. A user's loss may claim any.
 STRUCTURES: dict[str, tuple[str, Callable[[MarginLoss], object]]] = {
@@ -53,16 +54,29 @@ def gram_for(
     operator: str,
     intercept: bool = True,
 ) -> Gram:
-    most_rank = most_useful_rank(len(x), path_length) if loss.structure in USES_ACTIVE_SET else None
+    n, dimension = x.shape
+    has_box = loss.structure in USES_ACTIVE_SET
+    most_rank = most_useful_rank(n, dimension, path_length) if has_box else None
     most_rank = 0 if loss.structure == "multicategory" else most_rank
-    gram = make_gram(kernel, x, operator, most_rank, intercept)
+    by_columns = works_by_columns(loss, kernel, n, dimension, path_length) and operator == "auto"
+    gram = make_gram(kernel, x, operator, most_rank, intercept, by_columns)
     if gram.needs_intercept:
         raise InputError(NEEDS_INTERCEPT)
     return gram
 
 
+def works_by_columns(loss: Loss, kernel: Kernel, n: int, dimension: int, path_length: int) -> bool:
+    """Whether a dense K is left uncomputed. A user's kernel must be examined whole."""
+    if kernel.is_own or loss.structure not in USES_ACTIVE_SET:
+        return False
+    # The others solve many problems on one K, and a linear K is one fast product.
+    if loss.structure == "box" and kernel.feature_count(dimension) > dimension + 1:
+        return columns_are_cheaper(n, path_length)
+    return n > MOST_POINTS
+
+
 def solver_for(loss: MarginLoss, gram: Gram, path_length: int) -> Solver:
-    """For the problems with a box, `box_solver_for` then chooses among three algorithms."""
+    """For the problems with a box, `box_solver_for` then chooses the algorithm."""
     spectral_from = SPECTRAL_FROM_DENSE if gram.is_dense else SPECTRAL_FROM_LOW_RANK
     match loss.structure:
         case "box":

@@ -1,27 +1,172 @@
-"""The active set on some of the points at a time, so that K is never held whole."""
+"""The box dual on some of the points at a time, so that K is never held whole.
+
+A round takes the free points, and the bound ones that violate or come nearest to it. It solves on
+those with their block of K, and updates every residual from the columns of the points that moved.
+While more points violate than a round can take, it solves only roughly.
+"""
 
 import numpy as np
 
+from ..kernels.column_gram import ColumnGram
 from ..kernels.gram import Gram
-from ..numerics import EPSILON, BoolArray, FloatArray
-from .active_set import empty_factor, follow_path, tolerance
-from .certificate import quantile_intercept
+from ..numerics import EPSILON, BoolArray, FloatArray, IntArray
+from .active_set import finish_by_active_set, subtract_rows, tolerance
+from .certificate import intercept_range
 from .coordinate_descent import rebalance
+from .pair_descent import descend_by_pairs
 from .problem import DUST, BoxDual
 
-MOST_POINTS = 3000
-MOST_ROUNDS = 12
-NEIGHBOURS = 300
+# The budget of memory is fixed, so that no fit depends on the machine.
+MOST_POINTS = 7000  # in a working set. Its block of K, with two copies to factor it, is 1.2 GB
+CACHED_ENTRIES = 2**25  # of the free points' columns: 0.27 GB
+
+LEAST_NEW, MOST_NEW, SHARE_NEW = 96, 2048, 1 / 16  # bound points in a round
+MOST_DOUBTFUL = 3000
+FEW_FREE = 32  # up to which the active set's steps are as cheap as those of pairs
+ROUGH_GAIN = 0.03
+MOST_FINE_ROUNDS = 24
 
 
-def from_former_fit(
-    gram: Gram, box: BoxDual, C: float, coef: FloatArray, former_C: float
-) -> FloatArray | None:
-    """The optimal β, or None if it is too far. It begins with the points near the former margin."""
-    beta = _snapped(box, coef / former_C)
-    free = _is_free(box, beta)
-    nearest = _nearest(box, beta, box.target - gram.multiply(coef[None])[0])[0]
-    return _solve(gram, box, C, beta, free | nearest)
+class ColumnCache:
+    """Keeps the columns of free points, which move in every round."""
+
+    def __init__(self, gram: ColumnGram) -> None:
+        self.gram = gram
+        self.columns = np.empty((min(CACHED_ENTRIES // gram.n, gram.n), gram.n))
+        self.slot, self.owner = np.full(gram.n, -1), np.full(len(self.columns), -1)
+
+    def keep(self, points: IntArray, free: BoolArray) -> None:
+        """As many as there is room for, in place of those that are no longer free."""
+        spare = ((self.owner < 0) | ~free[self.owner]).nonzero()[0]
+        new = points[self.slot[points] < 0][: len(spare)]
+        spare = spare[: len(new)]
+        former = self.owner[spare]
+        self.slot[former[former >= 0]] = -1
+        self.slot[new], self.owner[spare] = spare, new
+        self.gram.write_columns(new, self.columns, spare)
+
+    def subtract(self, residual: FloatArray, points: IntArray, amounts: FloatArray) -> BoolArray:
+        """Takes off the terms whose columns are kept, and says which are left."""
+        slots = self.slot[points]
+        kept = slots >= 0
+        subtract_rows(residual, self.columns, slots[kept], int(kept.sum()), amounts[kept])
+        return np.asarray(~kept)
+
+
+class WorkingSets:
+    """β is feasible, and `residual` is target - C Kβ. Both are kept from one C to the next."""
+
+    def __init__(self, gram: Gram, box: BoxDual, C: float, beta: FloatArray) -> None:
+        self.gram, self.box, self.C, self.beta = gram, box, C, beta
+        self.residual = box.target - C * gram.multiply(beta[None])[0]
+        self.capacity = float((box.upper - box.lower).sum())
+        self.cache = ColumnCache(gram) if isinstance(gram, ColumnGram) else None
+        self.is_crowded = False
+
+    def solve(self, C: float, most_free: float = np.inf, first: BoolArray | None = None) -> bool:
+        """Says whether β became optimal. It gives up if more than `most_free` points come free.
+
+        `first` marks points that the first round must take.
+        """
+        box, beta, n = self.box, self.beta, self.gram.n
+        guide, is_warm = self.residual, C != self.C  # a former margin shows who may change sides
+        self.residual, self.C = box.target - C / self.C * (box.target - guide), C
+        working, is_settled, fine_rounds = np.zeros(n, dtype=bool), False, 0
+        for count in range(200 + n // 50):
+            rises, falls = beta < box.upper, beta > box.lower
+            free = rises & falls & (beta != 0)  # a box can hold zero, where every point starts
+            size = int(np.count_nonzero(free))
+            low, high = intercept_range(box, beta, guide, 0.0)
+            lead = guide - (guide[free].sum() / size if size else (low + high) / 2)
+            sides = np.where(rises ^ free, lead, -np.inf), np.where(falls ^ free, -lead, -np.inf)
+            accepted = tolerance(beta, self.capacity, EPSILON * C * self.gram.scale)
+            violates = np.maximum(*sides) > accepted
+            if is_settled and not (violates & ~working).any():
+                return True
+            new = int(min(max(LEAST_NEW, SHARE_NEW * n, size), MOST_NEW))
+            if size + new > MOST_POINTS:
+                if count and low - high <= accepted:
+                    return True
+                free = _most_moving(free, lead, MOST_POINTS - new)
+            is_fine = size + new <= MOST_POINTS and int(np.count_nonzero(violates)) <= new
+            fine_rounds += is_fine
+            self.is_crowded = size > most_free
+            if self.is_crowded or fine_rounds > MOST_FINE_ROUNDS:
+                return False
+            former, working = working, free.copy()
+            for side in sides:
+                working[_chosen(side, new // 2, accepted)] = True
+            if fine_rounds > 3 and np.count_nonzero(working | former) <= MOST_POINTS:
+                working |= former  # so that no point leaves and comes back for ever
+            if first is not None and not count:
+                working |= first
+            points = working.nonzero()[0]
+            wanted = accepted / 10 if is_fine else None
+            moved, is_settled = self._solve_on(points, size, wanted)
+            is_settled &= size + new <= MOST_POINTS
+            self._move(points, moved, is_fine or is_warm)
+            guide = self.residual
+        return False
+
+    def _solve_on(
+        self, points: IntArray, free: int, wanted: float | None
+    ) -> tuple[FloatArray, bool]:
+        """The β of these points, and whether it is exact. Pairs get about the time that the
+        active set would take, which then finishes."""
+        K, scale = self.gram.block(points), self.gram.scale
+        box = BoxDual(*(values[points] for values in self.box))
+        beta, residual = self.beta[points], self.residual[points]
+        if free > FEW_FREE or not self.beta.any():
+            low, high = intercept_range(box, beta, residual, 0.0)
+            goal = wanted or ROUGH_GAIN * (low - high)
+            free = min(free, len(points))
+            budget = 4 * len(points) + (16 * free**2 + free**3 // 40) // len(points)
+            if descend_by_pairs(K, scale, box, self.C, beta, residual, goal, budget):
+                return beta, wanted is not None
+        return finish_by_active_set(K, scale, box, self.C, beta, residual), True
+
+    def _move(self, points: IntArray, moved: FloatArray, may_keep: bool) -> None:
+        amounts = self.C * (moved - self.beta[points])
+        self.beta[points] = moved
+        points, amounts = points[amounts != 0], amounts[amounts != 0]
+        if self.cache:
+            if may_keep:
+                free = _is_free(self.box, self.beta)
+                self.cache.keep(points[free[points]], free)
+            left = self.cache.subtract(self.residual, points, amounts)
+            points, amounts = points[left], amounts[left]
+        if len(points):
+            change = np.zeros((1, self.gram.n))
+            change[0, points] = amounts
+            self.residual -= self.gram.multiply(change)[0]
+
+
+def _chosen(violation: FloatArray, count: int, accepted: float) -> IntArray:
+    """Those that violate most or come nearest to it. Of too many violators it takes an even
+    spread, since the worst lie together, and a fit to them alone swings too far."""
+    among = (violation > accepted).nonzero()[0]
+    if len(among) < count:
+        rank = max(len(violation) - count, 0)
+        least = max(np.partition(violation, rank)[rank], -np.finfo(float).max)
+        near = ((violation >= least) & (violation <= accepted)).nonzero()[0]
+        return np.concatenate([among, _spread(near, count - len(among))])
+    return np.append(_spread(among, count - 1), violation.argmax())
+
+
+def _spread(points: IntArray, count: int) -> IntArray:
+    return points if len(points) <= count else points[np.arange(count) * len(points) // count]
+
+
+def _most_moving(free: BoolArray, lead: FloatArray, count: int) -> BoolArray:
+    """The free points whose residuals are farthest from the others', on either side."""
+    points = free.nonzero()[0]
+    kept = np.zeros(len(free), dtype=bool)
+    kept[points[np.argsort(-np.abs(lead[points]), kind="stable")[:count]]] = True
+    return kept
+
+
+def after_interior_fit(gram: Gram, box: BoxDual, C: float, coef: FloatArray) -> WorkingSets:
+    return WorkingSets(gram, box, C, _snapped(box, coef / C))
 
 
 def from_interior_fit(gram: Gram, box: BoxDual, C: float, coef: FloatArray) -> FloatArray | None:
@@ -31,7 +176,7 @@ def from_interior_fit(gram: Gram, box: BoxDual, C: float, coef: FloatArray) -> F
     """
     beta = _snapped(box, coef / C)
     doubtful, carried = _is_free(box, beta), 0.0
-    if doubtful.sum() > MOST_POINTS:
+    if doubtful.sum() > MOST_DOUBTFUL:
         return None
     for i in sorted(np.flatnonzero(doubtful), key=lambda i: gram.x[i, 0]):
         wanted, low, high = beta[i] + carried, box.lower[i], box.upper[i]
@@ -41,41 +186,8 @@ def from_interior_fit(gram: Gram, box: BoxDual, C: float, coef: FloatArray) -> F
         wanted = beta[i] + carried
         beta[i] = min(max(wanted, box.lower[i]), box.upper[i])
         carried = wanted - beta[i]
-    return _solve(gram, box, C, beta, doubtful)
-
-
-def _solve(
-    gram: Gram, box: BoxDual, C: float, beta: FloatArray, working: BoolArray
-) -> FloatArray | None:
-    """Solve on the working set, and widen it until no point outside violates."""
-    residual = box.target - C * gram.multiply(beta[None])[0]
-    for _ in range(MOST_ROUNDS):
-        if (size := int(working.sum())) > MOST_POINTS:
-            return None
-        points, out = gram.x[working], np.empty((1, size))
-        part = BoxDual(*(values[working] for values in box))
-        start = beta[working], residual[working], empty_factor(size)
-        K = gram.kernel(points, points)
-        follow_path(K, gram.scale, part, np.array([C]), *start, False, False, out)
-        beta[working] = out[0]
-        residual = box.target - C * gram.multiply(beta[None])[0]
-        nearest, violation = _nearest(box, beta, residual)
-        accepted = tolerance(beta, (box.upper - box.lower).sum(), EPSILON * C * gram.scale)
-        if violation[~working].max(initial=0) <= accepted:
-            return beta
-        working = working | nearest
-    return None
-
-
-def _nearest(box: BoxDual, beta: FloatArray, residual: FloatArray) -> tuple[BoolArray, FloatArray]:
-    """The bound points that violate most or come nearest to it, and every point's violation."""
-    free = _is_free(box, beta)
-    level = residual[free].mean() if free.any() else quantile_intercept(box, residual)
-    violation = np.where(free, -np.inf, np.where(beta == box.lower, 1, -1) * (residual - level))
-    count = min(NEIGHBOURS, len(beta))
-    nearest = np.zeros(len(beta), dtype=bool)
-    nearest[np.argpartition(violation, -count)[-count:]] = True
-    return nearest, violation
+    sets = WorkingSets(gram, box, C, beta)
+    return sets.beta if sets.solve(C, MOST_DOUBTFUL, doubtful) else None
 
 
 def _is_free(box: BoxDual, beta: FloatArray) -> BoolArray:

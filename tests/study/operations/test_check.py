@@ -10,7 +10,7 @@ THREE = {"name": "three_classes"}
 
 
 def test_a_study_that_needs_terabytes_is_not_called_valid():
-    forecast = check(study({"kernel": "laplace"}, n=[20, 10**6]))
+    forecast = check(study({"loss": "logistic", "kernel": "laplace"}, n=[20, 10**6]))
     assert "is valid" not in str(forecast)
     assert "d/m needs about 33,6" in forecast.warnings[0]
     assert "is valid" in str(check(study(n=[20, 10**6])))
@@ -73,7 +73,7 @@ def test_scoring_many_classes_takes_less_memory_than_is_forecast(method):
 @pytest.mark.parametrize("degrees", [[1, 5], [5, 1], [1, 5, 2]], ids=str)
 def test_the_memory_of_a_grid_is_that_of_its_most_costly_value(degrees):
     def memory(degree):
-        method = {"kernel": {"name": "polynomial", "degree": degree}}
+        method = {"loss": "logistic", "kernel": {"name": "polynomial", "degree": degree}}
         forecast = check(study(method, {"name": "twonorm"}, n=60_000))
         return forecast.groups["memory_MB"][0]
 
@@ -83,7 +83,8 @@ def test_the_memory_of_a_grid_is_that_of_its_most_costly_value(degrees):
 
 def test_the_memory_of_a_sweep_is_that_of_its_most_costly_cell():
     def memory(dimension):
-        scenario = study({"kernel": "gaussian"}, {"name": "twonorm", "dimension": dimension})
+        method = {"loss": "logistic", "kernel": "gaussian"}
+        scenario = study(method, {"name": "twonorm", "dimension": dimension})
         return check(scenario | {"n": 50_000}).groups["memory_MB"][0]
 
     assert memory([1, 40]) == memory([40, 1]) == memory(40) > 10 * memory(1)

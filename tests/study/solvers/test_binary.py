@@ -292,4 +292,4 @@ def test_bad_input_names_its_cause(change, cause):
 def test_a_dense_problem_too_large_for_memory_is_refused_with_the_size_that_fits():
     x, y = tent_sample(2_000_000)
     with pytest.raises(ValueError, match=r"n up to [\d,]+ would fit"):
-        fit_path(x, y, loss="hinge", kernel="laplace", lambdas=1)
+        fit_path(x, y, loss="logistic", kernel="laplace", lambdas=1)

@@ -14,6 +14,7 @@ import pytest
 from helpers import tent_sample
 from svmstudy import InputError, fit_path, solvers
 from svmstudy.kernels import KERNELS
+from svmstudy.kernels.column_gram import ColumnGram
 from svmstudy.kernels.dense_gram import ConjugateGradients, DenseGram
 from svmstudy.kernels.gram import Bordered
 from svmstudy.kernels.low_rank_gram import FeatureGram, LowRankGram
@@ -81,15 +82,39 @@ def test_a_kernel_gets_its_operator(kernel, n, dimension, expected):
 @pytest.mark.parametrize(
     ("loss", "sigma", "n", "expected"),
     [
-        *((loss, 1, 670, DenseGram) for loss in ("hinge", "psi", "hard_margin")),
+        ("hinge", 1, 600, DenseGram),
+        ("hinge", 1, 670, ColumnGram),
+        *((loss, 1, 670, DenseGram) for loss in ("psi", "hard_margin")),
         *((loss, 1, 671, LowRankGram) for loss in ("hinge", "psi", "hard_margin")),
-        ("hinge", 0.01, 4096, DenseGram),  # whose rank makes an interior point dearer than K
+        ("hinge", 0.01, 4096, ColumnGram),  # whose rank makes a factor dearer than K's columns
         ("hinge", 0.01, 4097, LowRankGram),
         ("llw", 1, 5000, DenseGram),
     ],
 )
 def test_no_factor_is_made_for_a_solver_that_would_rather_hold_the_matrix(loss, sigma, n, expected):
     assert type(operator(gaussian(sigma), n, loss=loss)) is expected
+
+
+@pytest.mark.parametrize(
+    ("loss", "kernel", "n", "dimension", "path_length", "expected"),
+    [
+        ("hinge", gaussian(1), 600, 5, 1, DenseGram),
+        ("hinge", gaussian(1), 601, 5, 1, ColumnGram),
+        ("hinge", gaussian(1), 3100, 5, 11, DenseGram),
+        ("hinge", gaussian(1), 3101, 5, 11, ColumnGram),
+        ("hinge", gaussian(1), 7001, 5, 100, ColumnGram),
+        ("hinge", gaussian(50), 7000, 2, 1, ColumnGram),
+        ("hinge", gaussian(50), 7001, 2, 1, LowRankGram),
+        ("hinge", {"name": "polynomial", "degree": 3}, 2000, 7, 1, FeatureGram),
+        ("hinge", {"name": "polynomial", "degree": 3}, 2000, 8, 1, ColumnGram),
+        ("hinge", own_kernel, 601, 5, 1, DenseGram),
+        *((loss, "matern", 7000, 5, 1, DenseGram) for loss in ("psi", "hard_margin")),
+        *((loss, "matern", 7001, 5, 1, ColumnGram) for loss in ("psi", "hard_margin")),
+    ],
+    ids=str,
+)
+def test_a_large_problem_with_a_box_gets_columns(loss, kernel, n, dimension, path_length, expected):
+    assert type(operator(kernel, n, dimension, loss, path_length)) is expected
 
 
 @pytest.mark.parametrize(
@@ -154,7 +179,7 @@ ALGORITHMS = {
     ("box", "solve_with_matrix"): "active set",
     ("coordinate_descent", "solve_by_coordinate_descent"): "coordinate descent",
     ("interior_point", "solve_by_interior_point"): "interior point",
-    ("working_set", "from_former_fit"): "working set",
+    ("working_set", "solve"): "working set",
     ("least_squares", "solve_by_factoring"): "factoring",
     ("least_squares", "solve_by_spectrum"): "spectrum",
     ("newton", "converge"): "Newton",
@@ -192,9 +217,19 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, **options
         (810, 1, 3, "hinge", "spline", {"active set": 1}),
         (811, 1, 3, "hinge", "spline", {"interior point": 3}),
         (811, 1, 3, "hinge", gaussian(10), {"interior point": 3}),
-        (811, 5, 3, "hinge", gaussian(4), {"active set": 1}),
+        (1100, 5, 3, "hinge", gaussian(4), {"active set": 1}),
+        (1101, 5, 3, "hinge", gaussian(4), {"working set": 3}),
+        (
+            601,
+            20,
+            1,
+            "hinge",
+            gaussian(1),
+            {"working set": 1, "active set": 1, "coordinate descent": 1},
+        ),
         (810, 5, 3, "hinge", "linear", {"active set": 1}),
-        (811, 5, 3, "hinge", "linear", {"interior point": 1, "working set": 2}),
+        (811, 5, 3, "hinge", "linear", {"working set": 3}),
+        (2**15 + 1, 5, 3, "hinge", "linear", {"interior point": 1, "working set": 2}),
         (300, 20, 3, "hinge", gaussian(1), {"active set": 1, "coordinate descent": 1}),
         (100, 1, 3, hinge(1.5), "spline", {"interior point": 3}),
         (100, 1, 3, "squared", "spline", {"factoring": 1}),

@@ -1,0 +1,145 @@
+"""Fits from some columns of K equal those from all of it, whatever the budget."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.svm import SVC
+
+from helpers import scored
+from svmstudy import fit_path
+from svmstudy.kernels import KERNELS
+from svmstudy.kernels.column_gram import ColumnGram
+from svmstudy.learners import LambdaPath, Recipe, learner_for
+from svmstudy.losses import LOSSES
+from svmstudy.solvers import box, routing, working_set
+from svmstudy.sources import Sample
+
+GAUSSIAN = {"name": "gaussian", "sigma": 2}
+
+
+def sample(n, dimension=6, classes=2, apart=2.4):
+    rng = np.random.default_rng(n)
+    labels = rng.integers(classes, size=n)
+    return rng.normal(size=(n, dimension)) + apart * np.eye(classes, dimension)[labels], labels
+
+
+def assert_same_fits(ours, whole, x):
+    assert ours.status.tolist() == whole.status.tolist()
+    assert not (ours.gap > 1e-9).any()
+    assert ours.objective == pytest.approx(whole.objective, rel=1e-9)
+    points = np.vstack([x[:50], x[:50] * 0.9])
+    assert ours.decision_function(points) == pytest.approx(
+        whole.decision_function(points), abs=2e-9
+    )
+
+
+def set_budget(monkeypatch, points, entries):
+    for module in (working_set, box, routing):
+        monkeypatch.setattr(module, "MOST_POINTS", points)
+    monkeypatch.setattr(working_set, "CACHED_ENTRIES", entries)
+    monkeypatch.setattr(working_set, "MOST_NEW", points // 3)
+    monkeypatch.setattr(ColumnGram, "held", property(lambda _: pytest.fail("K was held")))
+
+
+@pytest.mark.parametrize(
+    "kernel", [GAUSSIAN, {"name": "gaussian", "sigma": 0.1}, "matern", "polynomial"], ids=str
+)
+def test_columns_give_the_products_of_the_whole_matrix(kernel):
+    x, kernel = sample(700)[0], KERNELS.build(kernel)
+    coef = np.random.default_rng(0).normal(size=(3, 700)) * (np.arange(700) % 3 == 0)
+    gram, K, some = ColumnGram(kernel, x), kernel(x, x), np.arange(5, 700, 4)
+    assert gram.multiply(coef) == pytest.approx(coef @ K, abs=1e-10)
+    assert gram.evaluator(x[some])(coef) == pytest.approx(coef @ K[:, some], abs=1e-10)
+    assert gram.block(some) == pytest.approx(K[np.ix_(some, some)], abs=1e-11)
+    assert not gram.multiply(0 * coef).any()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"kernel": {"name": "gaussian", "sigma": 0.7}},
+        {"kernel": {"name": "gaussian", "sigma": 6}, "lambdas": [1e-6]},
+        {"kernel": {"name": "polynomial", "degree": 4}, "lambdas": [0.1]},
+        {"kernel": "distance"},
+        {"kernel": "linear"},
+        {"loss": "absolute"},
+        {"loss": "pinball"},
+        {"cost": [[0, 1], [7, 0]]},
+        {"sample_weight": np.linspace(0, 3, 900)},
+        {"intercept": False},
+    ],
+    ids=lambda options: str(options)[:60],
+)
+def test_working_sets_give_the_fit_of_the_whole_matrix(options):
+    x, y = sample(900)
+    options = {"loss": "hinge", "kernel": GAUSSIAN, "lambdas": [1e-3, 1e-4]} | options
+    ours, whole = (fit_path(x, y, operator=each, **options) for each in ("auto", "dense"))
+    assert_same_fits(ours, whole, x)
+    assert ours.n_support.tolist() == whole.n_support.tolist()
+
+
+def test_repeated_points_give_the_fit_of_the_whole_matrix():
+    x, y = sample(900, 3)
+    x, options = x.round(), {"loss": "hinge", "kernel": GAUSSIAN, "lambdas": [1e-2, 1e-4]}
+    assert_same_fits(fit_path(x, y, **options), fit_path(x, y, operator="dense", **options), x)
+
+
+@pytest.mark.parametrize(
+    ("loss", "sigma", "lambdas"),
+    [
+        ("hinge", 2, [1e-3, 1e-4]),
+        ("hinge", 0.7, [1e-4]),  # more points are free than a working set can take
+        ("psi", 2, [1e-3]),
+        ("hard_margin", 1, None),
+    ],
+)
+def test_a_fit_does_not_depend_on_the_budget(monkeypatch, loss, sigma, lambdas):
+    x, y = sample(700)
+    options = {"loss": loss, "kernel": {"name": "gaussian", "sigma": sigma}, "lambdas": lambdas}
+    whole = fit_path(x, y, operator="dense", **options)
+    set_budget(monkeypatch, points=300, entries=20 * 700)
+    assert_same_fits(fit_path(x, y, **options), whole, x)
+
+
+def test_a_large_sample_is_fitted_in_a_small_share_of_its_matrix():
+    x, y = sample(20_000, apart=4)
+    tracemalloc.start()
+    fits = fit_path(x, y, loss="hinge", kernel=GAUSSIAN, lambdas=0.5 / len(x))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(x) ** 2 / 10
+    assert fits.gap < 1e-10
+    wanted = SVC(gamma=1 / 8, tol=1e-6).fit(x, y).decision_function(x[:200])
+    for each in (fits, pickle.loads(pickle.dumps(fits))):
+        assert each.decision_function(x[:200])[0] == pytest.approx(wanted, abs=1e-4)
+
+
+def test_the_forecast_of_memory_stops_at_the_budget():
+    learner = learner_for(Recipe(LOSSES.build("hinge"), 2))
+    assert 1e9 < learner.bytes_needed(KERNELS.build(GAUSSIAN), 10**6, 20) < 1.7e9
+
+
+@pytest.mark.parametrize("scheme", ["pairwise", "one_vs_rest"])
+def test_a_reduction_knows_every_column_at_every_point_of_its_sample(scheme):
+    x, y = sample(1000, classes=3)
+    path = LambdaPath(KERNELS.build(GAUSSIAN), np.ones(1), len(x))
+    ours, whole = (
+        learner_for(Recipe(LOSSES.build("hinge"), 3, multiclass=scheme, operator=each)).fit(
+            [Sample(x, y)], path
+        )[0]
+        for each in ("auto", "dense")
+    )
+    assert ours.solution().norm2 == pytest.approx(whole.solution().norm2)
+    assert ours.at_sample() == pytest.approx(whole.values(x), abs=2e-9)
+
+
+def test_scores_folds_and_left_out_values_are_those_of_a_path_that_holds_the_matrix():
+    method = {"kernel": GAUSSIAN, "metrics": ["default", "cv_error", "loo_error", "loo_loss"]}
+    twonorm = {"name": "twonorm", "dimension": 5}
+    alone = scored(method | {"n_lambda": 0.5}, twonorm, 800, points=256)[0]
+    on_path = scored(method | {"n_lambda": [0.5, 1, 2]}, twonorm, 800, points=256)[0]
+    for field in alone.keys() - {"gap"}:
+        assert alone[field][0] == pytest.approx(on_path[field][0], abs=1e-7), field
