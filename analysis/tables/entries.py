@@ -144,7 +144,8 @@ def with_coordinate(entries: Sequence[Entry], formula: str) -> list[Entry]:
         if (found := values[entry.view]) is None or not {*found.dims} <= {*entry.place}:
             return entry
         indexes = entry.view.whole.indexes
-        value = found.values.item(*(indexes[k].get_loc(entry.place[str(k)]) for k in found.dims))
+        position = tuple(indexes[k].get_loc(entry.place[str(k)]) for k in found.dims)
+        value = float(found.values[position])
         return replace(
             entry, place=entry.place | {formula: int(value) if value % 1 == 0 else value}
         )
