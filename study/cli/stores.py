@@ -47,7 +47,9 @@ def replay(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A swept distribution parameter.")
     ] = None,
     scenario: OwnScenario = None,
-    sample: Annotated[Path | None, typer.Option(help="Write x and y to this CSV file.")] = None,
+    sample: Annotated[
+        Path | None, typer.Option(help="Write x and y to this CSV file, or as svmlight if sparse.")
+    ] = None,
     format: FormatOption = Format.table,
 ) -> None:
     """Fit one stored sample again, in this process. A fit that failed shows its traceback."""
@@ -65,6 +67,14 @@ def replay(
     if sample:
         sample = user_path(sample)
         sample.parent.mkdir(parents=True, exist_ok=True)
+        if "entry" in one["x"].dims:
+            from scipy.sparse import csr_array
+            from sklearn.datasets import dump_svmlight_file
+
+            places = one["x_point"].values, one["x_axis"].values
+            rows = csr_array((one["x"].values, places), (n, one.attrs["dimension"]))
+            dump_svmlight_file(rows, one["y"].values, str(sample), zero_based=False)
+            return
         columns = one["x"].values.reshape(n, -1).T
         names = ["x"] if len(columns) == 1 else [f"x{axis + 1}" for axis in range(len(columns))]
         pd.DataFrame({**dict(zip(names, columns, strict=True)), "y": one["y"]}).to_csv(

@@ -183,7 +183,7 @@ class SparseRows(Wrapper):
 
     def _linear(self, model: Kernel) -> LinearMachine:
         loss, recipe = self.recipe.loss, self.recipe
-        dense = "or make x dense, as x.toarray() does"
+        dense = "or make x dense, as x.toarray() does, or sparse = false for a table"
         require(
             is_linear(model) and (recipe.intercept or not getattr(model, "offset", 0)),
             f'x is sparse, and a kernel needs dense points. Use kernel = "linear", {dense}',

@@ -80,7 +80,7 @@ class LinearRule(Fitted):
 
     def values(self, points: FloatArray) -> FloatArray:
         rows = self.beta.mT.reshape(-1, points.shape[1]) @ points.T + self.level.reshape(-1, 1)
-        return np.asarray(rows.reshape(*self.level.shape, len(points)).mT)
+        return np.asarray(rows.reshape(*self.level.shape, points.shape[0]).mT)
 
     def noise(self) -> FloatArray:
         return np.full(len(self.status), TIE)
@@ -167,7 +167,7 @@ class EstimatorFit(Fitted):
 def _predictions(fit: EstimatorFit, points: FloatArray) -> FloatArray:
     predicted = np.ravel(fit.fitted.predict(points))
     name, k = type(fit.fitted).__name__, fit.classes
-    require(len(predicted) == len(points), f"{name} must predict one label for each point")
+    require(len(predicted) == points.shape[0], f"{name} must predict one label for each point")
     known = np.isin(predicted, fit.names)
     if not known.all():
         wrong = predicted[~known].tolist()[0]
@@ -181,10 +181,10 @@ def _probabilities(fit: EstimatorFit, points: FloatArray) -> FloatArray:
     seen = np.searchsorted(fit.names, fit.fitted.classes_)
     given = np.array(fit.fitted.predict_proba(points), dtype=float)
     require(
-        given.shape == (len(points), len(seen)) and np.isfinite(given).all(),
+        given.shape == (points.shape[0], len(seen)) and np.isfinite(given).all(),
         "predict_proba must give a finite number for each point and each of classes_",
     )
-    p = np.zeros((len(points), fit.classes))
+    p = np.zeros((points.shape[0], fit.classes))
     p[:, seen] = given
     return p
 
@@ -196,7 +196,7 @@ def _centred_p(fit: EstimatorFit, points: FloatArray) -> FloatArray:
 def _decisions(fit: EstimatorFit, points: FloatArray) -> FloatArray:
     with with_class_columns(fit.fitted):
         f = np.array(fit.fitted.decision_function(points), dtype=float)
-    shape = (len(points), class_codes(fit.classes).shape[1])
+    shape = (points.shape[0], class_codes(fit.classes).shape[1])
     require(
         f.size == shape[0] * shape[1] and np.isfinite(f).all(),
         f"an own metric needs {shape[1]} finite decision value(s) for each point",

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ..costs import as_cost_matrix
 from ..errors import InputError, require
@@ -139,6 +140,11 @@ class OwnMethod(Learner[OwnFunction]):
         return MAY_OFFER | (offers_of(self.recipe.loss, model) if self.recipe.loss else set())
 
     def check(self, model: OwnFunction, points: FloatArray) -> None:
+        require(
+            not issparse(points),
+            f"x is sparse, and {model.name} would be given dense arrays. Write it as an estimator, "
+            "which gets the sparse rows, or make the table dense with sparse = false",
+        )
         if self.recipe.cost is None or "cost" in model.asked:
             return
         by_class = (self.cost == self.given_weights[:, None] * (1 - np.eye(len(self.cost)))).all()

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from ..errors import InputError
-from ..numerics import FloatArray
+from ..numerics import FloatArray, Points
 from ..sources import Sample
 from .base import ByDistance, Fitted, LambdaPath, Resolution
-from .inputs import without_rounding_spread
+from .inputs import ROUNDING_SPREAD, without_rounding_spread
 from .wrappers import WrappedFit, Wrapper
 
 
@@ -25,15 +26,28 @@ class Scaling(NamedTuple):
         deviation = moved.std(axis=0)
         return cls(x[0] + moved.mean(axis=0), np.where(deviation > 0, deviation, 1.0))
 
-    def __call__(self, x: FloatArray) -> FloatArray:
+    @classmethod
+    def of_sparse(cls, x: csr_array) -> Self:
+        """Centring would fill in the zeros, and a linear machine's intercept makes up for it."""
+        n, d = x.shape
+        mean = np.bincount(x.indices, x.data, d) / n
+        squares = np.bincount(x.indices, (x.data - mean[x.indices]) ** 2, d)
+        squares = squares + (n - np.bincount(x.indices, minlength=d)) * mean**2
+        high, low = (each.toarray().ravel() for each in (x.max(axis=0), x.min(axis=0)))
+        varies = high - low > ROUNDING_SPREAD * np.abs(high)
+        return cls(np.zeros(d), np.where(varies, np.sqrt(squares / n), 1.0))
+
+    def __call__(self, x: Points) -> Points:
+        if issparse(x) and not self.centre.any():
+            return csr_array((x.data / self.scale[x.indices], x.indices, x.indptr), x.shape)
         scaled: FloatArray = x - self.centre
         scaled /= self.scale
         return scaled
 
 
-def _scaled(x: FloatArray, intercept: bool) -> tuple[FloatArray, Scaling]:
+def _scaled(x: Points, intercept: bool) -> tuple[Points, Scaling]:
     x = without_rounding_spread(x)
-    scaling = Scaling.of(x)
+    scaling = Scaling.of_sparse(x) if issparse(x) else Scaling.of(x)
     if not intercept:  # centring would bring one back
         scaling = scaling._replace(centre=np.zeros(x.shape[1]))
     return scaling(x), scaling
@@ -62,7 +76,7 @@ class Standardized(Wrapper):
 class ScaledFit(WrappedFit):
     scaling: Scaling
 
-    def inward(self, points: FloatArray) -> FloatArray:
+    def inward(self, points: Points) -> Points:
         return self.scaling(points)
 
     def resolution(self) -> Resolution:

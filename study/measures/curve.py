@@ -23,7 +23,7 @@ def fixed_points(source: Source) -> tuple[FloatArray, FloatArray]:
 
 def _axes(case: Case) -> dict[str, range]:
     classes = case.source.classes
-    points = {"point": range(1, len(fixed_points(case.source)[0]) + 1)}
+    points = {"point": range(1, len(fixed_points(case.source)[1]) + 1)}
     return points | ({"label": range(classes)} if classes > 2 else {})
 
 

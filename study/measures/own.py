@@ -99,7 +99,7 @@ def _user_p(p: FloatArray) -> FloatArray:
 
 def _gives_one_number(metric: Metric, case: Case) -> bool:
     x, p = (values[3:63] for values in case.source.probes)
-    f = np.random.default_rng(0).normal(size=(len(x), case.columns))
+    f = np.random.default_rng(0).normal(size=(len(p), case.columns))
     with suppress(Exception), np.errstate(all="ignore"):  # the check before a run reports it
         return bool(metric(case.learner.decision.shown(f), _user_p(p), x).ndim == 0)
     return False

@@ -45,7 +45,7 @@ def pick(predicted: IntArray, by_class: FloatArray) -> FloatArray:
 
 def regret(f: FloatArray, nodes: Nodes) -> FloatArray:
     predicted = nodes.case.learner.decision.predict(f)
-    rows = np.ascontiguousarray(predicted).reshape(-1, len(nodes.x))
+    rows = np.ascontiguousarray(predicted).reshape(-1, len(nodes.p))
     return pick(rows, nodes.regret).reshape(predicted.shape)
 
 

@@ -61,7 +61,7 @@ def _checks(group: Group, scenario: Scenario, place: Place) -> Iterator[tuple[st
 def _metric_breaches(group: Group) -> Iterator[str]:
     case = group.case(0, next(points_of(group.method.setting_axes)))
     x, p = (values[3:63] for values in case.source.probes)
-    f = np.random.default_rng(0).normal(size=(1, len(x), case.columns))
+    f = np.random.default_rng(0).normal(size=(1, len(p), case.columns))
     for name in group.method.own_metrics:
         if not (measure := group.measure(name)).integrands:
             continue  # it needs a fit, and `check --pilot` tries it on some

@@ -12,6 +12,7 @@ import psutil
 
 from ..distributions.base import WIDE
 from ..distributions.quadrature import BATCH_ENTRIES
+from ..distributions.rows import Rows
 from ..errors import InputError
 from ..execution.threads import one_thread
 from ..experiment.paths import (
@@ -83,7 +84,7 @@ def check(
         f"{here:,.0f} MB. Its largest fits will fail here: lower n, or use a larger machine"
         for row in frame[frame["memory_MB"] > here].itertuples()
     ]
-    disk = frame["disk_MB"].sum() + sum(rows.x.nbytes for rows in study.tables) / 1e6
+    disk = frame["disk_MB"].sum() + sum(map(_table_bytes, study.tables)) / 1e6
     verdict = "does not fit in this machine's memory" if warnings else "is valid"
     notes = [
         f"{study.name} {verdict}: {study.fits:,} fits in {frame['files'].sum():,} files, at most "
@@ -104,6 +105,10 @@ def check(
             "Divide by the workers, and leave a margin."
         )
     return Forecast(frame, notes, warnings)
+
+
+def _table_bytes(rows: Rows) -> int:
+    return sum(array.nbytes for array in rows.arrays.values())
 
 
 def _needs(study: Scenario, group: Group) -> dict[str, object]:
@@ -136,10 +141,14 @@ def _fit_bytes(study: Scenario, group: Group, cell: int, setting: Point) -> floa
     n, case = max(study.sizes(group)), group.case(cell, setting)
     d = case.source.dimension
     path = n * cell_count(group.method.path_axes) * case.columns
+    tables = group.distribution.tables
+    if any(rows.is_sparse for rows in tables):
+        slopes = 4 * d * group.path_values
+        return 10.0 * sum(map(_table_bytes, tables)) + 8 * (80 * (n + d) + 12 * path + slopes)
     held = min(2 * MOST_HELD, 2 * study.block * path) if case.source.fixed_design else 0
     entries = BATCH_ENTRIES if d > WIDE else group.points * (d + case.source.classes)
     test_points = 0 if case.line else 4 * entries
-    if tables := group.distribution.tables:
+    if tables:
         test_points = 3 * sum(map(len, tables)) * (d + case.source.classes)
     numbers = n * (80 + 4 * d) + 12 * path + held + test_points
     numbers += group.tuning_count(n) * (2 * d + 4 * group.path_values)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.sparse import coo_array, issparse
 
 from ..errors import require
 from ..execution.threads import one_thread
@@ -62,6 +63,7 @@ def replay(
         `x` and `y` are the sample, and `fitted` is f there. In one dimension `curve`, `p` and
         `target` lie along `at`, and in two over `at1` and `at2`; `predicted` and `bayes` are the
         classes there. A field with such a name gets the prefix `metric_`, as does its dimension.
+        Of a sparse table, `x` has the stored values, and `x_point` and `x_axis` their places.
 
     Examples
     --------
@@ -203,7 +205,7 @@ def _refit(
     found = {key: np.array([each[key] for each in functions]) for key in functions[0]}
 
     sizes = {name: len(values) for name, values in (group.method.axes | mesh).items()}
-    sizes |= {"point": len(x), "label": classes, "field": len(fields)}
+    sizes |= {"point": len(labels), "label": classes, "field": len(fields)}
 
     def variable(values: Any, *dimensions: str) -> xr.Variable:
         return xr.Variable(dimensions, np.reshape(values, [sizes[name] for name in dimensions]))
@@ -215,7 +217,12 @@ def _refit(
     columns = ["label"] if found["curve"].ndim == 4 else []
     table = variable(np.concatenate(scores), *grid, "field")
     variables: dict[str, Any] = {}
-    variables["x"] = ("point", x[:, 0]) if x.shape[1] == 1 else (("point", "axis"), x)
+    if issparse(x):
+        stored = coo_array(x)
+        entries = {"x_point": stored.row, "x_axis": stored.col, "x": stored.data}
+        variables |= {name: ("entry", values) for name, values in entries.items()}
+    else:
+        variables["x"] = ("point", x[:, 0]) if x.shape[1] == 1 else (("point", "axis"), x)
     variables["y"] = variable(coded(labels), "point")
     variables["fitted"] = variable(found["fitted"], *grid, "point", *columns)
     if mesh:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..components import coerce
 from ..errors import InputError, require, unknown
 from ..numerics import FloatArray, IntArray
@@ -33,7 +31,7 @@ def sample(
     Returns
     -------
     x : ndarray
-        With the shape (n, dimension), before any `standardize`.
+        With the shape (n, dimension), before any `standardize`. A sparse table gives a CSR array.
     y : ndarray
         -1 and +1 for two classes, and else 0 to k - 1.
 
@@ -53,7 +51,7 @@ def sample(
     drawn = group.replicate(cell_index(group, cell), n, number)
     drawn.source.check_size(n)
     x, labels = drawn.sample[:2]
-    return np.array(x), 2 * labels - 1 if drawn.source.classes == 2 else labels
+    return x.copy(), 2 * labels - 1 if drawn.source.classes == 2 else labels
 
 
 def cell_index(group: Group, given: dict[str, Any]) -> int:

@@ -179,7 +179,7 @@ class Source(ABC):
     def test_batches(self, replicate: Draws) -> Iterator[Batch]:
         """The test set, in parts if its dimension is too large to hold it."""
         x, p = self.test_set(replicate)
-        yield Batch(x, p, 1 / len(x))
+        yield Batch(x, p, 1 / len(p))
 
     def projected(self, replicate: Draws, forms: int) -> Projected | None:
         """In place of the test set for fits of that many linear columns, where that saves time."""
@@ -199,7 +199,7 @@ class Source(ABC):
     def even_points(self, count: int) -> tuple[FloatArray, FloatArray]:
         """Fixed points of equal weight under the law of X, at most `count` of them."""
         x, p = self.test_points(count, np.random.default_rng(0))
-        evenly = np.unique(np.linspace(0, len(x) - 1, count).astype(int))
+        evenly = np.unique(np.linspace(0, len(p) - 1, count).astype(int))
         return x[evenly], p[evenly]
 
     def p_at_quantiles(self, u: FloatArray) -> FloatArray | None:

@@ -80,7 +80,7 @@ class Replicate:
         if self.source.dimension > WIDE:
             return self.source.test_batches(self)
         x, p = self.test_points
-        return [Batch(x, p, 1 / len(x))]
+        return [Batch(x, p, 1 / len(p))]
 
     @cached_property
     def _projected(self) -> dict[int, Projected | None]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from ..distributions.rows import Rows
 from ..errors import require
@@ -20,11 +21,11 @@ FEW_TEST_ROWS = 10
 def table_facts(rows: Rows, classes: str = "") -> dict[str, Any]:
     names = rows.feature_names
     listed = ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:4])} … {names[-1]}"
-    return {
-        "rows": len(rows),
-        "feature_names": json.dumps(names, ensure_ascii=False),
-        "table": f"{len(rows):,} rows of {len(names):,} features ({listed}){classes}",
-    }
+    size = f"{len(rows):,} rows of {len(names):,} features ({listed})"
+    if rows.is_sparse:  # whose names are many, and would be in the metadata of every group
+        return {"rows": len(rows), "table": f"{size}, sparse with {rows.x.nnz:,} values{classes}"}
+    named = json.dumps(names, ensure_ascii=False)
+    return {"rows": len(rows), "feature_names": named, "table": size + classes}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,12 @@ class Table(Source):
             'a table takes no "sampling_shares": the rows left to test on would not have its '
             'class shares. Weight the classes with "cost"',
         )
+        require(
+            not self.rows.is_sparse
+            or not (self.sampling.noise_features or self.sampling.contamination.outliers),
+            'a sparse table takes no "noise_features" or "outliers", which are dense. Leave them '
+            "out, or say sparse = false",
+        )
         k = self.classes
         require(len(self.cost) == k, f"cost has {len(self.cost)} classes, and the table has {k}")
 
@@ -57,7 +64,8 @@ class Table(Source):
         """All the rows, so that a check of a kernel's domain misses none."""
         x, labels = self.rows.x, self.rows.labels
         if test := self.sampling.test_rows:
-            x, labels = np.vstack([x, test.x]), np.append(labels, test.labels)
+            x = sparse.vstack([x, test.x]) if test.is_sparse else np.vstack([x, test.x])
+            labels = np.append(labels, test.labels)
         return x, np.eye(len(self.rows.class_names))[labels]
 
     def _shuffled(self, rng: np.random.Generator) -> IntArray:

@@ -17,5 +17,6 @@ FITS = 10_000_000_000
 POINTS = 2**22
 CLASSES = 50
 COVARIANCE_ROWS = 1000
-TABLE_VALUES = 50_000_000  # rows times columns
+TABLE_VALUES = 50_000_000  # rows times columns, or those that a sparse table stores
+SPARSE_COLUMNS = 2_000_000
 TABLE_BYTES = 1_000_000_000

@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..distributions.rows import Rows
 from ..errors import DamagedStoreError
@@ -40,7 +41,13 @@ def read_if_sound(storage: Storage, digest: str) -> Rows | None:
     try:
         with np.load(io.BytesIO(storage.get(key) or b""), allow_pickle=False) as arrays:
             features, classes = json.loads(arrays["names"].item())
-            rows = Rows(arrays["x"], arrays["labels"], tuple(features), tuple(classes))
+            labels = arrays["labels"]
+            if "values" in arrays:
+                parts = arrays["values"], arrays["indices"], arrays["indptr"]
+                x = csr_array(parts, shape=(len(labels), len(features)))
+            else:
+                x = arrays["x"]
+            rows = Rows(x, labels, tuple(features), tuple(classes))
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         return None
     return rows if rows.digest == digest else None
@@ -61,5 +68,6 @@ def keep_table(storage: Storage, rows: Rows) -> None:
     if read_if_sound(storage, rows.digest) is None:
         packed = io.BytesIO()
         names = json.dumps([rows.feature_names, rows.class_names])
-        np.savez(packed, x=rows.x, labels=rows.labels, names=names)
+        arrays: dict[str, Any] = {**rows.arrays, "labels": rows.labels, "names": names}
+        np.savez(packed, **arrays)
         storage.put(table_key(storage, rows.digest), packed.getvalue())

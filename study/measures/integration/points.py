@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ...distributions.base import WIDE
 from ...distributions.quadrature import FEW_DIMENSIONS
@@ -81,9 +82,9 @@ def _slices(count: int, values_at_point: int) -> Iterator[slice]:
 def _at_points(case: Case, numbered: dict[int, Fitted], replicate: Replicate) -> Values:
     paths = [*numbered.values()]
     for x, p, weight in replicate.test_batches():
-        for rows in _slices(len(x), len(paths) * len(paths[0].status) * case.columns):
+        for rows in _slices(len(p), len(paths) * len(paths[0].status) * case.columns):
             nodes = Nodes(case, x[rows], p[rows])
-            weights = np.full(len(nodes.x), weight)
+            weights = np.full(len(nodes.p), weight)
             for row, f in zip(numbered, paths[0].values_together(paths, nodes.x), strict=True):
                 yield row, f, nodes, weights
 
@@ -136,8 +137,9 @@ def at_equal_weights(trial: Trial, path: Fitted, reads_x: bool = False) -> Evalu
         return Evaluated(path.values(x), x, p, np.full(len(x), 1 / len(x)))
     batches = values_at_test_points(trial.case, [path], trial.replicate, reads_x)
     parts = [(f, at.x if reads_x else np.empty(0), at.p, weight) for _, f, at, weight in batches]
-    fs, *others = zip(*parts, strict=True)
-    return Evaluated(np.concatenate(fs, axis=1), *map(np.concatenate, others))
+    fs, xs, *others = zip(*parts, strict=True)
+    x = sparse.vstack(xs) if sparse.issparse(xs[0]) else np.concatenate(xs)
+    return Evaluated(np.concatenate(fs, axis=1), x, *map(np.concatenate, others))
 
 
 def following_p(trial: Trial, path: Fitted) -> Evaluated:

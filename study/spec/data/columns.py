@@ -43,7 +43,7 @@ def rows_of(sheet: Sheet, reading: Reading, labelled: bool, warn: Warn) -> Rows:
     classes: list[str] = []
     kept = np.ones(len(x), dtype=bool)
     if labelled:
-        labels, classes, kept = _labels(sheet, response[0], reading, warn)
+        labels, classes, kept = labels_in(sheet, response[0], reading, warn)
     gaps = np.column_stack([np.isnan(x), labels < 0]) & kept[:, None]
     kept &= ~incomplete_rows(sheet, gaps, [*owners, *response], reading, warn)
     for label, name in enumerate(classes):
@@ -271,7 +271,7 @@ def classes_in(sheet: Sheet, column: int, warn: Warn) -> tuple[IntArray, list[st
     return merged, [re.sub(r"^(-?\d+)\.0$", r"\1", names[code]) for code in np.flatnonzero(is_new)]
 
 
-def _labels(
+def labels_in(
     sheet: Sheet, column: int, reading: Reading, warn: Warn
 ) -> tuple[IntArray, list[str], BoolArray]:
     """The labels, with -1 where one is missing; the classes' names; and the rows to keep."""

@@ -17,12 +17,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, issparse
 
+from ...distributions.base import MOST_DIMENSIONS
 from ...errors import InputError, require, unknown
 from ...paths import user_path
 from .. import limits
 from .cells import NUMBER, Marks, Sheet, require_size
 from .delimited import read_delimited
+from .matrices import Matrix
 from .reading import Reading, Warn, plain_name
 
 INSTALLED = ("breast_cancer", "digits", "iris", "wine")
@@ -36,8 +39,12 @@ LABEL = "label"
 
 def read_sheet(
     data: Any, reading: Reading, folder: Path | None, warn: Warn
-) -> tuple[Sheet, str | None]:
+) -> tuple[Sheet | Matrix, str | None]:
     """With the name of the response, if the format fixes it."""
+    if issparse(data):
+        return _from_scipy(data, None), None
+    if isinstance(data, tuple | list) and len(data) == 2 and issparse(data[0]):
+        return _from_scipy(*data), LABEL
     if isinstance(data, np.ndarray) and data.ndim in (1, 2):
         return _from_frame(_numbered(data)), None
     if isinstance(data, pd.DataFrame):
@@ -53,7 +60,7 @@ def read_sheet(
     text = _read_text(path, reading.encoding)
     match _format_of(path, text, reading):
         case "svmlight":
-            return _from_svmlight(text), LABEL
+            return _from_svmlight(text, reading), LABEL
         case "arff":
             return _from_arff(text), None
     return read_delimited(text, reading, warn), None
@@ -128,8 +135,9 @@ def _last_line_read(file: io.BytesIO | io.StringIO, text: str) -> tuple[int, str
     return index + 1, text.split("\n")[index][:60]
 
 
-def _from_svmlight(text: str) -> Sheet:
-    """A feature's name is its index in the file, whether those start at 0 or at 1."""
+def _from_svmlight(text: str, reading: Reading) -> Sheet | Matrix:
+    """A feature's name is its index in the file, whether those start at 0 or at 1. A file that
+    fits in a dense table becomes one, since every method can take that."""
     from sklearn.datasets import load_svmlight_file
 
     file = io.BytesIO(text.encode())
@@ -142,11 +150,29 @@ def _from_svmlight(text: str) -> Sheet:
             f'INDEX:VALUE with rising indices: {line!r}. For a table of cells, say format = "csv"'
         ) from None
     first = 0 if (x.indices == 0).any() else 1
-    require_size(len(y), x.shape[1] - first)
-    features = pd.DataFrame(x[:, first:].toarray(), columns=range(first, x.shape[1]))
-    frame = pd.concat([features, pd.Series(y, name=LABEL)], axis="columns")
     numbers = [i for i, line in enumerate(text.split("\n"), 1) if line.partition("#")[0].strip()]
+    labels, columns = pd.Series(y, name=LABEL), x.shape[1] - first
+    used = len(reading.features) if reading.features not in ((), ("all",)) else columns
+    fits = len(y) * (columns + 1) <= limits.TABLE_VALUES
+    if reading.sparse or not fits or used - len(reading.ignore) > MOST_DIMENSIONS:
+        return Matrix(csr_array(x)[:, first:], first, labels, lambda row: f"line {numbers[row]}")
+    features = pd.DataFrame(x[:, first:].toarray(), columns=range(first, x.shape[1]))
+    frame = pd.concat([features, labels], axis="columns")
     return replace(_from_frame(frame), locate=lambda row: f"line {numbers[row]}", is_sparse=True)
+
+
+def _from_scipy(x: Any, y: Any) -> Matrix:
+    require(x.ndim == 2 and x.dtype.kind in "biuf", "a sparse matrix needs rows of real numbers")
+    if y is not None:
+        require(
+            np.shape(y) == x.shape[:1],
+            f"x has {x.shape[0]:,} rows, and y must have one class for each. It has the shape "
+            f"{np.shape(y)}",
+        )
+        y = pd.Series(np.asarray(y), name=LABEL)
+    rows = csr_array(x, dtype=float, copy=True)
+    rows.sum_duplicates()
+    return Matrix(rows, 1, y, lambda row: f"the row with the index {row}")
 
 
 def _from_arff(text: str) -> Sheet:

@@ -44,7 +44,7 @@ def matched_rows(sheet: Sheet, reading: Reading, training: Rows, warn: Warn) -> 
             owners[feature] = column
     labels, kept = np.zeros(len(x), dtype=np.int64), np.ones(len(x), dtype=bool)
     if response:
-        labels, kept = _labels(sheet, response[0], reading, training, warn)
+        labels, kept = matched_labels(sheet, response[0], reading, training, warn)
     gaps = np.column_stack([np.isnan(x), labels < 0]) & kept[:, None]
     kept &= ~incomplete_rows(sheet, gaps, [*owners, *response], reading, warn)
     require(kept.any(), "no row is left to test on")
@@ -96,7 +96,7 @@ def _values(sheet: Sheet, column: int, levels: list[str | None], warn: Warn) -> 
     return np.where(texts[:, None] == "", np.nan, values)
 
 
-def _labels(
+def matched_labels(
     sheet: Sheet, column: int, reading: Reading, training: Rows, warn: Warn
 ) -> tuple[IntArray, BoolArray]:
     """The labels, with -1 where one is missing, and the rows to keep."""

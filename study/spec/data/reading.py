@@ -17,7 +17,8 @@ CHOICES = {
     "separator": SEPARATORS,
     "decimal": (".", ","),
 }
-KINDS = dict.fromkeys([*CHOICES, "encoding"], str) | {"skip_lines": int, "header": bool}
+KINDS: dict[str, type] = dict.fromkeys([*CHOICES, "encoding"], str) | {"skip_lines": int}
+KINDS |= dict.fromkeys(["header", "sparse"], bool)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Reading:
     decimal: str | None = None
     skip_lines: int | None = None
     header: bool | None = None
+    sparse: bool | None = None
 
     @classmethod
     def of(cls, table: dict[str, Any], place: Place) -> Self:

@@ -14,8 +14,8 @@ from ..problems import Place, as_list
 from .reading import Reading
 
 DATA_KEYS = ("data", *(key.name for key in fields(Reading)))
-DESIGN_KEYS = [key for key in DATA_KEYS if key not in ("positive", "negative")]
-OF_MEANING = {"positive", "negative", "features", "ignore", "categorical"}
+DESIGN_KEYS = [key for key in DATA_KEYS if key not in ("positive", "negative", "sparse")]
+OF_MEANING = {"positive", "negative", "features", "ignore", "categorical", "sparse"}
 VARIABLE = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*\()")
 
 
@@ -115,11 +115,14 @@ def _read_rows(
     from .columns import rows_of  # these load pandas, which a worker can do without
     from .formats import read_sheet
     from .matching import matched_rows
+    from .matrices import Matrix, in_form, matrix_rows
 
     mistakes = len(place.found)
     reading = Reading.of(table, place)
     if len(place.found) > mistakes:
         return None
+    if training:
+        reading = replace(reading, sparse=training.is_sparse)
     at = place / "data"
     file = f"{os.fspath(data)}: " if isinstance(data, str | os.PathLike) else ""
 
@@ -133,10 +136,14 @@ def _read_rows(
                 training or not reading.response, 'its classes are fixed, so leave out "response"'
             )
             reading = replace(reading, response=(response,))
-        if training:
+        if isinstance(sheet, Matrix):
+            rows = matrix_rows(sheet, reading, labelled, training, warn)
+        elif training:
             require(len(reading.response) == 1 or not labelled, '"response" must name its classes')
-            return matched_rows(sheet, reading, training, warn)
-        return rows_of(sheet, reading, labelled, warn)
+            rows = matched_rows(sheet, reading, training, warn)
+        else:
+            rows = rows_of(sheet, reading, labelled, warn)
+        return in_form(rows, labelled and reading.sparse)  # a formula needs dense covariates
     except InputError as error:
         at.report(f"{file}{error}")
     return None
