@@ -73,7 +73,7 @@ def operator(kernel, n, dimension=1, loss="logistic", path_length=1):
         (own_kernel, 400, 4, DenseGram),
         ("matern", 400, 1, DenseGram),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_kernel_gets_its_operator(kernel, n, dimension, expected):
     assert type(operator(kernel, n, dimension)) is expected
@@ -111,7 +111,7 @@ def test_no_factor_is_made_for_a_solver_that_would_rather_hold_the_matrix(loss, 
         *((loss, "matern", 7000, 5, 1, DenseGram) for loss in ("psi", "hard_margin")),
         *((loss, "matern", 7001, 5, 1, ColumnGram) for loss in ("psi", "hard_margin")),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_large_problem_with_a_box_gets_columns(loss, kernel, n, dimension, path_length, expected):
     assert type(operator(kernel, n, dimension, loss, path_length)) is expected
@@ -158,7 +158,7 @@ def test_a_longer_path_keeps_the_active_set_to_a_larger_n(path_length, largest):
         ("truncated_hinge", "spline", 50, 1, "solve_nonconvex_pieces"),
         ("sigmoid", "spline", 50, 1, "solve_smooth_nonconvex"),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_loss_gets_its_solver(loss, kernel, n, path_length, expected):
     gram = operator(kernel, n, 1, loss, path_length)
@@ -240,7 +240,7 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, **options
         (500, 1, 3, hinge(2), gaussian(1), {"Newton in features": 3}),
         (30, 5, 0, "hard_margin", gaussian(1), {"active set": 1}),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_binary_fit_runs_its_own_algorithm_and_needs_no_other(
     n, dimension, path_length, loss, kernel, expected
@@ -268,7 +268,7 @@ def test_psi_learning_is_a_sequence_of_hinge_problems():
         (hinge(2), "l1", "proximal Newton", None),
         ("logistic", "elastic_net", "proximal Newton", None),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_convex_penalty_needs_one_solve_for_each_lambda(loss, penalty, outer, inner):
     counts = algorithms_run(60, 20, 3, loss, "linear", penalty=penalty)
