@@ -19,7 +19,7 @@ from ..numerics import FloatArray, IntArray
 from ..population.multicategory import terms_under
 from ..solvers.angle import solve_angle
 from ..solvers.mirror import solve_mirrored
-from ..solvers.multicategory import solve_multicategory
+from ..solvers.multicategory_rows import MANY_OPTIONS, solve_multicategory
 from ..solvers.problem import Solutions
 from ..solvers.routing import constant, gram_for, solve_binary, works_by_columns
 from ..solvers.working_set import MOST_POINTS
@@ -263,4 +263,7 @@ class JointMachine(KernelMachine):
         return constant(len(C), gram.n, code, 0.0)
 
     def bytes_needed(self, model: Kernel, n: int, dimension: int) -> float:
-        return 8 * n**2 * (1.2 + (self.recipe.classes - 1) ** 2)
+        k, rank = self.recipe.classes, model.feature_count(dimension)
+        if rank <= min(n, MOST_RANK) and n * (k - 1) >= MANY_OPTIONS:
+            return 8 * (3 * n * (rank + 2 * k**2) + 2.2 * min(n * (k - 1), 4 * k * (rank + 1)) ** 2)
+        return 8 * n**2 * (1.2 + (k - 1) ** 2)

@@ -52,13 +52,12 @@ class LinearFit(Fitted):
     objective: FloatArray
     gap: FloatArray
     supporting: BoolArray
-    settled_to: float = TIE
 
     def values(self, points: FloatArray) -> FloatArray:
         return self.f(points)
 
     def noise(self) -> FloatArray:
-        return np.full(len(self.status), self.settled_to)
+        return np.full(len(self.status), TIE)
 
     def resolution(self) -> Resolution:
         first: Points = self.sample.x[:, 0]
@@ -174,8 +173,7 @@ class LinearMachine(Learner[Kernel]):
         f = Affine(
             np.where(np.abs(theta) <= TIE, 0, theta) * unit[:-1], centre, solved.theta[:, -1]
         )
-        objective = solved.objective / n
-        return LinearFit(sample, f, solved.status, objective, solved.gap, support, problem.noise)
+        return LinearFit(sample, f, solved.status, solved.objective / n, solved.gap, support)
 
 
 class SparseRows(Wrapper):

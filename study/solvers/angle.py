@@ -24,7 +24,7 @@ from ..losses.multicategory import Terms
 from ..numerics import FloatArray, IntArray, require_square_memory
 from .box import held_to_values
 from .certificate import held_to_tangents
-from .multicategory import solve_multicategory
+from .multicategory_rows import solve_multicategory
 from .problem import Problem, Solutions, least_noise
 from .routing import check_structure, constant, solver_for
 

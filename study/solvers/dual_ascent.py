@@ -1,26 +1,27 @@
-"""Coordinate ascent on the dual of a linear machine with a ridge, one row of x at a time.
+"""Coordinate ascent on the dual of a linear machine with a ridge, one sparse row of x at a time.
 
 It minimises Σ w_i V(y_i f_i) + |v|²/(2C), where f_i = b + v·x_i and v = C Σ u_i x_i. A step costs
-one row, dense or sparse, and no matrix is formed. The intercept asks that Σu = 0. That is met by
-the method of multipliers: f gains the term `pull`·Σu, which b takes over after each pass.
+one row, and no matrix is formed. The intercept asks that Σu = 0. That is met by the method of
+multipliers: f gains the term `pull`·Σu, which b takes over after each pass.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import issparse
 
 from ..losses import MarginLoss
 from ..losses.likelihood import Logistic
 from ..losses.power import PowerLoss
 from ..numerics import FloatArray, IntArray, Points, compiled
+from .certificate import quantile_intercept
 from .problem import BoxDual
 
 MOST_PASSES = 1000  # over all the rows. Passes over a part of them count by their share
+RUN = 8  # neighbouring rows that are visited together, so that the processor can read ahead
 
 
 class Rows(NamedTuple):
-    """Compressed rows. Dense ones have no `columns`. Unsigned indices spare a test at each use."""
+    """A CSR array, for compiled code. Unsigned indices spare a test at each use."""
 
     starts: IntArray
     columns: IntArray
@@ -28,31 +29,24 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, x: Points) -> Self:
-        if issparse(x):
-            return cls(x.indptr.astype(np.uint64), x.indices.astype(np.uint32), x.data)
-        starts = np.arange(len(x) + 1, dtype=np.uint64) * np.uint64(x.shape[1])
-        return cls(starts, np.empty(0, np.uint32), np.ascontiguousarray(x).ravel())
+        return cls(x.indptr.astype(np.uint64), x.indices.astype(np.uint32), x.data)
 
 
 @compiled
 def row_times(rows: Rows, i: int, v: FloatArray) -> float:
     starts, columns, values = rows
-    if not columns.size and values.size:
-        return float(np.dot(values[starts[i] : starts[i + 1]], v))
-    total = 0.0
-    for k in range(starts[i], starts[i + 1]):
-        total += values[k] * v[columns[k]]
-    return total
+    even = odd = 0.0  # two sums, so that neither waits for the other
+    at, one = starts[i], np.uint64(1)
+    while at + one < starts[i + 1]:
+        even += values[at] * v[columns[at]]
+        odd += values[at + one] * v[columns[at + one]]
+        at += one + one
+    return float(even + odd + (values[at] * v[columns[at]] if at < starts[i + 1] else 0.0))
 
 
 @compiled
 def add_row(rows: Rows, i: int, amount: float, v: FloatArray) -> None:
     starts, columns, values = rows
-    if not columns.size:
-        row = values[starts[i] : starts[i + 1]]
-        for j in range(row.size):
-            v[j] += amount * row[j]
-        return
     for k in range(starts[i], starts[i + 1]):
         v[columns[k]] += amount * values[k]
 
@@ -74,6 +68,18 @@ def shuffle(order: IntArray, size: int, state: int) -> int:
         other = (state * (k + 1)) >> 32
         order[k], order[other] = order[other], order[k]
     return state
+
+
+@compiled
+def in_runs(active: IntArray, state: int) -> tuple[IntArray, int]:
+    """The order of a pass: every run of `RUN` stays together."""
+    runs, order, size = np.arange(active.size // RUN + 2), np.empty_like(active), 0
+    state = shuffle(runs, runs.size, state)
+    for run in runs:
+        first = int(run) * RUN - (state >> 16) % RUN
+        for k in range(max(first, 0), min(first + RUN, active.size)):
+            order[size], size = active[k], size + 1
+    return order, state
 
 
 class Terms(NamedTuple):
@@ -134,16 +140,13 @@ def _ascend(
 
     A point that lies well inside its bound is set aside until the rest have gained a digit."""
     (target, lower, upper), softness, logits = terms
-    order, total, state = np.arange(u.size), u.sum(), 1
-    size, former, goal = u.size, np.inf, 0.0
+    is_active, total, state, former, goal = np.ones(u.size, np.bool_), u.sum(), 1, np.inf, 0.0
     while most_visits > 0:
-        state = shuffle(order, size, state)
-        is_whole, worst, k = size == u.size, 0.0, 0
-        most_visits -= size + 1
-        while k < size:
-            i = order[k]
+        order, state = in_runs(np.flatnonzero(is_active), state)
+        is_whole, worst = order.size == u.size, 0.0
+        most_visits -= order.size + u.size / 100
+        for i in order:
             f, stiffness = row_times(rows, i, v) + b + pull * total, C * lengths[i] + pull
-            k += 1
             if logits.size:
                 end = lower[i] + upper[i]
                 violation = target[i] * f - logits[i]
@@ -154,11 +157,11 @@ def _ascend(
             else:
                 violation = target[i] - f - softness[i] * u[i]
                 if u[i] == (upper[i] if violation > 0 else lower[i]):
-                    if abs(violation) > former:
-                        size, k = size - 1, k - 1
-                        order[k], order[size] = order[size], i
+                    is_active[i] = abs(violation) <= former
                     continue
-                moved = min(max(u[i] + violation / (stiffness + softness[i]), lower[i]), upper[i])
+                overshoot = 1 + 0.4 * stiffness / (stiffness + 4 * softness[i])
+                moved = u[i] + overshoot * violation / (stiffness + softness[i])
+                moved = min(max(moved, lower[i]), upper[i])
             add_row(rows, i, C * (moved - u[i]), v)
             total += moved - u[i]
             u[i], worst = moved, max(worst, abs(violation))
@@ -169,7 +172,7 @@ def _ascend(
                 return b, True
             goal = max(worst / 30, accepted / 2)
         elif worst <= goal:
-            size = u.size
+            is_active = np.ones(u.size, np.bool_)
     return b, False
 
 
@@ -180,12 +183,18 @@ class DualAscent:
         self.x, self.rows, self.terms, self.weight = x, Rows.of(x), terms, weight
         self.lengths = squared_lengths(self.rows)
         self.u, self.v, self.b = np.zeros(len(weight)), np.zeros(x.shape[1]), 0.0
+        self.has_corner = not (terms.logits.size or terms.softness.any())
+        if self.has_corner:
+            self.b = quantile_intercept(terms.box, terms.box.target)
 
-    def solve(self, C: float, accepted: float, passes: float = MOST_PASSES) -> bool:
-        """Whether it settled within so many passes."""
+    def solve(self, C: float, accepted: float) -> bool:
+        """Whether it settled within `MOST_PASSES`."""
         self.v = C * (self.u @ self.x)
-        pull = max(0.02 * C * self.lengths.mean(), 0.01 / self.weight.mean())
+        # Too strong a pull would stiffen every step, and too weak a one would leave b behind.
+        stiffness, weight = C * self.lengths.mean() or C, self.weight.mean()
+        pull = 0.01 * stiffness + (0.15 if self.terms.logits.size else 0.025) / weight
+        pull = min(pull, 0.1 * stiffness) if self.has_corner else pull
         problem = self.rows, self.terms, self.lengths, C, pull
-        visits = float(passes * len(self.u))
+        visits = float(MOST_PASSES * len(self.u))
         self.b, settled = _ascend(*problem, accepted, visits, self.u, self.v, self.b)
         return settled

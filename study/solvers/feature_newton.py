@@ -1,7 +1,8 @@
 """Newton's method on the weights θ of K = F F', where h = Fθ, for smooth convex losses.
 
 A Hessian costs n r² and a step n r. So one Hessian serves, across steps and along the path, for as
-long as each step gains a factor of 100.
+long as each step gains a factor of 100. With many features, conjugate gradients first try to do
+with no Hessian at all.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import cholesky_solver
 from ..kernels.low_rank_gram import LowRankGram
-from ..numerics import FloatArray
+from ..numerics import FloatArray, compiled
 from .certificate import certify
 from .newton import Iterate, Parabola, converge, line_search, solve_by_newton
 from .problem import WANTED_GAP, Problem, Solutions
@@ -19,6 +20,8 @@ from .problem import WANTED_GAP, Problem, Solutions
 MOST_STEPS = 100
 SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
 ROUGH_POINTS = 40  # for each feature: enough for the Hessian of a long step
+MANY_FEATURES = 150
+SETTLED = 4e-10  # the error in f at which conjugate gradients stop
 
 
 class FeatureNewton:
@@ -28,7 +31,14 @@ class FeatureNewton:
         self.problem, self.features = problem, features
         self.weights = np.zeros(features.shape[1] + 1)
         self.f = np.zeros(len(features))
-        self._measure_curvature(rough=True)
+        self.needs_hessian = features.shape[1] < MANY_FEATURES
+        if self.needs_hessian:
+            self._measure_curvature(rough=True)
+        else:
+            self.spread = np.sqrt(np.einsum("ij,ij->j", features, features) / len(features))
+            self.spread[self.spread == 0] = 1.0
+            self.scaled = np.empty(features.shape, np.float32)
+            np.multiply(features, 1 / self.spread, out=self.scaled, casting="same_kind")
 
     def _measure_curvature(self, rough: bool) -> None:
         problem, (n, rank) = self.problem, self.features.shape
@@ -50,6 +60,49 @@ class FeatureNewton:
 
     def solve(self, C: float) -> FloatArray:
         """Move to the minimum, and return its coefficients c."""
+        if not self.needs_hessian:
+            if (coef := self._solve_by_gradients(C)) is not None:
+                return coef
+            self.needs_hessian = True
+            self._measure_curvature(rough=True)
+        return self._solve_by_hessian(C)
+
+    def _solve_by_gradients(self, C: float) -> FloatArray | None:
+        """None once this has cost as much as the Hessians would.
+
+        Only the steps are found in single precision. Each next gradient makes up for that."""
+        problem, features, spread = self.problem, self.features, self.spread
+        y, (n, rank) = problem.y, features.shape
+        ridge, budget, first = 1 / (C * spread**2), 2.0 * rank * n, 0.0
+        for _ in range(MOST_STEPS):
+            margin = y * self.f
+            beta = -y * problem.weight * problem.loss.derivative(margin)
+            curvature = problem.weight * np.maximum(problem.loss.second_derivative(margin), 0)
+            downhill, imbalance = beta @ features - self.weights[:-1] / C, beta.sum()
+            if not (total := curvature.sum()):
+                return None
+            # By about this much, f from the coefficients Cβ differs from f from the weights.
+            error = C * np.linalg.norm(downhill * spread) + abs(imbalance) / total
+            if error <= SETTLED:  # correlated features can make it more
+                error = max(error, C * np.abs(features @ downhill).max())
+            if error <= SETTLED:
+                return np.asarray(C * beta)
+            first = first or error
+            gain = np.clip(np.sqrt(error / first), min(0.2, max(1e-4, SETTLED / error / 2)), 0.2)
+            model = self.scaled, curvature, ridge, downhill / spread, imbalance
+            step, shift, budget = _step_by_gradients(*model, gain, budget - 4 * n)
+            if not budget > 0:
+                return None
+            step /= spread
+            change, share = features @ step + shift, 1.0
+            if np.abs(change).max() > SHORT_STEP:
+                penalty = Parabola(self.weights[:-1] @ step / C, step @ step / C)
+                share = line_search(problem, margin, y * change, penalty)[0]
+            self.weights = self.weights + share * np.append(step, shift)
+            self.f = self.f + share * change
+        return None
+
+    def _solve_by_hessian(self, C: float) -> FloatArray:
         problem, features = self.problem, self.features
         y, ridge = problem.y, np.append(np.full(features.shape[1], 1 / C), 0.0)
         inverse = cholesky_solver(self.hessian, ridge)[0]
@@ -77,6 +130,43 @@ class FeatureNewton:
             before = downhill @ step
         # F'c = θ holds exactly for the linearised β. For β itself, C would magnify its error.
         return np.asarray(C * (beta - self.curvature * change))
+
+
+@compiled
+def _step_by_gradients(
+    x: FloatArray,
+    curvature: FloatArray,
+    ridge: FloatArray,
+    downhill: FloatArray,
+    imbalance: float,
+    gain: float,
+    budget: float,
+) -> tuple[FloatArray, float, float]:
+    """Newton's step in the weights and in b, until the residual is `gain` of what it was, and what
+    is left of the budget of rows to read. The columns of x have a mean square of 1."""
+    rank, curved, total = ridge.size, np.flatnonzero(curvature), curvature.sum()
+    left, diagonal = np.append(downhill, imbalance), np.append(ridge + total, total)
+    length = np.sqrt(np.dot(left, left))
+    left /= length  # so that single precision has the range
+    step, direction = np.zeros(rank + 1), left / diagonal
+    size = first = np.dot(left, direction)
+    while size > gain**2 * first and budget > 0:
+        along, sums = direction[:-1].astype(np.float32), np.zeros(rank, np.float32)
+        product = np.append(ridge * direction[:-1], 0.0)
+        for i in curved:
+            amount = np.float32(curvature[i] * (np.dot(x[i], along) + direction[-1]))
+            product[-1] += amount
+            for j in range(rank):
+                sums[j] += amount * x[i, j]
+        for j in range(rank):
+            product[j] += sums[j]
+        share, former = size / np.dot(direction, product), size
+        step += share * direction
+        left -= share * product
+        size = np.dot(left, left / diagonal)
+        direction = left / diagonal + size / former * direction
+        budget -= curved.size + 10
+    return length * step[:-1], length * step[-1], budget if np.isfinite(size) else 0.0
 
 
 def _along_path(

@@ -16,8 +16,9 @@ pivot's; `factor` is the Cholesky factor of the Hessian along the edges; `f[j, i
 intercept and the multiplier term.
 """
 
+from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import null_space
@@ -53,6 +54,20 @@ class State(NamedTuple):
     f: FloatArray
     pending: FloatArray  # changes of C·B that `f` does not hold yet
     scratch: FloatArray
+
+    @classmethod
+    def of(cls, mass: FloatArray, classes: int, n: int, most_free: int) -> Self:
+        most = min(most_free, mass[:, 1:].size) + 1
+        return cls(
+            mass=mass,
+            pivot=mass.argmax(axis=1),
+            free=np.empty((most, 2), dtype=np.int64),
+            edge=np.empty((most, classes)),
+            factor=np.empty((most, most | 1)),
+            f=np.zeros((classes, n)),
+            pending=np.zeros((n, classes)),
+            scratch=np.empty(most),
+        )
 
 
 @compiled
@@ -229,29 +244,21 @@ class MulticategoryDual:
         self.gram, self.capacity, self.has_intercept = gram, capacity[point, term], has_intercept
         gain, direction = terms.gains[labels[point], term], terms.directions[labels[point], term]
         count, options, classes = direction.shape
-        require_square_memory(gram.n, copies=1.2 + (count * (options - 1) / gram.n) ** 2)
-        self.programme = Programme(gram.matrix, np.ascontiguousarray(point), gain, direction)
-        mass = np.zeros((count, options))
+        self.programme = Programme(np.empty((0, 0)), np.ascontiguousarray(point), gain, direction)
+        self.mass, self.intercept = np.zeros((count, options)), np.zeros(classes)
         # Without intercepts, nothing moves f at the origin of the feature space.
         is_fixed = (gram.diagonal[point] <= EPSILON**2 * gram.scale) & (not has_intercept)
-        pivot = np.where(is_fixed, gain.argmax(axis=1), 0)
-        mass[np.arange(count), pivot] = self.capacity
-        most = count * (options - 1) + 1
-        self.state = State(
-            mass=mass,
-            pivot=pivot,
-            free=np.empty((most, 2), dtype=np.int64),
-            edge=np.empty((most, classes)),
-            factor=np.empty((most, most | 1)),
-            f=np.zeros((classes, gram.n)),
-            pending=np.zeros((gram.n, classes)),
-            scratch=np.empty(most),
-        )
-        self.intercept = np.zeros(classes)
+        self.mass[np.arange(count), np.where(is_fixed, gain.argmax(axis=1), 0)] = self.capacity
+
+    @cached_property
+    def state(self) -> State:
+        n, edges = self.gram.n, self.mass[:, 1:].size
+        require_square_memory(n, copies=1.2 + (edges / n) ** 2)
+        return State.of(self.mass, len(self.intercept), n, edges)
 
     def _columns(self) -> FloatArray:
-        B = np.empty_like(self.state.f)
-        gather(self.programme, self.state.mass, B)
+        B = np.empty((len(self.intercept), self.gram.n))
+        gather(self.programme, self.mass, B)
         return B
 
     def solve(self, C: float) -> Solutions:
@@ -262,21 +269,26 @@ class MulticategoryDual:
             best.keep_better(0, self._attempt(C))
         return best
 
-    def _attempt(self, C: float) -> Solutions:
-        B, scale = self._columns(), self.gram.scale
+    def _tolerances(self, C: float, B: FloatArray) -> tuple[float, float]:
+        """ρ, and the lead that is put down to rounding."""
+        scale = self.gram.scale
         # The intercepts move by C·ρ·ΣB at a time, so ρ must be large beside both K and 1/C.
         rho = 8 * max(scale, 1 / (C * self.capacity.min())) * self.has_intercept
-        offset = self.intercept + C * rho * B.sum(axis=1)
-        self.state.f[:] = C * (B @ self.programme.K) + offset[:, None]
         noise = EPSILON * (8 + C * (rho or 8 * scale) * np.linalg.norm(B))
-        accepted = max(1e-11 * np.abs(B).sum() / self.capacity.sum(), noise)
-        maximise(self.programme, self.state, rho, C, accepted, self.intercept)
-        np.maximum(self.state.mass, 0, out=self.state.mass)
+        return rho, max(1e-11 * np.abs(B).sum() / self.capacity.sum(), noise)
+
+    def _attempt(self, C: float) -> Solutions:
+        state, B, K = self.state, self._columns(), self.gram.matrix
+        rho, accepted = self._tolerances(C, B)
+        offset = self.intercept + C * rho * B.sum(axis=1)
+        state.f[:] = C * (B @ K) + offset[:, None]
+        maximise(self.programme._replace(K=K), state, rho, C, accepted, self.intercept)
+        np.maximum(self.mass, 0, out=self.mass)
         return self._certify(C)
 
     def _certify(self, C: float) -> Solutions:
         _, point, gain, direction = self.programme
-        mass, B = self.state.mass, self._columns()
+        mass, B = self.mass, self._columns()
         fitted = self.gram.multiply(C * B)
         without_intercept = gain - np.einsum("toj,jt->to", direction, fitted[:, point])
         free = self.has_intercept
@@ -295,7 +307,7 @@ class MulticategoryDual:
 
     def _settled_intercept(self, without_intercept: FloatArray) -> FloatArray:
         """Make the options that share a term equally good, then centre what is left free."""
-        direction, mass = self.programme.direction, self.state.mass
+        direction, mass = self.programme.direction, self.mass
         pivot = mass.argmax(axis=1)  # the solver's own may have no mass, and then binds nothing
         terms = np.arange(len(pivot))
         edges = direction - direction[terms, pivot][:, None]
@@ -346,15 +358,3 @@ def centred(
             low, high = (short[rising] / rate[rising]).max(), (short[falling] / rate[falling]).min()
             intercept = intercept + move * (low + high) / 2
     return intercept
-
-
-def solve_multicategory(
-    gram: Gram,
-    labels: IntArray,
-    weight: FloatArray,
-    terms: Terms,
-    path: FloatArray,
-    intercept: bool,
-) -> Solutions:
-    dual = MulticategoryDual(gram, labels, weight, terms, intercept)
-    return Solutions.joined([dual.solve(C) for C in path.tolist()]).given_kernel(gram)

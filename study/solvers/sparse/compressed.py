@@ -1,6 +1,6 @@
 """What takes the place of dense algebra where z is a sparse matrix, with a row for each feature."""
 
-from copy import copy
+from copy import copy, deepcopy
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.sparse import eye_array, hstack
 from ...numerics import FloatArray, Points, compiled
 from ..box import kink_boxes
 from ..dual_ascent import DualAscent, Rows, Terms, add_row, row_times, shuffle, squared_lengths
-from .problem import LinearProblem, PenaltyWeights, PrimalDual, WarmSolver
+from .problem import PRECISION, LinearProblem, PenaltyWeights, PrimalDual, WarmSolver
 
 MOST_ROUNDS = 200
 MOST_GRADIENTS = 500
@@ -22,19 +22,19 @@ class Ridge:
     def __init__(
         self, problem: LinearProblem, terms: Terms, ridge: FloatArray, rescue: WarmSolver
     ) -> None:
-        self.problem, self.rescue, self.is_slow = problem, rescue, False
+        self.rescue, self.is_slow = rescue, False
         self.ridge, self.scale = ridge, 1 / np.sqrt(2 * ridge[:-1])
         x = problem.z.T[:, :-1]
         x.data *= self.scale[x.indices]
         self.ascent = DualAscent(x, terms, problem.weight)
 
     def branch(self) -> Self:
-        raise NotImplementedError  # only a penalty that is not convex asks for it
+        return deepcopy(self)
 
     def solve(self, penalties: PenaltyWeights) -> PrimalDual:
         if not self.is_slow:
             ascent, C = self.ascent, self.ridge[0] / penalties.ridge[0]
-            self.is_slow = not ascent.solve(C, self.problem.precision)
+            self.is_slow = not ascent.solve(C, PRECISION)
             if not self.is_slow:
                 return PrimalDual(np.append(ascent.v * self.scale, ascent.b), ascent.u.copy())
         return self.rescue.solve(penalties)

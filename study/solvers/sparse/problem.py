@@ -19,8 +19,7 @@ from ...numerics import TIE, FloatArray, Points, compiled
 # A sum z_j·u counts as known to this share of |z_j| |u|, which covers the rounding in all three.
 ROUNDING = 1e-13
 DUST = 1e-11  # what rounding leaves of a θ that a tie makes zero
-MANY_VALUES = 2**17  # from here, a sparse z has its margins settled to ROUGH_TIE and not to TIE
-ROUGH_TIE = 1e-6
+PRECISION = TIE / 4  # what an iterative solver may leave of a margin's error
 FAR_MARGINS = 2.0 ** np.arange(-4, 13)
 
 
@@ -95,16 +94,6 @@ class LinearProblem:
     @property
     def is_sparse(self) -> bool:
         return not isinstance(self.z, np.ndarray)
-
-    @property
-    def noise(self) -> float:
-        """How finely the values of a fit are settled."""
-        return ROUGH_TIE if self.is_sparse and self.z.nnz >= MANY_VALUES else TIE
-
-    @property
-    def precision(self) -> float:
-        """What an iterative solver may leave of a margin's error."""
-        return self.noise / 100
 
 
 class PenaltyWeights(NamedTuple):

@@ -17,7 +17,15 @@ from ..updated_cholesky import (
     solve_upper,
 )
 from .compressed import step_by_descent
-from .problem import DUST, ROUNDING, LinearProblem, PenaltyWeights, PrimalDual, is_separated
+from .problem import (
+    DUST,
+    PRECISION,
+    ROUNDING,
+    LinearProblem,
+    PenaltyWeights,
+    PrimalDual,
+    is_separated,
+)
 from .screening import Correlations, candidates, strongest
 
 MOST_STEPS = 1000
@@ -81,7 +89,7 @@ class ProximalNewton:
             stiffness = damping * (np.abs(u).sum() or problem.weight.sum())
             model = own, theta[chosen], u, curvature, stiffness
             if problem.is_sparse:
-                step, is_exact = _sparse_step(z, *model, problem.precision)
+                step, is_exact = _sparse_step(z, *model)
             else:
                 step, is_exact = _newton_step(z, *model), True
             change = step @ z
@@ -138,7 +146,6 @@ def _sparse_step(
     u: FloatArray,
     curvature: FloatArray,
     stiffness: float,
-    precision: float,
 ) -> tuple[FloatArray, bool]:
     """The same step by iteration, and whether it was taken to the end."""
     if z.shape[0] * z.shape[1] <= SMALL_BLOCK or z.shape[0] == 1:
@@ -150,7 +157,7 @@ def _sparse_step(
     features.data *= root[features.indices]
     features.eliminate_zeros()
     pulls = l1 + ridge * np.abs(theta[:-1])
-    accepted = max(precision * np.median(pulls) / 10, ROUNDING * np.sqrt(u.size * (u @ u)) / 4)
+    accepted = max(PRECISION * np.median(pulls) / 10, ROUNDING * np.sqrt(u.size * (u @ u)) / 4)
     step, left = step_by_descent(
         features, root, mean, ridge + stiffness, correlation, l1, theta[:-1], accepted
     )

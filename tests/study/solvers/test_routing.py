@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from helpers import tent_sample
 from svmstudy import InputError, fit_path, solvers
@@ -183,15 +184,19 @@ ALGORITHMS = {
     ("least_squares", "solve_by_factoring"): "factoring",
     ("least_squares", "solve_by_spectrum"): "spectrum",
     ("newton", "converge"): "Newton",
-    ("feature_newton", "solve"): "Newton in features",
+    ("feature_newton", "_solve_by_hessian"): "Newton in features",
+    ("feature_newton", "_solve_by_gradients"): "conjugate gradients",
     ("multicategory", "_attempt"): "multicategory",
+    ("multicategory_rows", "_attempt"): "multicategory on features",
+    ("dual_ascent", "solve"): "dual ascent",
+    ("compressed", "step_by_descent"): "step by descent",
     ("simplex", "solve"): "simplex",
     ("multipliers", "solve"): "multipliers",
     ("proximal_newton", "solve"): "proximal Newton",
 }
 
 
-def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, **options):
+def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, form=np.asarray, **options):
     """How often `fit_path` starts each algorithm, as Python's profiler counts it."""
     rng = np.random.default_rng(0)
     labels = rng.integers(classes, size=n)
@@ -200,7 +205,7 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, **options
     lambdas = 2.0 ** -np.arange(path_length) / (n if "penalty" not in options else 10)
     lambdas = lambdas if path_length else None
     with cProfile.Profile() as profile:
-        fit_path(x, labels, loss=loss, kernel=kernel, lambdas=lambdas, **options)
+        fit_path(form(x), labels, loss=loss, kernel=kernel, lambdas=lambdas, **options)
     counts = Counter()
     for (file, _, function), (_, calls, *_) in pstats.Stats(profile).stats.items():
         if Path(file).is_relative_to(solvers.__path__[0]):
@@ -237,6 +242,8 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, **options
         (100, 5, 11, "squared", gaussian(2), {"Newton": 11}),
         (100, 1, 3, "logistic", "spline", {"Newton": 3}),
         (500, 5, 3, "logistic", "linear", {"Newton in features": 3}),
+        (500, 149, 3, "logistic", "linear", {"Newton in features": 3}),
+        (1000, 150, 2, "logistic", "linear", {"conjugate gradients": 2}),
         (500, 1, 3, hinge(2), gaussian(1), {"Newton in features": 3}),
         (30, 5, 0, "hard_margin", gaussian(1), {"active set": 1}),
     ],
@@ -251,6 +258,19 @@ def test_a_binary_fit_runs_its_own_algorithm_and_needs_no_other(
 @pytest.mark.parametrize("loss", ["llw", "weston_watkins", "crammer_singer"])
 def test_a_multicategory_fit_needs_one_attempt(loss):
     assert algorithms_run(60, 2, 3, loss, gaussian(1), classes=3) == {"multicategory": 3}
+
+
+@pytest.mark.parametrize(
+    ("n", "expected"), [(499, "multicategory"), (500, "multicategory on features")]
+)
+@pytest.mark.parametrize("loss", ["llw", "weston_watkins", "crammer_singer"])
+def test_a_large_linear_multicategory_fit_works_on_the_features(loss, n, expected):
+    assert algorithms_run(n, 2, 2, loss, "linear", classes=3) == {expected: 2}
+
+
+@pytest.mark.parametrize("loss", ["hinge", hinge(2), "logistic"], ids=str)
+def test_a_ridge_on_sparse_rows_needs_only_dual_ascent(loss):
+    assert algorithms_run(40, 400, 3, loss, "linear", form=csr_array) == {"dual ascent": 3}
 
 
 def test_psi_learning_is_a_sequence_of_hinge_problems():
