@@ -28,7 +28,7 @@ CASES: dict[str, tuple[dict[str, Any], int, dict[str, Any], dict[str, Any]]] = {
         GAUSSIAN,
         FOLDS,
     ),
-    "the same, four values of σ": (
+    "the first, with four values of σ": (
         TWO,
         200,
         {"kernel": {"name": "gaussian", "sigma": [2, 3, 4, 6]}},

@@ -1,5 +1,6 @@
 """`fit_path`: one sample, a whole path of penalties."""
 
+import json
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
@@ -200,7 +201,8 @@ def fit_path(
     weight = None if sample_weight is None else as_weights(sample_weight, n)
     if penalty_weights is not None:
         penalty_weights = as_penalty_weights(penalty_weights)
-    names = all(isinstance(each, str) for each in (loss, kernel, penalty, operator))
+    names = isinstance(operator, str) and all(map(_is_plain, (loss, kernel, penalty)))
+    make: Callable[..., tuple[Learner[Any], Kernel]]
     make = _named_machine if names and cost is None and penalty_weights is None else _machine
     require(isinstance(intercept, bool | np.bool_), "intercept must be True or False")
     scheme = normal_name(multiclass) if multiclass else None
@@ -257,8 +259,22 @@ def _machine(
     return learner_for(recipe), kernel
 
 
-# Making one costs as much as a small fit.
-_named_machine: Callable[..., tuple[Learner[Any], Kernel]] = lru_cache(maxsize=64)(_machine)
+def _is_plain(part: Any) -> bool:
+    """A name, or a table of names and numbers."""
+    if type(part) is not dict:
+        return isinstance(part, str)
+    return all(type(key) is str and type(part[key]) in (str, int, float) for key in part)
+
+
+def _named_machine(loss: Any, kernel: Any, penalty: Any, *rest: Any) -> tuple[Learner[Any], Kernel]:
+    """Making one costs as much as a small fit, so they are kept."""
+    return _kept_machine(json.dumps([loss, kernel, penalty]), *rest)
+
+
+@lru_cache(maxsize=64)
+def _kept_machine(parts: str, *rest: Any) -> tuple[Learner[Any], Kernel]:
+    loss, kernel, penalty = json.loads(parts)
+    return _machine(loss, kernel, penalty, *rest)
 
 
 def _warn_of(status: IntArray, recipe: Recipe) -> None:

@@ -75,9 +75,11 @@ class OwnFit(WrappedFit):
         return self.is_sparse
 
     def solution(self) -> Solution:
-        unknown = Solution(*np.full((len(Solution._fields), len(self.status)), np.nan))
         stated = {name: self.numbers[name] for name in Solution._fields if name in self.numbers}
-        return (self.machine.solution() if self.machine else unknown)._replace(**stated)
+        if self.machine:
+            return self.machine.solution()._replace(**stated)
+        unknown = Solution(*np.full((len(Solution._fields), len(self.status)), np.nan))
+        return unknown._replace(**stated)
 
     def support(self) -> BoolArray:
         support = np.zeros((len(self.status), len(self.sample.x)), dtype=bool)

@@ -25,7 +25,8 @@ from .decisions import Largest
 from .inputs import LabelledSample, signed
 from .kernel_machines import adopt_margin_loss, offers_of, sharing_grams
 from .outside import one_class_rule
-from .own_results import OwnFit, read_results
+from .own_fits import OwnFit
+from .own_results import read_results
 from .surrogates import JointSurrogate
 
 ON_REQUEST = ("lambdas", "lam", "sample_weight", "cost", "rng", "tuning", "unlabelled")
@@ -103,6 +104,8 @@ def _listening() -> Iterator[list[InnerFit]]:
 
 def _status(heard: Sequence[InnerFit], lambdas: FloatArray) -> IntArray:
     """The worst of the fits that were asked for. A miss on the given path stays with its λ."""
+    if heard and not any(np.count_nonzero(fit.status) for fit in heard):
+        return np.full(len(lambdas), Status.CERTIFIED.value)
     seen = np.zeros((len(Status), len(lambdas)), dtype=bool)
     seen[Status.NO_CERTIFICATE] = not heard
     for fit in heard:

@@ -19,6 +19,7 @@ from helpers import estimator, group_of, scored, study
 from svmstudy import InputError, KernelClassifier, Status, analysis, fit_path
 from svmstudy.experiment.block import Outcome, compute_block
 from svmstudy.measures.targets import beta_target
+from svmstudy.randomness import seeded_globally
 
 TWO = {"name": "twonorm", "dimension": 3}
 COSTLY = TWO | {"cost": {"false_negative": 3}}
@@ -339,6 +340,18 @@ def test_summaries_show_what_it_returns_and_claim_no_gap_for_it(run, command, tm
     node = run(study(method, TWO, points=16), store := tmp_path / "s.zarr")["d/m"]
     assert "rounds" in command("summary", store).out
     assert analysis.health(node)["largest_gap"].isnull().all()
+
+
+def test_global_generators_are_seeded_as_by_hand_and_given_back_even_when_nested():
+    np.random.seed(5)  # noqa: NPY002
+    with seeded_globally(1):
+        drawn = [np.random.random()]  # noqa: NPY002
+        with seeded_globally(2):
+            inner = np.random.random()  # noqa: NPY002
+        drawn.append(np.random.random())  # noqa: NPY002
+    assert drawn == np.random.RandomState(1).random(2).tolist()
+    assert inner == np.random.RandomState(2).random()
+    assert np.random.random() == np.random.RandomState(5).random()  # noqa: NPY002
 
 
 def test_under_costs_it_must_take_weights():
