@@ -120,7 +120,7 @@ def peers(task: Task) -> list[Callable[[], None]]:
 def compare(label: object, task: Task) -> float:
     """Prints a row, and returns the fastest peer's time over ours."""
     seconds = timed(partial(ours, task), 0.1)[0]
-    if seconds < 3:  # once more, since the first call may have loaded compiled code
+    if seconds < 15:  # once more, since the first call may have compiled
         seconds = min(seconds, timed(partial(ours, task), 0.1)[0])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)

@@ -27,16 +27,8 @@ class ColumnGram(DenseGram):
     def matrix(self) -> FloatArray:
         return self.held.matrix
 
-    @cached_property
-    def _prepared(self) -> Prepared:
-        return self.kernel.prepared(self.x, self.x)
-
     def multiply(self, coef: FloatArray) -> FloatArray:
         return _by_tiles(self._prepared, coef)
-
-    def block(self, points: IntArray) -> FloatArray:
-        left, right, block = self._prepared
-        return block(left[points], right[points])
 
     def write_columns(self, points: IntArray, out: FloatArray, rows: IntArray) -> None:
         for some, span, tile in _tiles(self._prepared, points):

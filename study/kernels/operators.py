@@ -22,6 +22,8 @@ from .spline_gram import SplineGram
 OPERATORS = ("auto", "dense", "low_rank", "spline")
 SMALLEST_N_FOR_PIVOTING = 200
 MOST_RANK = 2000
+MOST_CHEAP_FEATURES = 128
+LARGEST_WITHOUT_FEATURES = 1e4  # entry of K. Features round less, which larger ones need
 # An error in each entry, relative to the largest, that careless float64 arithmetic can explain.
 MOST_ROUNDING = 1e-11
 
@@ -70,9 +72,10 @@ def _cheapest(
         raise InputError('operator "spline" needs a one-dimensional spline of order 1 to 4')
     if operator == "dense":
         return DenseGram(kernel, x)
-    most_features = max(n // 32, 128, dimension + 1) if by_columns else max(n, 64)
-    if kernel.feature_count(dimension) <= min(most_features, MOST_RANK):
-        return FeatureGram(kernel, x)
+    if (count := kernel.feature_count(dimension)) <= min(max(n, 64), MOST_RANK):
+        are_dear = by_columns and count > max(n // 32, MOST_CHEAP_FEATURES, dimension + 1)
+        if not are_dear or kernel.diag(x).max() > LARGEST_WITHOUT_FEATURES:
+            return FeatureGram(kernel, x)
     gram = None
     if operator == "low_rank":
         gram = from_pivoted_cholesky(kernel, x, n)

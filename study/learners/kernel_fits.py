@@ -17,7 +17,7 @@ from ..kernels.radial import Radial, radial_expansions
 from ..kernels.spline_gram import SplineGram
 from ..losses import Loss, MarginLoss
 from ..numerics import TIE, BoolArray, FloatArray
-from ..solvers.box import active_set_is_cheaper
+from ..solvers.box import holding_is_cheaper
 from ..solvers.left_out import left_out_values
 from ..solvers.problem import DUST, Problem, Solutions
 from ..solvers.routing import support_counts
@@ -216,7 +216,7 @@ class KernelFit(Fitted):
     def left_out(self) -> FloatArray:
         if not (isinstance(self.loss, MarginLoss) and self.is_plain):
             return super().left_out()
-        small = active_set_is_cheaper(self.gram.n, len(self.C))
+        small = holding_is_cheaper(self.gram, len(self.C))
         problem = Problem(
             self.gram, 2.0 * self.sample.labels - 1, self.weight, self.loss.lifted, small
         )

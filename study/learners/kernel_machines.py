@@ -11,6 +11,7 @@ import numpy as np
 from ..costs import as_cost_matrix, class_weights
 from ..errors import InputError, require
 from ..kernels import Kernel
+from ..kernels.dense_gram import PartGram
 from ..kernels.gram import Gram
 from ..kernels.operators import MOST_RANK
 from ..kernels.polynomial import Polynomial
@@ -21,7 +22,7 @@ from ..solvers.angle import solve_angle
 from ..solvers.mirror import solve_mirrored
 from ..solvers.multicategory_rows import MANY_OPTIONS, solve_multicategory
 from ..solvers.problem import Solutions
-from ..solvers.routing import constant, gram_for, solve_binary, works_by_columns
+from ..solvers.routing import constant, gram_for, is_small_part, solve_binary, works_by_columns
 from ..solvers.working_set import MOST_POINTS
 from ..sources import Sample
 from .base import LambdaPath, Learner, Offer, Recipe
@@ -133,12 +134,21 @@ class KernelMachine(Learner[Kernel]):
         known on those rows alone."""
         if (rows := sample.rows) is None:
             return self.solve(gram, sample.labels, weight, C)
-        if not rows.any():
+        if not len(points := rows.nonzero()[0]):
             return constant(len(C), gram.n, np.array([0.0 - self.recipe.intercept]), 0.0)
-        own = self._gram(gram.kernel, gram.x[rows], len(C))
-        solved = self.solve(own, sample.labels[rows], weight[rows], C)
-        coef, fitted = np.zeros((2, len(C), gram.n, 1))
-        coef[:, rows], fitted[:, rows] = solved.coef, solved.fitted
+        own: Gram
+        labels = sample.labels[points]
+        cut = len(points) - int(np.count_nonzero(labels))
+        is_pair = 0 < cut < len(points) and self.recipe.operator == "auto"
+        if is_pair and is_small_part(gram, self.loss, len(points), len(C)):
+            order = labels.argsort(kind="stable")
+            points, labels = points[order], labels[order]
+            own = PartGram(gram, points, cut)
+        else:
+            own = self._gram(gram.kernel, gram.x[points], len(C))
+        solved = self.solve(own, labels, weight[points], C)
+        coef, fitted = np.zeros((len(C), gram.n, 1)), np.zeros((len(C), gram.n, 1))
+        coef[:, points], fitted[:, points] = solved.coef, solved.fitted
         solved.coef, solved.fitted = coef, fitted
         return solved
 

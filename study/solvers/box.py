@@ -10,15 +10,18 @@ import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.column_gram import ColumnGram
+from ..kernels.dense_gram import PartGram
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import FeatureGram
 from ..kernels.operators import make_gram
+from ..kernels.spline_gram import SplineGram
 from ..losses import MarginLoss
 from ..numerics import FloatArray, compiled
 from .active_set import solve_by_active_set, solve_from_vertex
 from .certificate import certify_box
 from .coordinate_descent import solve_by_coordinate_descent, with_twins_gathered
 from .interior_point import Dual, solve_by_interior_point
+from .pair_descent import has_free_twins, solve_from_zero
 from .problem import BoxDual, Problem, Solutions, centre_of
 from .working_set import (
     MOST_DOUBTFUL,
@@ -28,6 +31,7 @@ from .working_set import (
     from_interior_fit,
 )
 
+LEAST_FOR_PAIRS = 300  # points; a smaller fit is too quick to be worth compiling more
 MOST_FOR_COLD_START = 2**15
 CROWDED = 0.4  # the share of free points from which it pays to hold K
 
@@ -105,9 +109,16 @@ def active_set_is_cheaper(n: int, path_length: int) -> bool:
     return n <= min(600 + 70 * path_length, 2500)
 
 
+def holding_is_cheaper(gram: Gram, path_length: int) -> bool:
+    """Interior points cost most on a spline, whose support they often leave in doubt."""
+    if isinstance(gram, SplineGram) and gram.n <= min(450 * path_length, 4500):
+        return True
+    return active_set_is_cheaper(gram.n, path_length)
+
+
 def columns_are_cheaper(n: int, path_length: int) -> bool:
     """The longer the path, the more of K it reads, and the more often."""
-    return n > min(350 + 250 * path_length, MOST_POINTS)
+    return n > min(750 + 250 * path_length, MOST_POINTS)
 
 
 def most_useful_rank(n: int, dimension: int, path_length: int) -> int | None:
@@ -132,7 +143,22 @@ def box_solver_for(gram: Gram, may_hold_matrix: bool) -> BoxSolver:
 
 
 def solve_box(gram: Gram, box: BoxDual, path: FloatArray, may_hold_matrix: bool) -> Solutions:
-    return box_solver_for(gram, may_hold_matrix)(gram, box, path)
+    solver = box_solver_for(gram, may_hold_matrix)
+    is_single = len(path) == 1 and solver is solve_with_matrix and gram.is_definite
+    if is_single and (isinstance(gram, PartGram) or (gram.is_dense and gram.n > LEAST_FOR_PAIRS)):
+        solver = solve_by_pairs
+    return solver(gram, box, path)
+
+
+def solve_by_pairs(gram: Gram, box: BoxDual, C: FloatArray) -> Solutions:
+    """One fit from β = 0, which is nearer to it than the active set's vertex."""
+    betas = solve_from_zero(gram.matrix, gram.scale, box, C[0])[None]
+    if has_free_twins(gram.matrix, gram.scale, box, betas[0]):
+        betas = with_twins_gathered(gram, box, betas)
+    solution = certify_box(gram, box, C, betas)
+    if solution.gap[0] > CERTIFIED_GAP / 2:
+        solution.keep_better(0, solve_with_matrix(gram, box, C))
+    return solution
 
 
 def solve_with_matrix(

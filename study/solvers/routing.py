@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import TypeGuard
 
 import numpy as np
 
@@ -9,13 +10,14 @@ from ..errors import InputError, unknown
 from ..fit_status import Status
 from ..kernels import Kernel
 from ..kernels.conditional import NEEDS_INTERCEPT
+from ..kernels.dense_gram import DenseGram
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import LowRankGram
 from ..kernels.operators import make_gram
 from ..losses import Loss, MarginLoss
 from ..losses.power import PowerLoss
 from ..numerics import BoolArray, FloatArray, compiled
-from .box import active_set_is_cheaper, columns_are_cheaper, most_useful_rank, solve_convex_pieces
+from .box import columns_are_cheaper, holding_is_cheaper, most_useful_rank, solve_convex_pieces
 from .certificate import held_to_tangents, middle_intercepts
 from .cornered import solve_cornered
 from .feature_newton import solve_in_features
@@ -75,6 +77,12 @@ def works_by_columns(loss: Loss, kernel: Kernel, n: int, dimension: int, path_le
     return n > MOST_POINTS
 
 
+def is_small_part(whole: Gram, loss: Loss, n: int, path_length: int) -> TypeGuard[DenseGram]:
+    """Whether a fit on n of the points takes its K from the whole sample's operator."""
+    is_plain = whole.is_dense and loss.structure == "box" and not whole.kernel.is_own
+    return is_plain and whole.x.shape[1] > 1 and not columns_are_cheaper(n, path_length)
+
+
 def solver_for(loss: MarginLoss, gram: Gram, path_length: int) -> Solver:
     """For the problems with a box, `box_solver_for` then chooses the algorithm."""
     spectral_from = SPECTRAL_FROM_DENSE if gram.is_dense else SPECTRAL_FROM_LOW_RANK
@@ -120,7 +128,7 @@ def solve_binary(
         return solutions
     check_structure(loss)
     y = np.where(positive, 1.0, -1.0)
-    may_hold_matrix = operator == "auto" and active_set_is_cheaper(gram.n, len(C))
+    may_hold_matrix = operator == "auto" and holding_is_cheaper(gram, len(C))
     problem = Problem(gram, y, weight, loss, may_hold_matrix)
     solutions = solver_for(loss, gram, len(C))(problem, C)
     if loss.has_straight_tail:

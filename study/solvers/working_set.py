@@ -13,7 +13,7 @@ from ..numerics import EPSILON, BoolArray, FloatArray, IntArray
 from .active_set import finish_by_active_set, subtract_rows, tolerance
 from .certificate import intercept_range
 from .coordinate_descent import rebalance
-from .pair_descent import descend_by_pairs
+from .pair_descent import FEW_FREE, descend_by_pairs, steps_worth_a_factor
 from .problem import DUST, BoxDual
 
 # The budget of memory is fixed, so that no fit depends on the machine.
@@ -22,7 +22,6 @@ CACHED_ENTRIES = 2**25  # of the free points' columns: 0.27 GB
 
 LEAST_NEW, MOST_NEW, SHARE_NEW = 96, 2048, 1 / 16  # bound points in a round
 MOST_DOUBTFUL = 3000
-FEW_FREE = 32  # up to which the active set's steps are as cheap as those of pairs
 ROUGH_GAIN = 0.03
 MOST_FINE_ROUNDS = 24
 
@@ -119,8 +118,7 @@ class WorkingSets:
         if free > FEW_FREE or not self.beta.any():
             low, high = intercept_range(box, beta, residual, 0.0)
             goal = wanted or ROUGH_GAIN * (low - high)
-            free = min(free, len(points))
-            budget = 4 * len(points) + (16 * free**2 + free**3 // 40) // len(points)
+            budget = steps_worth_a_factor(len(points), min(free, len(points)))
             if descend_by_pairs(K, scale, box, self.C, beta, residual, goal, budget):
                 return beta, wanted is not None
         return finish_by_active_set(K, scale, box, self.C, beta, residual), True

@@ -83,9 +83,7 @@ def test_a_kernel_gets_its_operator(kernel, n, dimension, expected):
 @pytest.mark.parametrize(
     ("loss", "sigma", "n", "expected"),
     [
-        ("hinge", 1, 600, DenseGram),
-        ("hinge", 1, 670, ColumnGram),
-        *((loss, 1, 670, DenseGram) for loss in ("psi", "hard_margin")),
+        *((loss, 1, 670, DenseGram) for loss in ("hinge", "psi", "hard_margin")),
         *((loss, 1, 671, LowRankGram) for loss in ("hinge", "psi", "hard_margin")),
         ("hinge", 0.01, 4096, ColumnGram),  # whose rank makes a factor dearer than K's columns
         ("hinge", 0.01, 4097, LowRankGram),
@@ -99,16 +97,17 @@ def test_no_factor_is_made_for_a_solver_that_would_rather_hold_the_matrix(loss, 
 @pytest.mark.parametrize(
     ("loss", "kernel", "n", "dimension", "path_length", "expected"),
     [
-        ("hinge", gaussian(1), 600, 5, 1, DenseGram),
-        ("hinge", gaussian(1), 601, 5, 1, ColumnGram),
-        ("hinge", gaussian(1), 3100, 5, 11, DenseGram),
-        ("hinge", gaussian(1), 3101, 5, 11, ColumnGram),
+        ("hinge", gaussian(1), 1000, 5, 1, DenseGram),
+        ("hinge", gaussian(1), 1001, 5, 1, ColumnGram),
+        ("hinge", gaussian(1), 3500, 5, 11, DenseGram),
+        ("hinge", gaussian(1), 3501, 5, 11, ColumnGram),
         ("hinge", gaussian(1), 7001, 5, 100, ColumnGram),
         ("hinge", gaussian(50), 7000, 2, 1, ColumnGram),
         ("hinge", gaussian(50), 7001, 2, 1, LowRankGram),
         ("hinge", {"name": "polynomial", "degree": 3}, 2000, 7, 1, FeatureGram),
         ("hinge", {"name": "polynomial", "degree": 3}, 2000, 8, 1, ColumnGram),
-        ("hinge", own_kernel, 601, 5, 1, DenseGram),
+        ("hinge", {"name": "polynomial", "degree": 3, "offset": 30}, 2000, 8, 1, FeatureGram),
+        ("hinge", own_kernel, 1001, 5, 1, DenseGram),
         *((loss, "matern", 7000, 5, 1, DenseGram) for loss in ("psi", "hard_margin")),
         *((loss, "matern", 7001, 5, 1, ColumnGram) for loss in ("psi", "hard_margin")),
     ],
@@ -180,6 +179,7 @@ ALGORITHMS = {
     ("box", "solve_with_matrix"): "active set",
     ("coordinate_descent", "solve_by_coordinate_descent"): "coordinate descent",
     ("interior_point", "solve_by_interior_point"): "interior point",
+    ("box", "solve_by_pairs"): "pairs",
     ("working_set", "solve"): "working set",
     ("least_squares", "solve_by_factoring"): "factoring",
     ("least_squares", "solve_by_spectrum"): "spectrum",
@@ -219,13 +219,15 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, form=np.a
     [
         (670, 1, 1, "hinge", "spline", {"active set": 1}),
         (671, 1, 1, "hinge", "spline", {"interior point": 1}),
-        (810, 1, 3, "hinge", "spline", {"active set": 1}),
-        (811, 1, 3, "hinge", "spline", {"interior point": 3}),
+        (1350, 1, 3, "hinge", "spline", {"active set": 1}),
+        (1351, 1, 3, "hinge", "spline", {"interior point": 3}),
+        (300, 5, 1, "hinge", gaussian(4), {"active set": 1}),
+        (301, 5, 1, "hinge", gaussian(4), {"pairs": 1}),
         (811, 1, 3, "hinge", gaussian(10), {"interior point": 3}),
-        (1100, 5, 3, "hinge", gaussian(4), {"active set": 1}),
-        (1101, 5, 3, "hinge", gaussian(4), {"working set": 3}),
+        (1500, 5, 3, "hinge", gaussian(4), {"active set": 1}),
+        (1501, 5, 3, "hinge", gaussian(4), {"working set": 3}),
         (
-            601,
+            1001,
             20,
             1,
             "hinge",
@@ -271,6 +273,11 @@ def test_a_large_linear_multicategory_fit_works_on_the_features(loss, n, expecte
 @pytest.mark.parametrize("loss", ["hinge", hinge(2), "logistic"], ids=str)
 def test_a_ridge_on_sparse_rows_needs_only_dual_ascent(loss):
     assert algorithms_run(40, 400, 3, loss, "linear", form=csr_array) == {"dual ascent": 3}
+
+
+def test_each_pair_of_classes_starts_a_single_fit_from_zero():
+    counts = algorithms_run(200, 5, 1, "hinge", gaussian(2), classes=4, multiclass="pairwise")
+    assert counts == {"pairs": 6}
 
 
 def test_psi_learning_is_a_sequence_of_hinge_problems():

@@ -62,27 +62,49 @@ def test_columns_give_the_products_of_the_whole_matrix(kernel):
         {},
         {"kernel": {"name": "gaussian", "sigma": 0.7}},
         {"kernel": {"name": "gaussian", "sigma": 6}, "lambdas": [1e-6]},
-        {"kernel": {"name": "polynomial", "degree": 4}, "lambdas": [0.1]},
+        {"kernel": {"name": "polynomial", "degree": 4, "offset": 0.5}, "lambdas": [0.1]},
         {"kernel": "distance"},
         {"kernel": "linear"},
         {"loss": "absolute"},
         {"loss": "pinball"},
         {"cost": [[0, 1], [7, 0]]},
-        {"sample_weight": np.linspace(0, 3, 900)},
+        {"sample_weight": np.linspace(0.1, 3, 1400)},
         {"intercept": False},
     ],
     ids=lambda options: str(options)[:60],
 )
 def test_working_sets_give_the_fit_of_the_whole_matrix(options):
-    x, y = sample(900)
+    x, y = sample(1400)
     options = {"loss": "hinge", "kernel": GAUSSIAN, "lambdas": [1e-3, 1e-4]} | options
     ours, whole = (fit_path(x, y, operator=each, **options) for each in ("auto", "dense"))
     assert_same_fits(ours, whole, x)
     assert ours.n_support.tolist() == whole.n_support.tolist()
 
 
+@pytest.mark.parametrize("sigma", [0.3, 2, 10])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"loss": "absolute"},
+        {"multiclass": "pairwise", "sample_weight": np.arange(1, 401) / 200},
+    ],
+    ids=["hinge", "absolute", "pairwise"],
+)
+def test_a_single_fit_from_zero_is_that_at_the_end_of_a_path(sigma, options):
+    x, y = sample(400, classes=4 if "multiclass" in options else 2)
+    x[:40], y[:40] = x[40:80], y[40:80]
+    options = {"loss": "hinge", "kernel": {"name": "gaussian", "sigma": sigma}} | options
+    alone = fit_path(x, y, lambdas=1e-3, **options)
+    path = fit_path(x, y, lambdas=[1e-3, 1e-2], operator="dense", **options)
+    assert alone.gap < 1e-9
+    assert alone.decision_function(x)[0] == pytest.approx(path.decision_function(x)[0], abs=2e-9)
+    if "multiclass" not in options:  # twins of unequal weights can share in several ways
+        assert alone.n_support[0] == path.n_support[0]
+
+
 def test_repeated_points_give_the_fit_of_the_whole_matrix():
-    x, y = sample(900, 3)
+    x, y = sample(1400, 3)
     x, options = x.round(), {"loss": "hinge", "kernel": GAUSSIAN, "lambdas": [1e-2, 1e-4]}
     assert_same_fits(fit_path(x, y, **options), fit_path(x, y, operator="dense", **options), x)
 
@@ -124,7 +146,7 @@ def test_the_forecast_of_memory_stops_at_the_budget():
 
 @pytest.mark.parametrize("scheme", ["pairwise", "one_vs_rest"])
 def test_a_reduction_knows_every_column_at_every_point_of_its_sample(scheme):
-    x, y = sample(1000, classes=3)
+    x, y = sample(1600, classes=3)
     path = LambdaPath(KERNELS.build(GAUSSIAN), np.ones(1), len(x))
     ours, whole = (
         learner_for(Recipe(LOSSES.build("hinge"), 3, multiclass=scheme, operator=each)).fit(
@@ -139,7 +161,7 @@ def test_a_reduction_knows_every_column_at_every_point_of_its_sample(scheme):
 def test_scores_folds_and_left_out_values_are_those_of_a_path_that_holds_the_matrix():
     method = {"kernel": GAUSSIAN, "metrics": ["default", "cv_error", "loo_error", "loo_loss"]}
     twonorm = {"name": "twonorm", "dimension": 5}
-    alone = scored(method | {"n_lambda": 0.5}, twonorm, 800, points=256)[0]
-    on_path = scored(method | {"n_lambda": [0.5, 1, 2]}, twonorm, 800, points=256)[0]
+    alone = scored(method | {"n_lambda": 0.5}, twonorm, 1300, points=256)[0]
+    on_path = scored(method | {"n_lambda": [0.5, 1, 2]}, twonorm, 1300, points=256)[0]
     for field in alone.keys() - {"gap"}:
         assert alone[field][0] == pytest.approx(on_path[field][0], abs=1e-7), field
