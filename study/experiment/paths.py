@@ -142,9 +142,11 @@ def _measure_set(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatA
     platt = trials[0].case.learner.recipe.platt
     uses_folds = any(measure.refits_folds(platt) for measure in applying.values())
     leaves_out = any(LEFT_OUT in measure.needs for measure in applying.values())
+    needs_slopes = any(SLOPES in measure.needs for measure in applying.values())
     for row, trial in solved.items():
+        is_plain = not (needs_slopes or trial.fitted.extras())
         for column, measure in applying.items():
-            if _can_have(trial, measure):
+            if is_plain or _can_have(trial, measure):
                 values[row, :, column] = measure.compute(trial)
         if uses_folds:
             values[row, trial.cross_validation.inexact, status] = Status.INEXACT

@@ -118,4 +118,5 @@ def gckl_design(trial: Trial) -> FloatArray:
     p = trial.replicate.p_at_sample
     costs = trial.case.class_costs[:, None] * p.T / (p @ trial.case.source.oversampling)
     negative, positive = np.ascontiguousarray(costs)
-    return np.asarray(HINGE.conditional_risk(trial.at_sample[..., 0], positive, negative).mean(1))
+    risks = HINGE.conditional_risk(trial.at_sample[..., 0], positive, negative)
+    return np.asarray(risks.sum(axis=1) / len(p))

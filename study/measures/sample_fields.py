@@ -41,7 +41,7 @@ def error_over_folds(trial: Trial, scores: FloatArray) -> FloatArray:
 @measure("training error", default=True)
 def train_error(trial: Trial) -> FloatArray:
     predicted = trial.case.learner.decision.predict(trial.at_sample)
-    return np.asarray((predicted != trial.labels).mean(axis=1))
+    return np.asarray((predicted != trial.labels).sum(axis=1) / len(trial.labels))
 
 
 @measure("training loss", needs=[SURROGATE])

@@ -6,6 +6,7 @@ the code that another compiled for a different processor or for other types. And
 a damaged file holds.
 """
 
+import copy
 import fcntl
 import gc
 import hashlib
@@ -19,8 +20,9 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -39,6 +41,7 @@ IN_INSTALL = Path(__file__).with_name("__pycache__")
 SUFFIX = ".compiled"
 CLAIMS = "compiling"  # a folder in the cache, with a locked file for each variant in the making
 POLL_SECONDS = 0.05
+MOST_COPIED = 2**25  # bytes of arguments, for a rehearsal
 PATIENCE_SECONDS = 120.0  # with another process, which may have been suspended
 UNCACHED = (
     "no folder for compiled code can be written, so each process compiles the solvers anew. "
@@ -60,7 +63,61 @@ def compiled(function: Function) -> Function:
     dispatcher._cache = Cache(function)
     dispatcher.get_call_template = partial(_template_by_types, dispatcher)
     dispatcher.compile = partial(_compile_once, dispatcher)
+    dispatcher._compile_for_args = partial(_help_or_compile, dispatcher)
     return cast(Function, dispatcher)
+
+
+def _help_or_compile(dispatcher: Any, *arguments: Any) -> Any:
+    """Numba calls this with the first arguments of new types."""
+    is_small = sum(getattr(each, "nbytes", 0) for each in arguments) <= MOST_COPIED
+    if is_small and _is_claimed(dispatcher, arguments):
+        with _clock_stopped(), suppress(Exception), np.errstate(all="ignore"):
+            _rehearse(dispatcher, copy.deepcopy(arguments))
+    return type(dispatcher)._compile_for_args(dispatcher, *arguments)
+
+
+def _rehearse(root: Any, arguments: tuple[Any, ...]) -> None:
+    """While another process compiles a function, run it as Python, on copies and for no result.
+
+    That shows which variants of its helpers it needs, and compiles those that nobody has begun.
+    It raises as soon as the other is done.
+    """
+    next_look = 0.0
+
+    def go_on() -> None:
+        nonlocal next_look
+        if time.monotonic() > next_look:
+            if not _is_claimed(root, arguments) or time.monotonic() > deadline:
+                raise InterruptedError
+            next_look = time.monotonic() + POLL_SECONDS
+
+    def watched_range(*ends: int) -> range:
+        go_on()
+        return range(*ends)
+
+    def call(helper: Any, *given: Any) -> Any:
+        go_on()
+        return (as_python(helper) if _is_claimed(helper, given) else helper)(*given)
+
+    @cache
+    def as_python(dispatcher: Any) -> FunctionType:
+        function = dispatcher.py_func
+        scope = {
+            name: partial(call, value) if is_jitted(value) else value
+            for name, value in function.__globals__.items()
+        }
+        return FunctionType(function.__code__, scope | {"range": watched_range})
+
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    as_python(root)(*arguments)
+
+
+def _is_claimed(dispatcher: Any, arguments: tuple[Any, ...]) -> bool:
+    signature = tuple(map(dispatcher.typeof_pyval, arguments))
+    if signature in dispatcher.overloads:
+        return False
+    files = dispatcher._cache._files(signature, dispatcher.targetctx.codegen())
+    return any(_is_held(_claim_on(file)) for file in files)
 
 
 def _compile_once(dispatcher: Any, signature: Any) -> Any:
@@ -110,10 +167,18 @@ def is_compiling() -> bool:
     """Whether any process that shares the cache is. A killed one leaves a file, but no lock."""
     for folder in cache_folders():
         with suppress(OSError):
-            for claim in (folder / CLAIMS).iterdir():
-                with suppress(OSError), claim.open("rb") as file:
-                    if not _locked(file.fileno(), fcntl.LOCK_SH):
-                        return True
+            if any(map(_is_held, (folder / CLAIMS).iterdir())):
+                return True
+    return False
+
+
+def _claim_on(file: Path) -> Path:
+    return file.parent / CLAIMS / file.stem
+
+
+def _is_held(claim: Path) -> bool:
+    with suppress(OSError), claim.open("rb") as file:
+        return not _locked(file.fileno(), fcntl.LOCK_SH)
     return False
 
 
@@ -127,7 +192,7 @@ def _locked(descriptor: int, kind: int) -> bool:
 
 @contextmanager
 def _claim(file: Path) -> Iterator[None]:
-    claim = file.parent / CLAIMS / file.stem
+    claim = _claim_on(file)
     claim.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(claim, os.O_RDWR | os.O_CREAT, 0o666)
     try:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..numerics import EPSILON, FloatArray, IntArray, compiled
+from ..numerics.sorting import stable_order
 from .problem import BoxDual
 from .updated_cholesky import (
     add_multiple,
@@ -73,14 +74,10 @@ def follow_path(
     target, lower, upper = box
     n, size, capacity = beta.size, 0, 0.0
     free, candidates = np.empty(n, np.int64), np.empty(MOST_CANDIDATES, np.int64)
-    room, ones, gradient, step, moved = (
-        np.empty(n),
-        np.ones(n),
-        np.zeros(n),
-        np.empty(n),
-        np.empty(n),
-    )
+    room, step, moved = np.empty(n), np.empty(n), np.empty(n)
+    ones, gradient = np.empty(n), np.empty(n)
     for i in range(n):
+        ones[i], gradient[i] = 1.0, 0.0
         capacity += upper[i] - lower[i]
         room[i] = 1.0 if beta[i] <= lower[i] else -1.0 if beta[i] >= upper[i] else 0.0
         if room[i] == 0:
@@ -157,16 +154,23 @@ def starting_vertex(K: FloatArray, box: BoxDual) -> FloatArray:
     """Nearly the solution for a large λ: every point on the bound that its target pulls it to,
     but for the best-classified points of the heavier class, which give way until Σβ = 0."""
     target, lower, upper = box
-    beta = np.empty(target.size)
-    for j in range(target.size):  # np.where takes a second to compile
-        beta[j] = upper[j] if target[j] > 0 else lower[j]
-    excess = beta.sum()
+    n, count, excess = target.size, 0, 0.0
+    beta, balanced, keys = np.empty(n), np.empty(n), np.empty(n)
+    heavier = np.empty(n, np.int64)
+    for i in range(n):  # loops, since each of NumPy's functions takes long to compile
+        beta[i] = balanced[i] = upper[i] if target[i] > 0 else lower[i]
+        excess += beta[i]
     if excess:
-        heavier = np.flatnonzero((target > 0) == (excess > 0))
-        balanced = beta.copy()
-        for i in heavier:
-            balanced[i] -= excess / heavier.size
-        for i in heavier[np.argsort(-excess * np.dot(K, balanced)[heavier], kind="mergesort")]:
+        for i in range(n):
+            heavier[count] = i
+            count += (target[i] > 0) == (excess > 0)
+        for k in range(count):
+            balanced[heavier[k]] -= excess / count
+        h = np.dot(K, balanced)
+        for k in range(count):
+            keys[k] = -excess * h[heavier[k]]
+        for k in stable_order(keys[:count]):
+            i = heavier[k]
             wanted = beta[i] - excess
             beta[i] = min(max(wanted, lower[i]), upper[i])
             excess = beta[i] - wanted
@@ -178,18 +182,19 @@ def empty_factor(n: int) -> FloatArray:
     return np.empty((n, n | 1))  # an odd stride avoids cache-set collisions
 
 
-@compiled
 def solve_by_active_set(
     K: FloatArray, rho: float, box: BoxDual, path: FloatArray, beta: FloatArray, may_stop: bool
 ) -> FloatArray:
-    """β for each C, or for the first few if it may stop. `beta` is the start, and is moved."""
+    """β for each C, or for the first few if it may stop. `beta` is the start, and is moved.
+
+    It is not compiled, since each compiled caller of `follow_path` compiles all of that again.
+    """
     out = np.empty((len(path), len(beta)))
     residual = box.target - path[0] * np.dot(K, beta)
     factor = empty_factor(len(beta))
     return out[: follow_path(K, rho, box, path, beta, residual, factor, False, may_stop, out)]
 
 
-@compiled
 def solve_from_vertex(
     K: FloatArray, rho: float, box: BoxDual, path: FloatArray, may_stop: bool
 ) -> tuple[FloatArray, FloatArray]:

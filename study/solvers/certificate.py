@@ -5,6 +5,7 @@ import numpy as np
 from ..kernels.gram import Gram
 from ..losses import MarginLoss
 from ..numerics import FloatArray, compiled
+from ..numerics.sorting import stable_order
 from .problem import BoxDual, Problem, Solutions
 
 # Smooth losses
@@ -96,7 +97,7 @@ def quantile_intercept(box: BoxDual, residual: FloatArray) -> float:
 
     That is a weighted quantile. Where a whole interval is optimal, take its midpoint.
     """
-    order = np.argsort(residual, kind="mergesort")
+    order = stable_order(residual)
     level, slack = box.upper.sum(), 1e-13 * (box.upper.sum() - box.lower.sum())
     passed, left, right = 0.0, 0, 0
     for i in order[:-1]:

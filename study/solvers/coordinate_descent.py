@@ -26,10 +26,15 @@ def steering_copy(K: FloatArray, scale: float) -> tuple[FloatArray, float]:
     While Σβ = 0 neither changes the problem. Centring takes away the part of K that no feasible
     step feels, and ρ makes the method of multipliers keep Σβ near zero.
     """
-    n = len(K)
-    means = np.dot(K, np.full(n, 1 / (n * scale)))
-    rho = 8 * (np.trace(K) / (n * scale) - means.mean()) / n
-    means -= (means.mean() + rho) / 2
+    n, trace, shares = len(K), 0.0, np.empty(len(K))
+    for i in range(n):
+        shares[i] = 1 / (n * scale)
+        trace += K[i, i]
+    means = np.dot(K, shares)
+    mean = means.sum() / n
+    rho = 8 * (trace / (n * scale) - mean) / n
+    for i in range(n):
+        means[i] -= (mean + rho) / 2
     out = np.empty((n, n), np.float32)
     for i in range(n):
         for j in range(n):
@@ -80,12 +85,17 @@ def descend(
 @compiled
 def rebalance(box: BoxDual, beta: FloatArray) -> None:
     """Restore Σβ = 0 through the free points, or through all if those have no room."""
-    excess = beta.sum()
-    room = beta - box.lower if excess > 0 else box.upper - beta
-    inner = np.minimum(beta - box.lower, box.upper - beta)
-    shares = inner if inner.sum() > abs(excess) else room
+    _, lower, upper = box
+    excess, shares = beta.sum(), np.empty(beta.size)
+    for i in range(beta.size):
+        shares[i] = min(beta[i] - lower[i], upper[i] - beta[i])
+    if not shares.sum() > abs(excess):
+        for i in range(beta.size):
+            shares[i] = beta[i] - lower[i] if excess > 0 else upper[i] - beta[i]
     if excess:
-        beta -= excess / shares.sum() * shares
+        rate = excess / shares.sum()
+        for i in range(beta.size):
+            beta[i] -= rate * shares[i]
 
 
 @compiled
@@ -100,7 +110,10 @@ def converge(
     residual: FloatArray,
 ) -> bool:
     """Rounds of descent, which keep `residual` current. Says whether they reached the optimum."""
-    n, capacity, before = beta.size, (box.upper - box.lower).sum(), np.inf
+    n, capacity, before = beta.size, 0.0, np.inf
+    start, gradient, changes, rows = np.empty(n), np.empty(n), np.empty(n), np.empty(n, np.int64)
+    for i in range(n):
+        capacity += box.upper[i] - box.lower[i]
     for _ in range(MOST_ROUNDS):
         accepted = tolerance(beta, capacity, EPSILON * C * scale)
         low, high = intercept_range(box, beta, residual, 0.0)
@@ -109,15 +122,19 @@ def converge(
             return True
         if violation > LEAST_GAIN * before:
             return False
-        before, start = violation, beta.copy()
-        free = int(np.count_nonzero((box.lower < beta) & (beta < box.upper)))
+        before, free, moved = violation, 0, 0
+        for i in range(n):
+            start[i], gradient[i] = beta[i], (residual[i] - intercept) / (C * scale)
+            free += box.lower[i] < beta[i] < box.upper[i]
         # About the cost of the Cholesky factor that the active set would need.
-        budget = 2 * n + 20 * free + free**3 // (8 * n)
+        budget = 2 * n + 20 * free + free * free * free // (8 * n)
         wanted = max(ROUND_GAIN * violation, accepted / 10) / (C * scale)
-        descend(steering, rho, box, beta, (residual - intercept) / (C * scale), wanted, budget)
+        descend(steering, rho, box, beta, gradient, wanted, budget)
         rebalance(box, beta)
-        rows = np.flatnonzero(beta != start)
-        subtract_rows(residual, K, rows, rows.size, C * (beta - start)[rows])
+        for i in range(n):
+            rows[moved], changes[moved] = i, C * (beta[i] - start[i])
+            moved += beta[i] != start[i]
+        subtract_rows(residual, K, rows, moved, changes)
     return False
 
 

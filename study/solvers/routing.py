@@ -162,15 +162,17 @@ def support_counts(loss: Loss, solutions: Solutions) -> FloatArray:
 
 @compiled
 def _count_support(coef: FloatArray, dust: float, known: BoolArray) -> FloatArray:
-    counts, size = np.full(len(coef), np.nan), np.empty(coef.shape[1])
-    for fit in np.flatnonzero(known):
-        size[:] = 0.0
-        for column in range(coef.shape[2]):
-            for i in range(size.size):
+    counts, size = np.empty(len(coef)), np.empty(coef.shape[1])
+    for fit in range(len(coef)):
+        largest, count = 0.0, 0
+        for i in range(size.size):
+            size[i] = 0.0
+            for column in range(coef.shape[2]):
                 size[i] = max(size[i], abs(coef[fit, i, column]))
-        least, counts[fit] = dust * size.max(), 0
+            largest = max(largest, size[i])
         for value in size:
-            counts[fit] += value > least
+            count += int(value > dust * largest)
+        counts[fit] = count if known[fit] else np.nan
     return counts
 
 

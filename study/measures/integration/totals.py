@@ -46,16 +46,16 @@ class Totals:
 
     def add_shared(self, path: int, f: FloatArray, nodes: Nodes, weight: FloatArray) -> None:
         """Nodes that all fits of a path share. `weight` may differ between fits."""
-        for integrand, totals in zip(self.integrands, self.values[:, path], strict=True):
-            values = integrand.function(f, nodes)
-            if integrand.is_maximum:
-                np.maximum(totals, values.max(axis=1), out=totals)
-                continue
-            with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore"):
+            for integrand, totals in zip(self.integrands, self.values[:, path], strict=True):
+                values = integrand.function(f, nodes)
+                if integrand.is_maximum:
+                    np.maximum(totals, values.max(axis=1), out=totals)
+                    continue
                 total = np.vecdot(values, weight)
-            if np.isnan(total).any():  # an overflow at a node of no weight
-                total = (np.where(weight > 0, values, 0) * weight).sum(axis=1)
-            totals += total
+                if np.count_nonzero(total != total):  # an overflow at a node of no weight
+                    total = (np.where(weight > 0, values, 0) * weight).sum(axis=1)
+                totals += total
 
     def add_own(self, f: FloatArray, nodes: Nodes, weight: FloatArray, owner: IntArray) -> None:
         """Nodes that each belong to one fit. `owner` counts the fits of all paths."""

@@ -4,13 +4,16 @@ import importlib
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import numba
+import numpy as np
 import psutil
 import pytest
 from numba.core.event import Listener, install_listener
 
+from helpers import wait_for
 from svmstudy.numerics import compiler
 
 HELPER = """
@@ -140,6 +143,19 @@ def test_the_claim_of_a_killed_or_a_suspended_process_stops_nobody(package, monk
         fcntl.flock(held, fcntl.LOCK_EX)
         assert compiler.is_compiling()
         assert [call(), call()] == [(20, False), (20, True)]
+
+
+def test_a_process_that_must_wait_compiles_the_helpers_and_leaves_its_arguments(package):
+    in_place = CALLER.replace("return SCALE * step(x)", "x[0] = step(x[0])")
+    (package / "caller.py").write_text(in_place)
+    function, x = imported(), np.zeros(1)
+    with function._cache.claim((numba.typeof(x),), function.targetctx):
+        thread = threading.Thread(target=function, args=[x])
+        thread.start()
+        wait_for(lambda: [*package.rglob("step-*.compiled")], 60)
+        assert thread.is_alive() and not function.overloads
+    thread.join()
+    assert x.tolist() == [1]
 
 
 def test_the_working_clock_leaves_out_compiling(package):
