@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 from ..numerics import EPSILON, FloatArray, available_memory
 from .base import Kernel
 from .gram import Bordered, Gram, RowMap, blockwise, cholesky_solver, inverse_diagonal
+from .polynomial import CentredLinear
 
 
 class LowRankGram(Gram):
@@ -113,6 +114,13 @@ class FeatureGram(LowRankGram):
     def rounding_error(self, coef: FloatArray) -> FloatArray:
         weights = np.linalg.norm(self.weights(coef), axis=1)
         return np.asarray(1e-14 * np.sqrt(self.scale) * weights)
+
+
+def has_plain_features(gram: Gram) -> bool:
+    """Whether it is the linear kernel, and a pass over x costs at most a few over K."""
+    n, dimension = gram.x.shape
+    is_wide = gram.is_dense and n < dimension <= 4 * n
+    return isinstance(gram.kernel, CentredLinear) and (isinstance(gram, FeatureGram) or is_wide)
 
 
 def from_pivoted_cholesky(kernel: Kernel, x: FloatArray, most_rank: int) -> LowRankGram | None:

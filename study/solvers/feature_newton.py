@@ -1,8 +1,7 @@
 """Newton's method on the weights θ of K = F F', where h = Fθ, for smooth convex losses.
 
 A Hessian costs n r² and a step n r. So one Hessian serves, across steps and along the path, for as
-long as each step gains a factor of 100. With many features, conjugate gradients first try to do
-with no Hessian at all.
+long as each step gains a factor of 100. With many features, conjugate gradients are tried first.
 """
 
 import math
@@ -10,35 +9,34 @@ import math
 import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
-from ..kernels.gram import cholesky_solver
-from ..kernels.low_rank_gram import LowRankGram
-from ..numerics import FloatArray, compiled
+from ..kernels.gram import Gram, cholesky_solver
+from ..kernels.low_rank_gram import LowRankGram, has_plain_features
+from ..losses import MarginLoss
+from ..numerics import FloatArray
 from .certificate import certify
+from .conjugate_steps import ConjugateSteps
 from .newton import Iterate, Parabola, converge, line_search, solve_by_newton
 from .problem import WANTED_GAP, Problem, Solutions
 
 MOST_STEPS = 100
 SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
 ROUGH_POINTS = 40  # for each feature: enough for the Hessian of a long step
-MANY_FEATURES = 150
+MANY_FEATURES, MANY_ENTRIES = 64, 2**16
 SETTLED = 4e-10  # the error in f at which conjugate gradients stop
 
 
 class FeatureNewton:
     """`weights` ends with the intercept, and `f` holds the values at the sample."""
 
-    def __init__(self, problem: Problem, features: FloatArray) -> None:
+    def __init__(self, problem: Problem, features: FloatArray, by_gradients: bool) -> None:
         self.problem, self.features = problem, features
         self.weights = np.zeros(features.shape[1] + 1)
         self.f = np.zeros(len(features))
-        self.needs_hessian = features.shape[1] < MANY_FEATURES
+        self.needs_hessian = not by_gradients
         if self.needs_hessian:
             self._measure_curvature(rough=True)
         else:
-            self.spread = np.sqrt(np.einsum("ij,ij->j", features, features) / len(features))
-            self.spread[self.spread == 0] = 1.0
-            self.scaled = np.empty(features.shape, np.float32)
-            np.multiply(features, 1 / self.spread, out=self.scaled, casting="same_kind")
+            self.gradients = ConjugateSteps(features)
 
     def _measure_curvature(self, rough: bool) -> None:
         problem, (n, rank) = self.problem, self.features.shape
@@ -58,22 +56,25 @@ class FeatureNewton:
         self.hessian[:-1, -1] = self.hessian[-1, :-1]
         self.hessian[-1, -1] = curvature.sum() or problem.weight.sum()
 
-    def solve(self, C: float) -> FloatArray:
-        """Move to the minimum, and return its coefficients c."""
+    def solve(self, C: float) -> FloatArray | None:
+        """Move to the minimum, and return its coefficients c. None if it needs a Hessian, and that
+        would be larger than the K which is held."""
         if not self.needs_hessian:
             if (coef := self._solve_by_gradients(C)) is not None:
                 return coef
+            if self.problem.gram.is_dense:
+                return None
             self.needs_hessian = True
             self._measure_curvature(rough=True)
         return self._solve_by_hessian(C)
 
     def _solve_by_gradients(self, C: float) -> FloatArray | None:
-        """None once this has cost as much as the Hessians would.
+        """None if the features prove too ill-conditioned for it.
 
         Only the steps are found in single precision. Each next gradient makes up for that."""
-        problem, features, spread = self.problem, self.features, self.spread
+        problem, features, spread = self.problem, self.features, self.gradients.spread
         y, (n, rank) = problem.y, features.shape
-        ridge, budget, first = 1 / (C * spread**2), 2.0 * rank * n, 0.0
+        most_work, first = self.gradients.work + (200.0 + rank) * n, 0.0
         for _ in range(MOST_STEPS):
             margin = y * self.f
             beta = -y * problem.weight * problem.loss.derivative(margin)
@@ -89,11 +90,9 @@ class FeatureNewton:
                 return np.asarray(C * beta)
             first = first or error
             gain = np.clip(np.sqrt(error / first), min(0.2, max(1e-4, SETTLED / error / 2)), 0.2)
-            model = self.scaled, curvature, ridge, downhill / spread, imbalance
-            step, shift, budget = _step_by_gradients(*model, gain, budget - 4 * n)
-            if not budget > 0:
+            step, shift = self.gradients.step(curvature, C, downhill, imbalance, gain)
+            if not self.gradients.work < most_work:
                 return None
-            step /= spread
             change, share = features @ step + shift, 1.0
             if np.abs(change).max() > SHORT_STEP:
                 penalty = Parabola(self.weights[:-1] @ step / C, step @ step / C)
@@ -132,56 +131,30 @@ class FeatureNewton:
         return np.asarray(C * (beta - self.curvature * change))
 
 
-@compiled
-def _step_by_gradients(
-    x: FloatArray,
-    curvature: FloatArray,
-    ridge: FloatArray,
-    downhill: FloatArray,
-    imbalance: float,
-    gain: float,
-    budget: float,
-) -> tuple[FloatArray, float, float]:
-    """Newton's step in the weights and in b, until the residual is `gain` of what it was, and what
-    is left of the budget of rows to read. The columns of x have a mean square of 1."""
-    rank, curved, total = ridge.size, np.flatnonzero(curvature), curvature.sum()
-    left, diagonal = np.append(downhill, imbalance), np.append(ridge + total, total)
-    length = np.sqrt(np.dot(left, left))
-    left /= length  # so that single precision has the range
-    step, direction = np.zeros(rank + 1), left / diagonal
-    size = first = np.dot(left, direction)
-    while size > gain**2 * first and budget > 0:
-        along, sums = direction[:-1].astype(np.float32), np.zeros(rank, np.float32)
-        product = np.append(ridge * direction[:-1], 0.0)
-        for i in curved:
-            amount = np.float32(curvature[i] * (np.dot(x[i], along) + direction[-1]))
-            product[-1] += amount
-            for j in range(rank):
-                sums[j] += amount * x[i, j]
-        for j in range(rank):
-            product[j] += sums[j]
-        share, former = size / np.dot(direction, product), size
-        step += share * direction
-        left -= share * product
-        size = np.dot(left, left / diagonal)
-        direction = left / diagonal + size / former * direction
-        budget -= curved.size + 10
-    return length * step[:-1], length * step[-1], budget if np.isfinite(size) else 0.0
+def suits_gradients(loss: MarginLoss, gram: Gram) -> bool:
+    """Only the linear kernel's features are likely to be nearly uncorrelated. With more of them
+    than points, a loss that turns flat leaves too few points to make the steps well conditioned."""
+    n, dimension = gram.x.shape
+    is_large = dimension >= MANY_FEATURES and n * dimension >= MANY_ENTRIES
+    if not (is_large and has_plain_features(gram)):
+        return False
+    return not gram.is_dense or bool(loss.second_derivative(np.full(1, 2.0))[0] > 0)
 
 
-def _along_path(
-    problem: Problem, features: FloatArray, path: FloatArray
-) -> tuple[FloatArray, FloatArray]:
+def _along_path(problem: Problem, path: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Coefficients and intercepts. Each fit starts on the parabola in λ through the last three."""
-    newton = FeatureNewton(problem, features)
+    gram = problem.gram
+    features = gram.features if isinstance(gram, LowRankGram) else gram.kernel_features
+    newton = FeatureNewton(problem, features, suits_gradients(problem.loss, gram))
     coef, intercept = np.empty((len(path), len(features))), np.empty(len(path))
     recent: list[tuple[FloatArray, FloatArray]] = []
     for row, C in enumerate(path.tolist()):
         shares = _lagrange_shares((1 / path[row - len(recent) : row]).tolist(), 1 / C)
         if row > 1 and np.abs(shares).sum() < 4:
             newton.weights, newton.f = (shares @ past for past in zip(*recent, strict=True))
-        coef[row] = newton.solve(C)
-        intercept[row] = newton.weights[-1]
+        if (found := newton.solve(C)) is None:
+            return coef[:row], intercept[:row]
+        coef[row], intercept[row] = found, newton.weights[-1]
         recent = [*recent[-2:], (newton.weights, newton.f)]
     return coef, intercept
 
@@ -192,10 +165,12 @@ def _lagrange_shares(nodes: list[float], at: float) -> FloatArray:
 
 def solve_in_features(problem: Problem, path: FloatArray) -> Solutions:
     """A fit that misses its gap is finished by Newton's method on the coefficients."""
-    gram = problem.gram
-    assert isinstance(gram, LowRankGram)
     with np.errstate(over="ignore", invalid="ignore"):
-        solutions = certify(problem, path, *_along_path(problem, gram.features, path))
+        coef, intercept = _along_path(problem, path)
+        done = certify(problem, path[: len(coef)], coef, intercept) if len(coef) else None
+    if done is None:
+        return solve_by_newton(problem, path)
+    solutions, rest = done, path[len(coef) :]
     for row in np.flatnonzero(solutions.gap > 10 * WANTED_GAP).tolist():
         if solutions.gap[row] < 1e-3:
             fit = solutions.take([row])
@@ -206,4 +181,4 @@ def solve_in_features(problem: Problem, path: FloatArray) -> Solutions:
         for place, row in enumerate(missed):
             if not solutions.gap[row] < again.gap[place]:
                 solutions.put(row, again.take([place]))
-    return solutions
+    return Solutions.joined([solutions, solve_by_newton(problem, rest)]) if len(rest) else solutions

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
-from ..kernels.low_rank_gram import FeatureGram
+from ..kernels.low_rank_gram import FeatureGram, has_plain_features
 from ..losses.multicategory import Terms
 from ..numerics import FloatArray, IntArray, compiled, require_square_memory
 from .dual_ascent import in_runs
@@ -32,6 +32,7 @@ def _ascend(
     intercept: FloatArray,
     C: float,
     pull: float,
+    accepted: float,
     budget: float,
 ) -> bool:
     """Says whether it settled within a budget of multiplications. `total` is Σ_i B_i.
@@ -107,9 +108,9 @@ def _ascend(
             worst = max(worst, abs(pull * total[j]))
         former = worst
         if is_whole:
-            if worst <= SETTLED:
+            if worst <= accepted:
                 return True
-            goal = max(worst / 10, SETTLED / 2)
+            goal = max(worst / 10, accepted / 2)
     return False
 
 
@@ -136,12 +137,10 @@ def _leads(programme: Programme, mass: FloatArray, f: FloatArray) -> tuple[Float
 class FeatureDual(MulticategoryDual):
     """It holds only the block of K for the terms in doubt, unless a fit misses its gap."""
 
-    gram: FeatureGram
-
     @property
     def most_free(self) -> int:
         """A few times the number of free options at a vertex."""
-        return 4 * len(self.intercept) * (int(self.gram.features.shape[1]) + 1) + 50
+        return 4 * len(self.intercept) * (int(self.gram.kernel_features.shape[1]) + 1) + 50
 
     def solve(self, C: float) -> Solutions:
         best = super().solve(C)
@@ -151,16 +150,20 @@ class FeatureDual(MulticategoryDual):
         return best
 
     def _attempt(self, C: float) -> Solutions:
-        x, lengths = np.ascontiguousarray(self.gram.features), self.gram.diagonal
+        x, lengths = np.ascontiguousarray(self.gram.kernel_features), self.gram.diagonal
         pull = 0.03 * C * lengths.mean() + 0.025 / self.capacity.mean()
+        pull *= self.has_intercept
         spent = budget = 6.0 * self.mass.size * (2 * x.shape[1] + 100)
+        free = self.mass.size
         while True:
             B = self._columns()
+            accepted = min(SETTLED, 10 * self._tolerances(C, B)[1])
             start = self.programme, self.mass, C * (B @ x), B.sum(axis=1), self.intercept
-            if _ascend(x, lengths, *start, C, pull * self.has_intercept, budget):
+            if _ascend(x, lengths, *start, C, pull, accepted, budget):
                 break
-            free = int(np.count_nonzero(self.mass)) - len(self.mass)
-            if spent > min(free, self.most_free) ** 3 or spent > 1e12:
+            former, free = free, int(np.count_nonzero(self.mass)) - len(self.mass)
+            is_thinning = self.most_free < free < 0.8 * former
+            if (spent > min(free, self.most_free) ** 3 and not is_thinning) or spent > 1e12:
                 self._finish(C)
                 break
             budget, spent = spent, 2 * spent
@@ -197,7 +200,7 @@ class FeatureDual(MulticategoryDual):
             mass[-1, 1], gains[-1, 1] = 1.0, np.inf
             directions[-1, 1] = B.sum(axis=1) - np.einsum("to,toj->j", mass, directions)
             require_square_memory(max(len(own), int(spare[own].sum())), copies=2.2)
-            block = self.gram.features[points]
+            block = self.gram.kernel_features[points]
             part = Programme(block @ block.T, np.arange(len(mass)) % len(own), gains, directions)
             free = np.count_nonzero(mass) + len(B) * block.shape[1]
             state = State.of(mass, len(B), len(own), free)
@@ -215,6 +218,7 @@ def solve_multicategory(
     intercept: bool,
 ) -> Solutions:
     is_large = gram.n * terms.gains[0, :, 1:].size >= MANY_OPTIONS
-    kind = FeatureDual if isinstance(gram, FeatureGram) and is_large else MulticategoryDual
+    has_features = isinstance(gram, FeatureGram) or has_plain_features(gram)
+    kind = FeatureDual if has_features and is_large else MulticategoryDual
     dual = kind(gram, labels, weight, terms, intercept)
     return Solutions.joined([dual.solve(C) for C in path.tolist()]).given_kernel(gram)

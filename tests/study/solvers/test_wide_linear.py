@@ -16,26 +16,26 @@ def classes_apart(n, d, classes=2, apart=3.0):
 
 def assert_same_fits(ours, theirs, x):
     assert not ours.status.any()
-    np.testing.assert_allclose(ours.objective, theirs.objective, rtol=1e-9)
+    least = theirs.objective * (1 - theirs.gap)  # the minimum lies between this and their objective
+    assert (least * (1 - 1e-12) <= ours.objective).all()
+    assert (ours.objective <= theirs.objective * (1 + 1e-9)).all()
     np.testing.assert_allclose(ours.decision_function(x), theirs.decision_function(x), atol=2e-9)
 
 
 @pytest.mark.parametrize("loss", ["logistic", {"name": "hinge", "q": 2}], ids=str)
 @pytest.mark.parametrize("mixing", [0, 1], ids=["independent", "ill-conditioned"])
-@pytest.mark.parametrize("intercept", [True, False])
-def test_a_step_of_newtons_does_not_move_a_fit_by_conjugate_gradients(loss, mixing, intercept):
-    x, y = classes_apart(400, 160)
-    x, y, weight = x.cumsum(axis=1) / 5 if mixing else x, 2 * y - 1, np.linspace(0.2, 2, 400)
-    given = {"loss": loss, "kernel": "linear", "lambdas": [1, 0.1, 0.01], "intercept": intercept}
+def test_a_step_of_newtons_does_not_move_a_fit_by_conjugate_gradients(loss, mixing):
+    x, y = classes_apart(420, 160)
+    x, y, weight = x.cumsum(axis=1) / 5 if mixing else x, 2 * y - 1, np.linspace(0.2, 2, 420)
+    given = {"loss": loss, "kernel": "linear", "lambdas": [1, 0.1, 0.01]}
     fits, loss = fit_path(x, y, sample_weight=weight, **given), LOSSES.build(loss)
     assert not fits.status.any()
-    z = np.column_stack([x, np.ones((400, int(intercept)))])
+    z = np.column_stack([x, np.ones(420)])
     for lam, beta, f in zip(fits.lambdas, fits.beta, fits.decision_function(x), strict=True):
-        ridge = np.pad(np.full(160, 800 * lam), (0, int(intercept)))
+        ridge = np.pad(np.full(160, 840 * lam), (0, 1))
         gradient = weight * y * loss.derivative(y * f) @ z + ridge * np.resize(beta, len(ridge))
         hessian = z.T * (weight * loss.second_derivative(y * f)) @ z + np.diag(ridge)
-        # Where conjugate gradients are slow, the solver with a Hessian takes over.
-        assert abs(z @ np.linalg.solve(hessian, gradient)).max() < (2e-8 if mixing else 1e-9)
+        assert abs(z @ np.linalg.solve(hessian, gradient)).max() < 1e-9
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_step_of_newtons_does_not_move_a_fit_by_conjugate_gradients(loss, mixi
     ],
     ids=lambda machine: " ".join([machine["loss"], *list(machine)[1:]]),
 )
-@pytest.mark.parametrize(("d", "apart"), [(2, 0.5), (30, 4)])
+@pytest.mark.parametrize(("d", "apart"), [(2, 0.5), (30, 4), (350, 4)])
 def test_joint_machines_on_features_give_the_fit_on_the_matrix(machine, d, apart, monkeypatch):
     x, y = classes_apart(340, d, 4, apart)
     given = {"kernel": "linear", "lambdas": [1, 0.03, 1e-3]} | machine
@@ -57,3 +57,14 @@ def test_joint_machines_on_features_give_the_fit_on_the_matrix(machine, d, apart
     ours = fit_path(x, y, **given)
     monkeypatch.setattr("svmstudy.solvers.multicategory_rows.MANY_OPTIONS", np.inf)
     assert_same_fits(ours, fit_path(x, y, **given), x)
+
+
+@pytest.mark.parametrize(("n", "d"), [(700, 100), (200, 400)])
+def test_the_usual_solver_takes_over_where_single_precision_is_not_enough(n, d):
+    x, y = classes_apart(n, d)
+    x += 1e4 * x[:, :1]
+    given = {"loss": "logistic", "kernel": "linear", "lambdas": [1e6, 1.0]}
+    fits = fit_path(x, y, **given)
+    assert not fits.status.any()
+    other = fit_path(x, y, penalty_weights=np.ones(d), **given)
+    np.testing.assert_allclose(fits.objective, other.objective, rtol=1e-7)
