@@ -145,9 +145,10 @@ def _measure_set(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatA
     needs_slopes = any(SLOPES in measure.needs for measure in applying.values())
     for row, trial in solved.items():
         is_plain = not (needs_slopes or trial.fitted.extras())
+        by_measure = values[row].T
         for column, measure in applying.items():
             if is_plain or _can_have(trial, measure):
-                values[row, :, column] = measure.compute(trial)
+                by_measure[column] = measure.compute(trial)
         if uses_folds:
             values[row, trial.cross_validation.inexact, status] = Status.INEXACT
         if leaves_out:

@@ -99,7 +99,7 @@ class Gram(ABC):
 
     def rounding_error(self, coef: FloatArray) -> FloatArray:
         """A generous estimate of the error in the values of h, for each row of `coef`."""
-        return np.asarray(1e-14 * self.scale * np.sqrt(np.square(coef).sum(axis=1)))
+        return np.asarray(1e-14 * self.scale * np.sqrt(np.vecdot(coef, coef)))
 
     def offset(self, coef: FloatArray) -> FloatArray:
         """The constant by which K c exceeds this operator's h, for rows that sum to zero."""

@@ -16,7 +16,7 @@ from ..kernels.polynomial import CentredLinear
 from ..kernels.radial import Radial, radial_expansions
 from ..kernels.spline_gram import SplineGram
 from ..losses import Loss, MarginLoss
-from ..numerics import TIE, BoolArray, FloatArray
+from ..numerics import TIE, BoolArray, FloatArray, compiled
 from ..solvers.box import holding_is_cheaper
 from ..solvers.left_out import left_out_values
 from ..solvers.problem import DUST, Problem, Solutions
@@ -24,6 +24,23 @@ from ..solvers.routing import support_counts
 from ..sources import Sample
 from .base import ByDistance, Fitted, Resolution, Solution, joint_status
 from .inputs import ROUNDING_SPREAD
+
+
+@compiled
+def _noise(
+    squares: FloatArray, rounding: FloatArray, intercepts: FloatArray, scale: float
+) -> FloatArray:
+    """The first two have an entry for each column of each fit."""
+    fits, columns = intercepts.shape
+    noise = np.empty(fits)
+    for fit in range(fits):
+        total = error = b = 0.0
+        for column in range(columns):
+            total += squares[fit * columns + column]
+            error += rounding[fit * columns + column]
+            b = max(b, abs(intercepts[fit, column]))
+        noise[fit] = max(TIE * min(scale * np.sqrt(total) + b, 1.0), error + 1e-14 * b)
+    return noise
 
 
 @dataclass(eq=False)
@@ -49,10 +66,9 @@ class Expansion:
     @cached_property
     def noise(self) -> FloatArray:
         """A margin is the unit of f, unless the penalty has shrunk all its terms below that."""
-        h = self.gram.scale * np.sqrt(np.einsum("fic,fic->f", self.coef, self.coef))
-        b = np.abs(self.intercept).max(axis=1)
-        rounding = self.gram.rounding_error(self.rows).reshape(self.intercept.shape).sum(axis=1)
-        return np.asarray(np.maximum(TIE * np.minimum(h + b, 1), rounding + 1e-14 * b))
+        squares, rounding = np.vecdot(self.rows, self.rows), self.gram.rounding_error(self.rows)
+        intercepts = np.ascontiguousarray(self.intercept)
+        return _noise(squares, rounding, intercepts, float(self.gram.scale))
 
     @cached_property
     def slopes(self) -> FloatArray | None:

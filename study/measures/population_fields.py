@@ -115,8 +115,8 @@ def sup_error(f: FloatArray, nodes: Nodes) -> FloatArray:
     "GCKL at the design points", needs=[KNOWN_P, MARGIN, NO_OUTLIERS], oracle=True, default=True
 )
 def gckl_design(trial: Trial) -> FloatArray:
-    p = trial.replicate.p_at_sample
-    costs = trial.case.class_costs[:, None] * p.T / (p @ trial.case.source.oversampling)
-    negative, positive = np.ascontiguousarray(costs)
-    risks = HINGE.conditional_risk(trial.at_sample[..., 0], positive, negative)
-    return np.asarray(risks.sum(axis=1) / len(p))
+    negative, positive = trial.replicate.sampled_p
+    on_negative, on_positive = trial.case.class_costs.tolist()
+    f = trial.at_sample[..., 0]
+    risks = HINGE.conditional_risk(f, on_positive * positive, on_negative * negative)
+    return np.asarray(risks.sum(axis=1) / len(positive))

@@ -66,6 +66,12 @@ class Replicate:
         return self.source.training.probabilities(self.sample.x)
 
     @cached_property
+    def sampled_p(self) -> FloatArray:
+        """A row for each class: its p at the sample, over how much more often that x is drawn."""
+        p = self.p_at_sample
+        return np.ascontiguousarray(p.T / (p @ self.source.oversampling))
+
+    @cached_property
     def test_points(self) -> tuple[FloatArray, FloatArray]:
         """New for each replicate, so that the standard error covers their noise."""
         return self.source.test_set(self)

@@ -44,18 +44,24 @@ class Totals:
         self.integrands = integrands
         self.values = np.zeros((len(integrands), paths, fits))
 
-    def add_shared(self, path: int, f: FloatArray, nodes: Nodes, weight: FloatArray) -> None:
-        """Nodes that all fits of a path share. `weight` may differ between fits."""
+    def add_shared(
+        self, paths: int | list[int], f: FloatArray, nodes: Nodes, weight: FloatArray
+    ) -> None:
+        """Nodes that all fits share. `f` has those of one path after another, and `weight` may
+        differ between them."""
+        held = self.values[:, paths]
+        by_fit = held.reshape(len(held), -1)
         with np.errstate(invalid="ignore"):
-            for integrand, totals in zip(self.integrands, self.values[:, path], strict=True):
+            for integrand, totals in zip(self.integrands, by_fit, strict=True):
                 values = integrand.function(f, nodes)
                 if integrand.is_maximum:
                     np.maximum(totals, values.max(axis=1), out=totals)
                     continue
                 total = np.vecdot(values, weight)
-                if np.count_nonzero(total != total):  # an overflow at a node of no weight
-                    total = (np.where(weight > 0, values, 0) * weight).sum(axis=1)
+                if np.count_nonzero(lost := np.isnan(total)):  # an overflow at a node of no weight
+                    total[lost] = (np.where(weight > 0, values, 0) * weight).sum(axis=1)[lost]
                 totals += total
+        self.values[:, paths] = by_fit.reshape(held.shape)
 
     def add_own(self, f: FloatArray, nodes: Nodes, weight: FloatArray, owner: IntArray) -> None:
         """Nodes that each belong to one fit. `owner` counts the fits of all paths."""
