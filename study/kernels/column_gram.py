@@ -1,16 +1,19 @@
 """The Gram operator that computes columns of K when they are needed, and keeps none."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from ..numerics import FloatArray, IntArray
 from .base import Prepared
-from .dense_gram import DenseGram
-from .gram import RowMap
+from .dense_gram import ConjugateGradients, DenseGram
+from .gram import Factorisation, RowMap, cholesky_solver
 
 TILE_ENTRIES, TILE_ROWS = 2**15, 128  # a tile stays in the cache
+ROUGH_ENTRIES = 2**25  # 0.27 GB, of which conjugate gradients make four copies
+NEGLIGIBLE = 1e-12
 
 
 class ColumnGram(DenseGram):
@@ -29,6 +32,25 @@ class ColumnGram(DenseGram):
 
     def multiply(self, coef: FloatArray) -> FloatArray:
         return _by_tiles(self._prepared, coef)
+
+    def factor(self, noise: FloatArray) -> Factorisation:
+        """For a loss that is flat at most points, whose noise is then huge."""
+        exact = partial(self.held.cholesky, noise)
+        return ConjugateGradients(self._product, noise, self._rough, exact, may_fall_short=True)
+
+    def _product(self, coef: FloatArray) -> FloatArray:
+        is_felt = np.abs(coef) > NEGLIGIBLE * np.abs(coef).max()
+        return np.asarray(self.multiply((coef * is_felt)[None])[0])
+
+    @cached_property
+    def _rough(self) -> tuple[FloatArray, FloatArray]:
+        """Nyström's factor, on evenly spaced points, and the diagonal that it leaves out."""
+        rank = max(min(ROUGH_ENTRIES // self.n, self.n // 16), 1)
+        points = np.arange(rank) * self.n // rank
+        lower = cholesky_solver(self.block(points), 1e-6 * self.scale)[1]
+        columns = self.block(np.arange(self.n), points).T
+        rows = solve_triangular(lower, columns, lower=True, overwrite_b=True, check_finite=False)
+        return rows, np.maximum(self.diagonal - np.einsum("ij,ij->j", rows, rows), 0)
 
     def write_columns(self, points: IntArray, out: FloatArray, rows: IntArray) -> None:
         for some, span, tile in _tiles(self._prepared, points):
@@ -54,7 +76,7 @@ def _tiles(prepared: Prepared, points: IntArray) -> Iterator[tuple[slice, slice,
 
 
 def _by_tiles(prepared: Prepared, coef: FloatArray) -> FloatArray:
-    used = coef.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(coef.any(axis=0))
     amounts, out = coef[:, used], np.zeros((len(coef), len(prepared.right)))
     for some, span, tile in _tiles(prepared, used):
         out[:, span] += amounts[:, some] @ tile

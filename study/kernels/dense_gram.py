@@ -61,7 +61,8 @@ class DenseGram(Gram):
             return exact()
         if np.mean(self._rough[1] / noise) > MOST_LEFT_OUT:
             return exact()
-        return ConjugateGradients(self.matrix, noise, self._rough, exact)
+        product = partial(blas.dsymv, 1.0, self.matrix.T)
+        return ConjugateGradients(product, noise, self._rough, exact)
 
     @cached_property
     def _rough(self) -> tuple[FloatArray, FloatArray]:
@@ -140,17 +141,20 @@ class ConjugateGradients:
     """Solves with K + D where a factor of low rank holds most of K.
 
     Steps are scaled by the solution of a nearby system, with K as that rough factor. It sums to
-    zero, so every iterate does too. `exact` takes over once they have cost as much as it would.
+    zero, so every iterate does too. `exact` takes over once they have cost as much as it would,
+    unless the solution `may_fall_short`.
     """
 
     def __init__(
         self,
-        matrix: FloatArray,
+        product: RowMap,
         noise: FloatArray,
         rough: tuple[FloatArray, FloatArray],
         exact: Callable[[], Factorisation],
+        may_fall_short: bool = False,
     ) -> None:
-        self._matrix, self._noise, self._make_exact = matrix, noise, exact
+        self._product, self._noise, self._make_exact = product, noise, exact
+        self._may_fall_short = may_fall_short
         self._precision = 1 / (noise + rough[1])
         self._share = self._precision / self._precision.sum()
         centred = rough[0] - (rough[0] @ self._share)[:, None]
@@ -166,7 +170,7 @@ class ConjugateGradients:
         return np.asarray(self._precision * residual - self._woodbury @ residual @ self._woodbury)
 
     def _apply(self, coef: FloatArray) -> FloatArray:
-        return np.asarray(blas.dsymv(1.0, self._matrix.T, coef) + self._noise * coef)
+        return np.asarray(self._product(coef) + self._noise * coef)
 
     def solve(self, rhs: FloatArray) -> FloatArray:
         # This start settles the points of huge noise, which would else set the tolerance.
@@ -186,7 +190,7 @@ class ConjugateGradients:
             coef += length * direction
             residual -= length * image
             before = size
-        return self._exact.solve(rhs)
+        return coef if self._may_fall_short else self._exact.solve(rhs)
 
     def diagonal(self) -> FloatArray:
         return self._exact.diagonal()

@@ -169,7 +169,8 @@ class KernelMachine(Learner[Kernel]):
             return 0.0
         pivoted = dimension == 1 and model.may_have_low_rank(dimension)
         rank = 200 if pivoted else model.feature_count(dimension)
-        if rank > MOST_RANK and works_by_columns(self.loss, model, n, dimension, 1):
+        has_route = self.recipe.intercept or self.loss.structure != "smooth"
+        if has_route and rank > MOST_RANK and works_by_columns(self.loss, model, n, dimension, 1):
             n = min(n, MOST_POINTS)
         return 8 * n * min(4.2 * n, 4 * rank)
 

@@ -44,6 +44,9 @@ STRUCTURES: dict[str, tuple[str, Callable[[MarginLoss], object]]] = {
     "smooth_nonconvex": ("penalised", lambda loss: loss.penalised),
 }
 USES_ACTIVE_SET = ("box", "hard_margin", "ramp")
+MOST_HELD_IF_SMOOTH = (
+    2**15
+)  # points. Newton reads K often, and is several times faster with it held
 # The path lengths from which one spectral decomposition beats a factorisation for each λ.
 SPECTRAL_FROM_DENSE, SPECTRAL_FROM_LOW_RANK = 12, 4
 
@@ -69,12 +72,21 @@ def gram_for(
 
 def works_by_columns(loss: Loss, kernel: Kernel, n: int, dimension: int, path_length: int) -> bool:
     """Whether a dense K is left uncomputed. A user's kernel must be examined whole."""
-    if kernel.is_own or loss.structure not in USES_ACTIVE_SET:
+    if kernel.is_own:
         return False
+    if loss.structure not in USES_ACTIVE_SET:
+        return n > MOST_HELD_IF_SMOOTH and is_smooth_and_flat(loss)
     # The others solve many problems on one K, and a linear K is one fast product.
     if loss.structure == "box" and kernel.feature_count(dimension) > dimension + 1:
         return columns_are_cheaper(n, path_length)
     return n > MOST_POINTS
+
+
+def is_smooth_and_flat(loss: Loss) -> bool:
+    """Like the squared hinge, whose points beyond the margin have no coefficient."""
+    if not (isinstance(loss, MarginLoss) and loss.structure == "smooth"):
+        return False
+    return not loss.derivative(np.array([4.0]))[0]
 
 
 def is_small_part(whole: Gram, loss: Loss, n: int, path_length: int) -> TypeGuard[DenseGram]:

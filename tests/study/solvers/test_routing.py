@@ -107,13 +107,16 @@ def test_no_factor_is_made_for_a_solver_that_would_rather_hold_the_matrix(loss, 
         ("hinge", {"name": "polynomial", "degree": 3}, 2000, 7, 1, FeatureGram),
         ("hinge", {"name": "polynomial", "degree": 3}, 2000, 8, 1, ColumnGram),
         ("hinge", {"name": "polynomial", "degree": 3, "offset": 30}, 2000, 8, 1, FeatureGram),
+        (hinge(2), "matern", 2**15, 5, 1, DenseGram),
+        (hinge(2), "matern", 2**15 + 1, 5, 1, ColumnGram),
+        ("logistic", "matern", 2**15 + 1, 5, 1, DenseGram),
         ("hinge", own_kernel, 1001, 5, 1, DenseGram),
         *((loss, "matern", 7000, 5, 1, DenseGram) for loss in ("psi", "hard_margin")),
         *((loss, "matern", 7001, 5, 1, ColumnGram) for loss in ("psi", "hard_margin")),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
-def test_a_large_problem_with_a_box_gets_columns(loss, kernel, n, dimension, path_length, expected):
+def test_a_large_problem_gets_columns(loss, kernel, n, dimension, path_length, expected):
     assert type(operator(kernel, n, dimension, loss, path_length)) is expected
 
 

@@ -11,6 +11,7 @@ from helpers import scored
 from svmstudy import fit_path
 from svmstudy.kernels import KERNELS
 from svmstudy.kernels.column_gram import ColumnGram
+from svmstudy.kernels.gram import Gram
 from svmstudy.learners import LambdaPath, Recipe, learner_for
 from svmstudy.losses import LOSSES
 from svmstudy.solvers import box, routing, working_set
@@ -123,6 +124,21 @@ def test_a_fit_does_not_depend_on_the_budget(monkeypatch, loss, sigma, lambdas):
     options = {"loss": loss, "kernel": {"name": "gaussian", "sigma": sigma}, "lambdas": lambdas}
     whole = fit_path(x, y, operator="dense", **options)
     set_budget(monkeypatch, points=300, entries=20 * 700)
+    assert_same_fits(fit_path(x, y, **options), whole, x)
+
+
+@pytest.mark.parametrize("sigma", [0.7, 3])
+@pytest.mark.parametrize("loss", [{"name": "hinge", "q": 2}, {"name": "hinge", "q": 3}], ids=str)
+def test_a_smooth_loss_that_is_flat_beyond_the_margin_needs_no_matrix(monkeypatch, loss, sigma):
+    x, y = sample(700)
+    options = {
+        "loss": loss,
+        "kernel": {"name": "gaussian", "sigma": sigma},
+        "lambdas": [1e-2, 1e-3],
+    }
+    whole = fit_path(x, y, **options)
+    monkeypatch.setattr(routing, "MOST_HELD_IF_SMOOTH", 600)
+    monkeypatch.setattr(Gram, "matrix", property(lambda _: pytest.fail("K was held")))
     assert_same_fits(fit_path(x, y, **options), whole, x)
 
 
