@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from ..errors import require
-from ..numerics import FloatArray
+from ..numerics import FloatArray, IntArray
 from .base import Kernel
 
 
@@ -55,11 +56,21 @@ class Polynomial(Kernel):
         """The monomials of the multinomial expansion."""
         if self.offset > 0:
             x = np.column_stack([x, np.full(len(x), math.sqrt(self.offset))])
-        columns = []
-        for axes in combinations_with_replacement(range(x.shape[1]), self.degree):
-            repeats = math.prod(math.factorial(count) for count in Counter(axes).values())
-            columns.append(math.sqrt(math.factorial(self.degree) / repeats) * x[:, axes].prod(1))
-        return np.column_stack(columns)
+        axes, factors = _monomials(x.shape[1], self.degree)
+        out: FloatArray = x.take(axes[0], axis=1)
+        for each in axes[1:]:
+            out *= x.take(each, axis=1)
+        out *= factors
+        return out
+
+
+@lru_cache(maxsize=16)
+def _monomials(dimension: int, degree: int) -> tuple[IntArray, FloatArray]:
+    """The axes that each multiplies, as a column, and the root of its multinomial coefficient."""
+    monomials = list(combinations_with_replacement(range(dimension), degree))
+    repeats = (math.prod(map(math.factorial, Counter(axes).values())) for axes in monomials)
+    factors = [math.sqrt(math.factorial(degree) / each) for each in repeats]
+    return np.array(monomials).T.copy(), np.array(factors)
 
 
 @dataclass(frozen=True, eq=False)

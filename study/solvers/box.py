@@ -33,7 +33,7 @@ from .working_set import (
 
 LEAST_FOR_PAIRS = 300  # points; a smaller fit is too quick to be worth compiling more
 MOST_FOR_COLD_START = 2**15
-CROWDED = 0.4  # the share of free points from which it pays to hold K
+CROWDED = 0.2  # the share of free points from which it pays to hold K
 
 BoxSolver = Callable[[Gram, BoxDual, FloatArray], Solutions]
 

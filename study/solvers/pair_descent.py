@@ -76,7 +76,7 @@ def descend_by_pairs(
 @compiled
 def steps_worth_a_factor(n: int, free: int) -> int:
     """About as many as the active set would cost, on n points of which so many are free."""
-    return 4 * n + (16 * free**2 + free**3 // 40) // n
+    return 4 * n + (12 * free**2 + free**3 // 150) // n
 
 
 @compiled
