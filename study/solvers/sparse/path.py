@@ -23,7 +23,7 @@ from .problem import (
     has_no_minimum,
     is_separated,
 )
-from .proximal_newton import ProximalNewton
+from .proximal_newton import SMALL_BLOCK, ProximalNewton
 from .simplex import SPREAD, Simplex
 
 MOST_APPROXIMATIONS = 2000
@@ -94,7 +94,11 @@ def _penalised(
 def solver_for(problem: LinearProblem, has_ridge: bool) -> WarmSolver:
     loss = problem.loss
     if loss.corners and not has_ridge:
-        return LinearProgramme(problem) if problem.is_sparse else Simplex(problem)
+        if not problem.is_sparse:
+            return Simplex(problem)
+        if problem.z.shape[0] * problem.z.shape[1] > SMALL_BLOCK:
+            return LinearProgramme(problem)
+        return Simplex(replace(problem, z=problem.z.toarray(order="C")))
     if loss.corners or loss.structure == "cornered" or (isinstance(loss, PowerLoss) and loss.q < 2):
         return Multipliers(problem)
     return ProximalNewton(problem)

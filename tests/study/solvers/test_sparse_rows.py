@@ -39,7 +39,8 @@ def assert_fits_as_if_dense(x, y, same_values=True, **given):
 @pytest.mark.parametrize("loss", ["hinge", SQUARED_HINGE, "logistic", "exponential"], ids=str)
 @pytest.mark.parametrize("block", [0, 2**16], ids=["by iteration", "by a factor"])
 def test_sparse_rows_give_the_dense_fit(loss, penalty, block, monkeypatch):
-    monkeypatch.setattr("svmstudy.solvers.sparse.proximal_newton.SMALL_BLOCK", block)
+    for module in ("proximal_newton", "path"):
+        monkeypatch.setattr(f"svmstudy.solvers.sparse.{module}.SMALL_BLOCK", block)
     x, y = documents(120, 200, 8)
     is_unique = (loss, penalty) != ("hinge", "l1")
     if (loss, penalty) == ("exponential", "l2"):  # the same problem, which this settles more finely
