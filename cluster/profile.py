@@ -16,7 +16,7 @@ from svmstudy.errors import unknown
 from svmstudy.execution.duration import CLOCK, parse_duration
 from svmstudy.paths import user_path
 from svmstudy.spec.load import read_toml
-from svmstudy.spec.problems import Place, as_list
+from svmstudy.spec.places import Place, as_list
 
 CLUSTER_CLASSES = {
     "slurm": "SLURMCluster",

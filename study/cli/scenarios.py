@@ -103,7 +103,7 @@ def _loss_from(text: str) -> object:
     from ..population.binary import POPULATION_LOSSES
     from ..spec.own_code import CodeFinder
     from ..spec.parts import read_part
-    from ..spec.problems import Place
+    from ..spec.places import Place
 
     name, _, settings = text.strip().partition(" ")
     place = Place(text)

@@ -24,7 +24,7 @@ from ..operations.run import (
 from ..spec.load import ScenarioLike, check_totals
 from ..spec.model import Scenario
 from ..spec.pairing import check_until
-from ..spec.problems import Place
+from ..spec.places import Place
 from ..spec.until import DEFAULT_WIDEN, ERRORS, read_until
 from ..store.catalogue import Catalogue, Ending
 from ..store.prepare import Prepared, prepare_store, record_ending, store_path

@@ -10,7 +10,7 @@ import numpy as np
 from ..spec.growth import with_grids
 from ..spec.model import Group
 from ..spec.pairing import check_group
-from ..spec.problems import Place
+from ..spec.places import Place
 
 ROUNDING = 1e-13
 FIRST_GAIN = 2  # each later round doubles what an end has gained

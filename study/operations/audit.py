@@ -12,7 +12,7 @@ from ..measures.needs import SLOPES
 from ..spec.model import Group, Scenario
 from ..spec.own_code import located
 from ..spec.parts import points_of
-from ..spec.problems import Place
+from ..spec.places import Place
 from .trying import result_breaches
 
 

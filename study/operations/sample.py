@@ -9,7 +9,7 @@ from ..spec import limits
 from ..spec.load import ScenarioLike, load_scenario
 from ..spec.model import Group
 from ..spec.parts import points_of
-from ..spec.problems import normal_label
+from ..spec.places import normal_label
 
 
 def sample(

@@ -10,7 +10,7 @@ from ..spec.data import with_stored_data
 from ..spec.load import ScenarioLike, load_with, read_scenario
 from ..spec.model import Group, Scenario
 from ..spec.own_code import CodeFinder
-from ..spec.problems import Place, normal_label
+from ..spec.places import Place, normal_label
 from ..store.catalogue import Catalogue
 from ..store.changes import differences
 from ..store.growth import overlap

@@ -15,7 +15,7 @@ from .covariates import Covariates
 from .padded import Padded
 from .restricted import Restricted
 from .sampler import Sampler, can_sample
-from .table import Table
+from .table import LabelledTable
 from .truth import Truth
 
 # The first kind that takes a scenario's distribution gets it.
@@ -23,7 +23,7 @@ SOURCES: list[type[Source]] = [
     Classes,
     Sampler,
     Restricted,
-    Table,
+    LabelledTable,
     Covariates,
     Truth,
 ]

@@ -29,7 +29,7 @@ def table_facts(rows: Rows, classes: str = "") -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Source):
+class LabelledTable(Source):
     rows: Rows
     sampling: Sampling
 

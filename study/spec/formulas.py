@@ -19,7 +19,7 @@ from .grids import Grid, read_parameter
 from .metric_formulas import WORD
 from .own_code import REFERENCE
 from .parts import Part
-from .problems import Place, as_list
+from .places import Place, as_list
 from .sampling import build_design, read_design, read_shares, spelled_design
 from .schedules import Schedule
 

@@ -25,7 +25,7 @@ from .model import DEFAULT_FOLDS, DEFAULT_POINTS, Group, Scenario
 from .own_code import CodeFinder
 from .pairing import check_group, check_metrics_apply, check_until
 from .paper import SENTENCES, read_line, read_main_metric, read_published, read_titles
-from .problems import Place, checked_label
+from .places import Place, checked_label
 from .read_distribution import read_distribution
 from .read_method import read_method
 from .sampling import names_all_rows, read_sizes

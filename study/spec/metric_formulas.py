@@ -13,7 +13,7 @@ from ..distributions.expression import CONSTANTS, canonical_formula, evaluate
 from ..errors import require, unknown
 from ..numerics import FloatArray
 from . import limits
-from .problems import Place
+from .places import Place
 
 WORD = re.compile(r"(?<![\w.])(?!(?:and|or|not)\b)[^\W\d]\w*\b(?!\s*\()")  # but no function
 

@@ -16,7 +16,7 @@ from .metric_formulas import tidy_formula, variables_of
 from .own_code import CodeFinder
 from .own_code.fingerprint import fingerprint
 from .parts import Part, find_object
-from .problems import Place, as_list, checked_label
+from .places import Place, as_list, checked_label
 from .schedules import Schedule, has_formula, read_schedule
 
 MOST_RULES = 100

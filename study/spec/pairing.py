@@ -17,7 +17,7 @@ from .metric_formulas import variables_of
 from .model import Group
 from .own_code import located
 from .parts import cell_count, points_of
-from .problems import Place
+from .places import Place
 from .until import Until
 
 RESERVED = {"n", "replicate", "field", "result", "bayes_risk", "bayes_risk_se"}

@@ -16,7 +16,7 @@ from .coordinates import scheduled, scheduled_names
 from .metric_formulas import variables_of
 from .metrics import metric_name
 from .model import Group, Scenario
-from .problems import Place, as_list, normal_label
+from .places import Place, as_list, normal_label
 
 TITLE_LENGTH = 200
 SENTENCES = 2000  # characters

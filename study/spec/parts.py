@@ -22,7 +22,7 @@ from .grids import RANGE_KEYS, Grid, plain, read_parameter
 from .own_code import CodeFinder, located
 from .own_code.fingerprint import fingerprint
 from .own_code.objects import accepted_keys, make_own, unfitted
-from .problems import Place
+from .places import Place
 from .schedules import COUNT_OR_SHARE, Schedule, read_numbers, require_free_name, value_at
 
 Axes = dict[str, tuple[Any, ...]]

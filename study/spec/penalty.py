@@ -10,7 +10,7 @@ from ..penalties import PENALTIES
 from .grids import Grid, read_parameter
 from .own_code import CodeFinder
 from .parts import Part, points_of, read_part
-from .problems import Place
+from .places import Place
 from .schedules import Schedule
 
 STRENGTHS = ("lambda", "n_lambda", "C")

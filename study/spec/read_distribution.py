@@ -46,7 +46,7 @@ from .parts import (
     read_part,
     report_unused,
 )
-from .problems import Place
+from .places import Place
 from .sampling import (
     OPTION_KEYS,
     read_cost,

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..components import coerce, normal_name
-from ..errors import InputError, require, unknown
+from ..errors import require, unknown
 from ..kernels import KERNELS
 from ..learners import schemes
 from ..learners.own_method import OwnFunction
@@ -22,6 +22,7 @@ from .metrics import (
     read_rules,
 )
 from .own_code import CodeFinder, located
+from .own_code.objects import validated
 from .parts import (
     Part,
     find_object,
@@ -39,7 +40,7 @@ from .penalty import (
     read_penalty_weights,
     read_strength,
 )
-from .problems import Place, as_list, normal_label
+from .places import Place, as_list, normal_label
 from .schedules import formulas_of
 from .until import read_widen
 
@@ -199,12 +200,7 @@ def _adopt_estimator(estimator: Any) -> Any:
 
     usable = hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
     require(usable, f"{type(estimator).__name__} is not a scikit-learn classifier")
-    try:
-        if hasattr(estimator, "_parameter_constraints"):
-            estimator._validate_params()
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    return estimator
+    return validated(estimator)
 
 
 def _read_estimator(table: dict[str, Any], place: Place, finder: CodeFinder) -> Part | None:

@@ -12,7 +12,7 @@ from ..errors import require
 from . import limits
 from .grids import read_parameter, read_values
 from .parts import Part, read_arguments
-from .problems import Place, as_list
+from .places import Place, as_list
 from .schedules import read_numbers
 
 Matrix = tuple[tuple[float, ...], ...]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import limits
 from .metrics import metric_name
-from .problems import Place
+from .places import Place
 
 if TYPE_CHECKING:
     from .model import Group

@@ -10,7 +10,7 @@ from ..sources.base import SAMPLER_VERSION
 from ..spec.growth import Overlap, as_text, with_grids
 from ..spec.model import Group, Scenario
 from ..spec.pairing import check_group
-from ..spec.problems import Place, normal_label
+from ..spec.places import Place, normal_label
 from .catalogue import Catalogue
 from .corrections import missed_corrections
 from .group import StoredGroup

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from ..problems import Place, as_list
+from ..places import Place, as_list
 
 Names = tuple[str, ...]
 Warn = Callable[[str], None]

@@ -10,7 +10,7 @@ from typing import Any
 from ...distributions.rows import Rows
 from ...errors import InputError, require
 from ..parts import Part
-from ..problems import Place, as_list
+from ..places import Place, as_list
 from .reading import Reading
 
 DATA_KEYS = ("data", *(key.name for key in fields(Reading)))

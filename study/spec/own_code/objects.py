@@ -158,11 +158,11 @@ def _with_estimators(key: str, value: Any) -> Any:
     known = parameters_of(classes[named[2]])
     for inner in table:
         require(inner in known, unknown(f"parameter of {named[2]}", inner, known))
-    return make_own(classes[named[2]], _validated, **table)
+    return make_own(classes[named[2]], validated, **table)
 
 
-def _validated(estimator: Any) -> Any:
-    """An outer estimator checks the inner one only as it fits."""
+def validated(estimator: Any) -> Any:
+    """scikit-learn would check its parameters only as it fits."""
     try:
         if hasattr(estimator, "_parameter_constraints"):
             estimator._validate_params()

@@ -66,7 +66,11 @@ def test_methods_share_one_sample_one_set_of_test_points_and_equal_fits():
     one = {"kernel": kernel}
     alone = count(one=one)
     assert min(alone) >= 3
-    assert count(one=one, two=one | {"select": "gckl"}, three={"loss": "squared"}) == alone
+    over_mean = {"select": {"metric": "gckl", "over": "mean"}}
+    assert count(one=one, two=one | over_mean, three={"loss": "squared"}) == alone
+    # An oracle for each replicate chooses on a second set of test points, and on the same fits.
+    samples, test_points, fits = alone
+    assert count(one=one, two=one | {"select": "gckl"}) == (samples, 2 * test_points, fits)
 
 
 def test_a_metric_that_raises_fails_its_own_method_and_replicate_alone():
