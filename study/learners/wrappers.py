@@ -76,6 +76,11 @@ class WrappedFit(Fitted):
         values = inner[0].values_together(inner, paths[0].inward(points))
         return (path.outward(f) for path, f in zip(paths, values, strict=True))
 
+    def by_distance(self) -> ByDistance | None:
+        if not (inner := self.inner.by_distance()):
+            return None
+        return inner._replace(values=lambda squares: self.outward(inner.values(squares)))
+
     def at_sample(self) -> FloatArray:
         return self.outward(self.inner.at_sample())
 
@@ -175,8 +180,3 @@ class TiedFit(WrappedFit):
 
     def outward(self, f: FloatArray) -> FloatArray:
         return self.decision.tied(f, self.noise())
-
-    def by_distance(self) -> ByDistance | None:
-        if not (inner := self.inner.by_distance()):
-            return None
-        return inner._replace(values=lambda squares: self.outward(inner.values(squares)))

@@ -137,7 +137,7 @@ def test_each_member_of_a_source_is_known_to_speak_of_the_samples_or_of_the_test
     """A new member is the test population's, unless it is added to OF_TRAINING."""
     of_test = """test_points test_set test_batches projected even_points p_at_quantiles mixture
         bayes_rule probed_p probes scoring least_risk probabilities informative_columns
-        informative_points"""
+        informative_points linear_forms distances"""
     of_both = "of training knows_p dimension classes cost cautions breaches facts"
     members = {name for name in vars(Source) if not name.startswith("_")}
     assert members - OF_TRAINING == {*of_test.split(), *of_both.split()}
