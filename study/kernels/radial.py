@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from ..components import normal_name, require_positive
 from ..errors import require
@@ -210,6 +209,8 @@ def median_distance(x: FloatArray, labels: IntArray | None = None, norm: int = 2
 
 @lru_cache(maxsize=8)  # for the other σ of a sample and of its folds
 def _median(points: bytes, dimension: int, labels: bytes, norm: int) -> float:
+    from scipy.spatial.distance import pdist  # slow to import
+
     metric = "euclidean" if norm == 2 else "cityblock"
     r = pdist(np.frombuffer(points).reshape(-1, dimension), metric)
     if labels:

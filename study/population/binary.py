@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import ConvexHull
 
 from ..errors import require
 from ..losses import LOSSES, MarginLoss
@@ -74,6 +73,8 @@ def _least_wrong_risk(loss: MarginLoss, p: FloatArray) -> FloatArray:
 
 def psi_transform(loss: Any, t: ArrayLike) -> FloatArray:
     """ψ of Bartlett, Jordan and McAuliffe (2006): ψ(excess risk) ≤ excess surrogate risk."""
+    from scipy.spatial import ConvexHull  # slow to import
+
     built, t = margin_loss(loss), np.asarray(t, dtype=float)
     require(((t >= 0) & (t <= 1)).all(), "t must lie in [0, 1]")
     if built.convex and _slope_at_zero(built) < 0:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linprog
 
 from ..fit_status import Status
 from ..kernels.low_rank_gram import FeatureGram, from_pivoted_cholesky
@@ -61,6 +60,8 @@ def is_separable(problem: Problem) -> bool:
     factored = FeatureGram(kernel, x) if explicit else from_pivoted_cholesky(kernel, x, gram.n)
     if factored is None:
         return False
+    from scipy.optimize import linprog  # slow to import
+
     features = np.column_stack([factored.features, np.ones(gram.n)])
     features /= np.maximum(np.abs(features).max(axis=0), 1e-300)
     free = np.zeros(features.shape[1])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ..distributions.base import WIDE, require_dimension
 from ..distributions.covariance import ScaledRoot
@@ -110,6 +109,8 @@ class Padded:
         rng = replicate.rng(Stream.TEST_POINTS, Stream.NOISE_FEATURES)
 
         def from_points() -> Iterator[Batch]:
+            from scipy.spatial.distance import cdist  # slow to import
+
             points, p = self.inner.test_set(replicate)
             step = batch_size(len(x))
             for rows in (slice(start, start + step) for start in range(0, len(p), step)):

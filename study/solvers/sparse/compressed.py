@@ -4,7 +4,6 @@ from copy import copy, deepcopy
 from typing import Self
 
 import numpy as np
-from scipy.optimize import linprog
 from scipy.sparse import eye_array, hstack
 
 from ...numerics import FloatArray, Points, compiled
@@ -57,6 +56,8 @@ class LinearProgramme:
         return copy(self)
 
     def solve(self, penalties: PenaltyWeights) -> PrimalDual:
+        from scipy.optimize import linprog  # slow to import
+
         (target, lower, upper), n = self.box, len(self.problem.y)
         binding = np.flatnonzero(self.reach > penalties.l1)
         l1, theta = penalties.l1[binding], np.zeros(len(self.reach))

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.optimize import linprog
 from scipy.sparse import csr_array, hstack, issparse, vstack
 
 from ...errors import require
@@ -170,6 +169,8 @@ def has_no_minimum(problem: LinearProblem, free: FloatArray, u: FloatArray) -> b
     has_rank = firm.any() and not problem.is_sparse
     if firm.all() or (has_rank and np.linalg.matrix_rank(signed[firm]) == signed.shape[1]):
         return False
+    from scipy.optimize import linprog  # slow to import
+
     total = signed.sum(axis=0)
     bounds = np.append(np.zeros(len(a)), 1.0)
     limits = vstack([csr_array(-signed), csr_array(total[None])])
