@@ -2,7 +2,11 @@
 
 import ast
 import importlib.util
+import re
+import subprocess
+import sys
 import tomllib
+from collections import Counter
 from operator import attrgetter
 from pathlib import Path
 
@@ -92,6 +96,21 @@ def test_no_module_imports_from_above():
 )
 def test_each_way_of_importing_from_above_is_seen(line):
     assert len([*breaches(line, ["svmstudy", "spec", "load"])]) == 1
+
+
+@pytest.mark.slow
+def test_a_worker_does_not_import_what_few_scenarios_use():
+    script = "import sys, svmstudy.experiment.block; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    of_scipy = [f"scipy.{name}" for name in ("integrate", "optimize", "signal", "spatial", "stats")]
+    assert not {*HEAVY, *of_scipy, "matplotlib", "pandas", "sklearn"}.intersection(loaded)
+
+
+def test_no_two_public_classes_have_one_name():
+    """The classes of `pickles` have the names that earlier releases gave them."""
+    texts = [path.read_text() for path in FILES if path.name != "pickles.py"]
+    names = Counter(name for text in texts for name in re.findall(r"^class ([A-Z]\w*)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_every_folder_of_code_is_in_the_wheel():

@@ -11,7 +11,7 @@ from ..errors import require
 from ..numerics import FloatArray, IntArray
 
 
-class Prepared(NamedTuple):
+class Blockwise(NamedTuple):
     """K(s[i], t[j]) is `block(left[i], right[j])`, for any rows i and j."""
 
     left: FloatArray
@@ -30,9 +30,9 @@ class Kernel(ABC):
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
         """The matrix K(s_i, t_j)."""
 
-    def prepared(self, s: FloatArray, t: FloatArray) -> Prepared:
+    def prepared(self, s: FloatArray, t: FloatArray) -> Blockwise:
         """For many blocks of one matrix, with the work that they share done once."""
-        return Prepared(s, t, self)
+        return Blockwise(s, t, self)
 
     @property
     def is_own(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ..numerics import FloatArray, IntArray
-from .base import Prepared
+from .base import Blockwise
 from .dense_gram import ConjugateGradients, DenseGram
 from .gram import Factorisation, RowMap, cholesky_solver
 
@@ -63,7 +63,7 @@ class ColumnGram(DenseGram):
         return lambda coef: _by_tiles(prepared, coef)
 
 
-def _tiles(prepared: Prepared, points: IntArray) -> Iterator[tuple[slice, slice, FloatArray]]:
+def _tiles(prepared: Blockwise, points: IntArray) -> Iterator[tuple[slice, slice, FloatArray]]:
     """The columns of `points`, as rows. With each tile come its places in `points` and in K."""
     left, right, block = prepared
     for first in range(0, len(points), TILE_ROWS):
@@ -75,7 +75,7 @@ def _tiles(prepared: Prepared, points: IntArray) -> Iterator[tuple[slice, slice,
             yield some, span, block(centres, right[span])
 
 
-def _by_tiles(prepared: Prepared, coef: FloatArray) -> FloatArray:
+def _by_tiles(prepared: Blockwise, coef: FloatArray) -> FloatArray:
     used = np.flatnonzero(coef.any(axis=0))
     amounts, out = coef[:, used], np.zeros((len(coef), len(prepared.right)))
     for some, span, tile in _tiles(prepared, used):

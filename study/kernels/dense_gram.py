@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, eigh, solve_triangular
 
 from ..numerics import FloatArray, IntArray, require_square_memory
-from .base import Prepared
+from .base import Blockwise
 from .gram import (
     Bordered,
     Factorisation,
@@ -33,7 +33,7 @@ class DenseGram(Gram):
         return coef @ self.matrix
 
     @cached_property
-    def _prepared(self) -> Prepared:
+    def _prepared(self) -> Blockwise:
         return self.kernel.prepared(self.x, self.x)
 
     def block(self, points: IntArray, others: IntArray | None = None) -> FloatArray:

@@ -12,7 +12,7 @@ from ..components import normal_name, require_positive
 from ..errors import require
 from ..numerics import FloatArray, IntArray, compiled
 from ..numerics.exponential import LEAST_EXPONENT, exponentiate
-from .base import Kernel, Prepared
+from .base import Blockwise, Kernel
 
 BLOCK_ENTRIES = 2**16
 LARGEST_EXPANDED = 32.0
@@ -140,10 +140,10 @@ class Gaussian(Radial):
         left, right, block = self._expanded(s, t)
         return block(left, right)
 
-    def prepared(self, s: FloatArray, t: FloatArray) -> Prepared:
+    def prepared(self, s: FloatArray, t: FloatArray) -> Blockwise:
         return super().prepared(s, t) if self.is_own else self._expanded(s, t)
 
-    def _expanded(self, s: FloatArray, t: FloatArray) -> Prepared:
+    def _expanded(self, s: FloatArray, t: FloatArray) -> Blockwise:
         """In many dimensions one matrix product gives all the exponents, several times faster.
 
         Its rounding error grows with the points' distance from their centre, so it serves only
@@ -153,9 +153,9 @@ class Gaussian(Radial):
         left, right = (s - centre) / self.sigma, (t - centre) / self.sigma
         near, far = (np.einsum("ij,ij->i", side, side) / 2 for side in (left, right))
         if near.max() + far.max() > LARGEST_EXPANDED:
-            return Prepared(s, t, super().__call__)
+            return Blockwise(s, t, super().__call__)
         left = np.column_stack([left, -near, np.ones(len(s))])
-        return Prepared(left, np.column_stack([right, np.ones(len(t)), -far]), _exp_of_products)
+        return Blockwise(left, np.column_stack([right, np.ones(len(t)), -far]), _exp_of_products)
 
     def profile(self, half_square: FloatArray) -> None:
         exponentiate(half_square)

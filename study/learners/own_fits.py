@@ -89,7 +89,7 @@ class OwnFit(WrappedFit):
 
 
 @dataclass(eq=False)
-class Function(Fitted):
+class FunctionFit(Fitted):
     """A path that is known only as a function from points to its values."""
 
     sample: Sample

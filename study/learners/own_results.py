@@ -17,7 +17,7 @@ from .base import Fitted, Learner
 from .decisions import Sign, Votes
 from .inputs import signed
 from .outside import LinearRule, estimator_fit
-from .own_fits import Function, OwnFit, Stacked
+from .own_fits import FunctionFit, OwnFit, Stacked
 from .wrappers import TiedFit
 
 KEYS = ("f", "beta", "intercept", "beta_se", "probability")
@@ -162,7 +162,7 @@ class _Reader:
             + (f", with the axes ({', '.join(names)})" if names else ", which is one number")
         )
 
-    def _function(self, function: Any, what: str, columns: int = 0) -> Function:
+    def _function(self, function: Any, what: str, columns: int = 0) -> FunctionFit:
         def values(points: FloatArray) -> FloatArray:
             with self.blaming():
                 try:
@@ -178,7 +178,7 @@ class _Reader:
                     self._require_finite(f)
                 return f
 
-        return Function(self.sample, self.status, values)
+        return FunctionFit(self.sample, self.status, values)
 
     def _probability(self, function: Any) -> Fitted:
         require(callable(function), 'returned a "probability" that is no function of x')
@@ -245,4 +245,4 @@ class _Reader:
             lacking = (f.min(axis=-1, keepdims=True) - 1).repeat(self.columns - f.shape[-1], -1)
             return np.concatenate([f, lacking], axis=-1)
 
-        return Function(self.sample, machine.status, by_class)
+        return FunctionFit(self.sample, machine.status, by_class)

@@ -63,10 +63,10 @@ def _on_points(
 ) -> FloatArray | None:
     """Corners make the minimum converge slowly, so it is found again on many more points."""
 
-    def points(count: int) -> Points:
+    def points(count: int) -> WeightedPoints:
         draw = source.informative_points if intercept else source.test_points
         x, p = draw(count, np.random.default_rng(0))
-        return Points(x[:, : len(columns)], np.ascontiguousarray((p * emphasis).T))
+        return WeightedPoints(x[:, : len(columns)], np.ascontiguousarray((p * emphasis).T))
 
     first = _minimum(loss, points(POINTS).sample(), intercept)
     if first is None or loss.structure != "box" or not first[1:].any():
@@ -77,7 +77,7 @@ def _on_points(
     return (second if second is not None and is_better else first)[1:]
 
 
-class Points(NamedTuple):
+class WeightedPoints(NamedTuple):
     """Each stands once for each class, with a weight in that row of `mass`."""
 
     x: FloatArray
@@ -99,7 +99,8 @@ class Points(NamedTuple):
         margins, kinks = self.margins(rule), np.sort(loss.kinks)
         distance = reduce(np.minimum, (np.abs(margins - kink) for kink in kinks))
         is_near = distance <= np.quantile(distance, NEAR_SHARE)
-        near, piece = Points(self.x, self.mass * is_near).sample(), np.searchsorted(kinks, margins)
+        near = WeightedPoints(self.x, self.mass * is_near).sample()
+        piece = np.searchsorted(kinks, margins)
         x, labels, weights = [near.x], [near.labels], [self.mass[self.mass * is_near > 1e-12]]
         for label, number in product(range(2), range(len(kinks) + 1)):
             mass = self.mass[label] * (~is_near[label] & (piece[label] == number))

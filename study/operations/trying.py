@@ -11,7 +11,7 @@ from ..experiment.paths import fit_trials, measure_trials, measure_vectors
 from ..fit_status import Status
 from ..learners import Fitted, LambdaPath
 from ..learners.base import Columns
-from ..learners.own_fits import Function, OwnFit, Stacked
+from ..learners.own_fits import FunctionFit, OwnFit, Stacked
 from ..learners.own_method import OwnFunction, OwnMethod
 from ..learners.own_results import SwappedAxes
 from ..learners.wrappers import WrappedFit, Wrapper
@@ -86,7 +86,7 @@ def _examine(
     first = _first(fit)
     looks_like_p = f.shape[2] == 1 and 0 <= f.min() < 0.5 < f.max() <= 1
     at_zero = not trial.case.learner.recipe.threshold
-    if isinstance(first.inner, Function) and looks_like_p and at_zero:
+    if isinstance(first.inner, FunctionFit) and looks_like_p and at_zero:
         warn(
             f"{own.name} returned a function whose values all lie from 0 to 1, and +1 is predicted "
             "wherever f > 0. If they are probabilities or classes, return 2 * value - 1"

@@ -20,7 +20,7 @@ MOST_PASSES = 1000  # over all the rows. Passes over a part of them count by the
 RUN = 8  # neighbouring rows that are visited together, so that the processor can read ahead
 
 
-class Rows(NamedTuple):
+class CsrRows(NamedTuple):
     """A CSR array, for compiled code. Unsigned indices spare a test at each use."""
 
     starts: IntArray
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
 
 
 @compiled
-def row_times(rows: Rows, i: int, v: FloatArray) -> float:
+def row_times(rows: CsrRows, i: int, v: FloatArray) -> float:
     starts, columns, values = rows
     even = odd = 0.0  # two sums, so that neither waits for the other
     at, one = starts[i], np.uint64(1)
@@ -45,14 +45,14 @@ def row_times(rows: Rows, i: int, v: FloatArray) -> float:
 
 
 @compiled
-def add_row(rows: Rows, i: int, amount: float, v: FloatArray) -> None:
+def add_row(rows: CsrRows, i: int, amount: float, v: FloatArray) -> None:
     starts, columns, values = rows
     for k in range(starts[i], starts[i + 1]):
         v[columns[k]] += amount * values[k]
 
 
 @compiled
-def squared_lengths(rows: Rows) -> FloatArray:
+def squared_lengths(rows: CsrRows) -> FloatArray:
     lengths = np.empty(rows.starts.size - 1)
     for i in range(lengths.size):
         row = rows.values[rows.starts[i] : rows.starts[i + 1]]
@@ -82,7 +82,7 @@ def in_runs(active: IntArray, state: int) -> tuple[IntArray, int]:
     return order, state
 
 
-class Terms(NamedTuple):
+class DualTerms(NamedTuple):
     """Each point adds target·u - softness·u²/2 to the dual, for u in its box. With `logits` it
     adds an entropy instead, and u is the box's far end over 1 + exp(logit)."""
 
@@ -125,8 +125,8 @@ def _best_logit(logit: float, a: float, margin: float, stiffness: float) -> tupl
 
 @compiled
 def _ascend(
-    rows: Rows,
-    terms: Terms,
+    rows: CsrRows,
+    terms: DualTerms,
     lengths: FloatArray,
     C: float,
     pull: float,
@@ -179,8 +179,8 @@ def _ascend(
 class DualAscent:
     """Each C starts from the u of the last."""
 
-    def __init__(self, x: Points, terms: Terms, weight: FloatArray) -> None:
-        self.x, self.rows, self.terms, self.weight = x, Rows.of(x), terms, weight
+    def __init__(self, x: Points, terms: DualTerms, weight: FloatArray) -> None:
+        self.x, self.rows, self.terms, self.weight = x, CsrRows.of(x), terms, weight
         self.lengths = squared_lengths(self.rows)
         self.u, self.v, self.b = np.zeros(len(weight)), np.zeros(x.shape[1]), 0.0
         self.has_corner = not (terms.logits.size or terms.softness.any())

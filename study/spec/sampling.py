@@ -15,7 +15,7 @@ from .parts import Part, read_arguments
 from .places import Place, as_list
 from .schedules import read_numbers
 
-Matrix = tuple[tuple[float, ...], ...]
+CostMatrix = tuple[tuple[float, ...], ...]
 ALL_ROWS = "all"
 
 
@@ -142,13 +142,13 @@ def read_design(given: Any, prefix: str, place: Place) -> Part | None:
     return _checked(part, place)
 
 
-def _binary_cost(false_negative: float = 1.0, false_positive: float = 1.0) -> Matrix:
+def _binary_cost(false_negative: float = 1.0, false_positive: float = 1.0) -> CostMatrix:
     require_positive("false_negative", false_negative)
     require_positive("false_positive", false_positive)
     return ((0.0, false_positive), (false_negative, 0.0))
 
 
-def _matrix_cost(matrix: Matrix) -> Matrix:
+def _matrix_cost(matrix: CostMatrix) -> CostMatrix:
     as_cost_matrix(matrix, 2)
     return matrix
 
@@ -160,5 +160,5 @@ def read_cost(given: Any, place: Place) -> Part | None:
         part = Part("cost", _binary_cost, arguments, "cost_") if arguments else None
     else:
         with place.checking():
-            part = Part("cost", _matrix_cost, {"matrix": read_numbers(given, Matrix)})
+            part = Part("cost", _matrix_cost, {"matrix": read_numbers(given, CostMatrix)})
     return _checked(part, place) if part else None

@@ -8,7 +8,15 @@ from scipy.sparse import eye_array, hstack
 
 from ...numerics import FloatArray, Points, compiled
 from ..box import kink_boxes
-from ..dual_ascent import DualAscent, Rows, Terms, add_row, row_times, shuffle, squared_lengths
+from ..dual_ascent import (
+    CsrRows,
+    DualAscent,
+    DualTerms,
+    add_row,
+    row_times,
+    shuffle,
+    squared_lengths,
+)
 from .problem import PRECISION, LinearProblem, PenaltyWeights, PrimalDual, WarmSolver
 
 MOST_ROUNDS = 200
@@ -19,7 +27,7 @@ class Ridge:
     """Dual ascent for a ridge on every feature. If that is slow, `rescue` takes the path over."""
 
     def __init__(
-        self, problem: LinearProblem, terms: Terms, ridge: FloatArray, rescue: WarmSolver
+        self, problem: LinearProblem, terms: DualTerms, ridge: FloatArray, rescue: WarmSolver
     ) -> None:
         self.rescue, self.is_slow = rescue, False
         self.ridge, self.scale = ridge, 1 / np.sqrt(2 * ridge[:-1])
@@ -80,7 +88,7 @@ class LinearProgramme:
 
 @compiled
 def _sweep(
-    rows: Rows,
+    rows: CsrRows,
     root: FloatArray,
     mean: FloatArray,
     own: FloatArray,
@@ -127,7 +135,7 @@ def step_by_descent(
     stops at `accepted`, or at a share of what it began with, since the model is only that good.
     `root` ends with one more point, at which A is zero.
     """
-    rows, total = Rows.of(A), root @ root
+    rows, total = CsrRows.of(A), root @ root
     own = np.maximum(squared_lengths(rows) - total * mean**2, 0) + diagonal
     s, image = np.zeros(len(theta)), np.zeros(len(root))
     for count in range(MOST_ROUNDS):
@@ -143,7 +151,7 @@ def step_by_descent(
         sign = np.sign(value) * (l1[free] > 0)
         left = (correlation - diagonal * s)[free] - sign * l1[free]
         left -= part @ image[:-1] - centre * (image @ root)
-        on_free = Rows.of(part), root, centre, own[free], diagonal[free]
+        on_free = CsrRows.of(part), root, centre, own[free], diagonal[free]
         _conjugate_gradients(*on_free, left, sign, value, image, accepted / 2)
         s[free] = value - theta[free]
     return s, worst
@@ -151,7 +159,7 @@ def step_by_descent(
 
 @compiled
 def _conjugate_gradients(
-    rows: Rows,
+    rows: CsrRows,
     root: FloatArray,
     mean: FloatArray,
     own: FloatArray,

@@ -11,7 +11,7 @@ from ...numerics import FloatArray
 from ...penalties import Penalty
 from ..box import kink_boxes
 from ..certificate import middle_intercepts, quantile_intercept
-from ..dual_ascent import Terms
+from ..dual_ascent import DualTerms
 from .certificate import LinearSolutions, certify
 from .compressed import LinearProgramme, Ridge
 from .multipliers import Multipliers
@@ -79,7 +79,7 @@ def _penalised(
         for lam in lambdas.tolist()
     ]
     is_ridge = problem.is_sparse and not l1.any() and ridge[:-1].all()
-    if is_ridge and (terms := Terms.of(problem.loss, problem.y, problem.weight)):
+    if is_ridge and (terms := DualTerms.of(problem.loss, problem.y, problem.weight)):
         solver = Ridge(problem, terms, penalties[0].ridge, solver)
     if penalty.convex:
         return _certified(problem, penalties, [solver.solve(each) for each in penalties])
