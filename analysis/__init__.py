@@ -17,6 +17,7 @@ from .tables.export import export
 from .tables.formats import Table
 from .tables.paper import paper_table
 from .tables.published import published_table
+from .tables.ranks import rank_table
 from .tables.summaries import comparison_table, rate_table, summary_table, table
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "predicted_rate",
     "published_table",
     "quantiles",
+    "rank_table",
     "rate",
     "rate_table",
     "replicates_needed",

@@ -8,12 +8,14 @@ from .figures.fits import (
     mean_curve,
     selection_shares,
 )
+from .figures.ranks import critical_difference
 from .figures.scores import chosen, heat_map, rates, sweep, tuning_curves
 
 __all__ = [
     "bias_variance",
     "chosen",
     "coefficient_paths",
+    "critical_difference",
     "decision_regions",
     "fitted",
     "heat_map",

@@ -16,7 +16,7 @@ from ..estimates.meanings import label_titles, scoring_note, title_of, uses_labe
 from ..estimates.rates import STATED, is_no_rate, predicted_rate
 from ..figures.scores import draw_rates, nested_loops, reference_line, score_spreads, sweep
 from ..figures.style import canvas, legend, literal
-from ..tables.entries import Entry, entries_of, factors_of, heading, means_of, ordered, varying
+from ..tables.entries import Entry, entries_of, factors_of, headings, means_of, ordered, varying
 from ..tables.summaries import judged_rate
 from ..tables.views import GroupView, by_distribution
 from .group_figures import Illustration, spread
@@ -151,18 +151,13 @@ def _draw_ratio(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
     return f"Mean {title} after tuning against {ratio}, with 95% bands."
 
 
-def _labels(entries: Sequence[Entry], names: Sequence[str]) -> list[str]:
-    factors = factors_of(entries)
-    return [", ".join(filter(None, (heading(e, k, factors[k]) for k in names))) for e in entries]
-
-
 def _draw_spreads(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
     entries = [entry for view in views for entry in entries_of(view, metric)]
     n = max(entry.place["n"] for entry in entries)
     entries = [entry for entry in entries if entry.place["n"] == n]
     names = varying(entries, factors_of(entries)) or ["method"]
     shown = [*ordered(entries, names).values()][:MOST_SPREADS]
-    score_spreads(ax, [*zip(_labels(shown, names), (e.scores for e in shown), strict=True)])
+    score_spreads(ax, [*zip(headings(shown, names), (e.scores for e in shown), strict=True)])
     ax.set_xlabel(literal(_axis_title(shown[0].view, shown[0].metric)))
     more = f" These are the first {MOST_SPREADS} of {len(entries)}." * (len(entries) > len(shown))
     return f"The {shown[0].titles['metric']} over the replicates, at n = {n}. {SPREADS}{more}"
@@ -179,7 +174,7 @@ def _loops(entries: Sequence[Entry]) -> Iterator[Illustration]:
     at = {(entry.at(outer), entry.at(rivals)): entry.estimate for entry in entries}
     means = {
         label: [at.get((setting, key), math.nan) for setting in settings]
-        for label, key in zip(_labels([*methods.values()], rivals), methods, strict=True)
+        for label, key in zip(headings([*methods.values()], rivals), methods, strict=True)
     }
     loops = {factors[k].title: [e.label(k).text for e in settings.values()] for k in outer}
     figure = Figure(figsize=(8.0, 3.6 + 0.45 * len(outer)))

@@ -215,6 +215,15 @@ def heading(entry: Entry, name: str, factor: Factor) -> str:
     return text if name in (*LABELS, "metric") or not text else f"{factor.title} = {text}"
 
 
+def headings(entries: Sequence[Entry], names: Sequence[str]) -> list[str]:
+    """What tells each entry from the others, such as "SVM, q = 2"."""
+    factors = factors_of(entries)
+    return [
+        ", ".join(filter(None, (heading(e, k, factors[k]) for k in names if k in e.place)))
+        for e in entries
+    ]
+
+
 def winners(contest: Sequence[Entry], better: str) -> list[Entry]:
     """An entry that lacks many replicates does not compete, since it may have only easy ones."""
     enough = max(2, LEAST_COVERAGE * max(entry.replicates for entry in contest))

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 from svmstudy.errors import require, unknown
 
+from ..estimates.datasets import require_type
 from .arrangement import long_arrangement
 from .latex import as_latex
 from .tabular import Cell, Column, Span, Tabular
@@ -55,15 +56,26 @@ class Table:
     warnings: list[str] = field(default_factory=list)
     arranged: Tabular | None = None  # unless it is long
 
-    def render(self, format: str = "table") -> str:
-        """Rounded as "text" (or "table"), "markdown", "html" or "latex"; or as "csv" or "json"."""
+    def render(
+        self, format: str = "table", *, caption: str | None = None, label: str | None = None
+    ) -> str:
+        """Rounded as "text" (or "table"), "markdown", "html" or "latex"; or as "csv" or "json".
+
+        With a `caption`, which is plain text, or a `label`, LaTeX is a numbered float.
+        """
         require(format in FORMATS, unknown("format", format, FORMATS))
+        for name, text in {"caption": caption, "label": label}.items():
+            require_type(text, str | None, f"{name} must be text")
+            require(text is None or format == "latex", f'a {name} needs the format "latex"')
+        if format == "latex":
+            notes = replace(self, warnings=[]).remarks()
+            return as_latex(self.layout(), notes, self.warnings, caption, label)
         if format == "json":
             return _as_json(self.frame)
         if format == "csv":
             sheet = self.arranged and self.arranged.sheet
             return (_sheet_as_csv(sheet) if sheet else as_csv(self.frame)).rstrip("\n")
-        if write := {"markdown": _as_markdown, "html": _as_html, "latex": as_latex}.get(format):
+        if write := {"markdown": _as_markdown, "html": _as_html}.get(format):
             return write(self.layout(), self.remarks())
         return _as_text(self.layout(), self.remarks("Starred"))
 

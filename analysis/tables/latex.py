@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from pylatexenc.latexencode import unicode_to_latex
 
+from svmstudy.errors import require
+
 from .tabular import Cell, Column, Tabular
 
 ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     # Only the typewriter font has a straight double quote in every encoding.
     | {"`": r"\textasciigrave{}", '"': r"\texttt{\char34}"}
     # Either could be taken for an argument of the \\ that ends the row before.
@@ -21,32 +23,74 @@ ESCAPES = str.maketrans(
 LIGATURE = re.compile(r"([-',])(?=\1)")
 # Commands for Cyrillic need one font encoding, while the letters work wherever a font has them.
 NOT_CYRILLIC = re.compile(r"[^\u0400-\u052f]+")
+# A label is a key and cannot be escaped.
+LABEL = re.compile(r"[\w:.+/-]+", re.ASCII)
 SHRINK_TO_LINE = r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 ROWS_ON_A_PAGE = 36
+LINES_IN_A_FLOAT = 42  # with the notes
+NOTE_CHARACTERS = 85  # on a line
 PANEL_CHARACTERS = 95  # what the smallest font sets on a line of 12 cm
 SMALLER_FONTS = (r"\small", r"\footnotesize", r"\scriptsize", r"\tiny")
 MARKS = str.maketrans({"†": r"\dagger", "‡": r"\ddagger", "§": r"\S"})
 
 
-def as_latex(tabular: Tabular, remarks: list[str]) -> str:
-    return (_wide if tabular.caption else _long)(tabular, remarks)
+def as_latex(
+    tabular: Tabular, notes: list[str], warnings: list[str], caption: str | None, label: str | None
+) -> str:
+    """Warnings are for the author and not for the reader, so they become comments."""
+    is_long, is_numbered = not tabular.caption, caption is not None or label is not None
+    if is_long:
+        columns, shared = _without_constants(tabular.columns)
+        tabular, notes = replace(tabular, columns=columns), [*shared, *notes]
+    height = len(tabular.rows) + len(tabular.breaks) / 2
+    is_longtable = height > ROWS_ON_A_PAGE and not is_long
+    if is_longtable:
+        body = [line for panel in _panels(tabular) for line in _longtable(panel)]
+    elif is_long:
+        body = _parts(tabular.columns)
+    else:
+        body = _shrunk(_alignment(tabular.columns), _head(tabular), _body(tabular))
+    notes = [tabular.caption, *notes] if caption and not is_long else notes
+    body += [r"\par\smallskip{\footnotesize", *(rf"\noindent {_text(n)}\par" for n in notes), "}"]
+    if is_numbered:
+        lines = height + sum(1 + len(note) // NOTE_CHARACTERS for note in notes)
+        floats = height <= ROWS_ON_A_PAGE and lines <= LINES_IN_A_FLOAT
+        body = _numbered(body, caption or tabular.caption, label, floats)
+    elif not is_long:
+        body.insert(0, rf"\par\noindent {_text(tabular.caption)}\par\nopagebreak\smallskip")
+    needs = rf"% Needs \usepackage{{booktabs, {'longtable' if is_longtable else 'graphicx'}}}"
+    comments = (f"% Warning: {' '.join(warning.splitlines())}" for warning in warnings)
+    return "\n".join([needs, *comments, *body])
 
 
-def _long(tabular: Tabular, remarks: list[str]) -> str:
-    """It comes in parts that each fit a page, and so needs no further package."""
-    columns, shared = _without_constants(tabular.columns)
+def _numbered(body: list[str], caption: str, label: str | None, floats: bool) -> list[str]:
+    """A float cannot break across pages, so a taller table stays in place, under its caption."""
+    require(caption.strip(), "this table has no caption of its own, so give one")
+    require(
+        label is None or LABEL.fullmatch(label),
+        f'a label may have only A to Z, digits and : . _ - + /, as in tab:risk. Got "{label}"',
+    )
+    head = rf"\caption{{{_text(caption)}}}" + (rf"\label{{{label}}}" if label else "")
+    if floats:
+        return [r"\begin{table}[htbp]", head, r"\smallskip", *body, r"\end{table}"]
+    as_table = r"\expandafter\def\csname @captype\endcsname{table}"
+    start, end = r"\par\noindent\begin{minipage}{\linewidth}", r"\end{minipage}\par\nopagebreak"
+    return [start + as_table, head, rf"{end}\smallskip", *body]
+
+
+def _parts(columns: list[Column]) -> list[str]:
+    """A long table comes in parts that each fit a page, and so needs no further package."""
     cells = [
         [_text(c.name), *((_number if c.numeric else _text)(cell.value) for cell in c.cells)]
         for c in columns
     ]
     head, *body = [*map(_row, zip(*cells, strict=True))] or [""]
-    lines = [r"% Needs \usepackage{booktabs, graphicx}"]
+    lines = []
     for start in range(0, len(body) or 1, ROWS_ON_A_PAGE) if columns else ():
         lines += [r"\par\medskip"] if start else []
         lines += _shrunk(_alignment(columns), [head], body[start : start + ROWS_ON_A_PAGE])
-    notes = (rf"\par\smallskip\noindent {_text(each)}" for each in [*shared, *remarks])
-    return "\n".join([*lines, *notes])
+    return lines
 
 
 def _without_constants(columns: list[Column]) -> tuple[list[Column], list[str]]:
@@ -56,19 +100,6 @@ def _without_constants(columns: list[Column]) -> tuple[list[Column], list[str]]:
     constant = [c for c in columns if len({*c.cells}) == 1 and not c.is_estimate]
     facts = "; ".join(f"{c.name}: {c.cells[0].value}" for c in constant if c.cells[0].value)
     return [column for column in columns if column not in constant], [f"{facts}."] * bool(facts)
-
-
-def _wide(tabular: Tabular, remarks: list[str]) -> str:
-    """One that fits a page is a tabular, which may stand in a float or in one of two columns."""
-    has_pages = len(tabular.rows) + len(tabular.breaks) / 2 > ROWS_ON_A_PAGE
-    lines = [rf"% Needs \usepackage{{booktabs, {'longtable' if has_pages else 'graphicx'}}}"]
-    lines.append(rf"\par\noindent {_text(tabular.caption)}\par\nopagebreak\smallskip")
-    if has_pages:
-        lines += [line for panel in _panels(tabular) for line in _longtable(panel)]
-    else:
-        lines += _shrunk(_alignment(tabular.columns), _head(tabular), _body(tabular))
-    notes = [rf"\noindent {_text(remark)}\par" for remark in remarks]
-    return "\n".join([*lines, r"\par\smallskip{\footnotesize", *notes, "}"])
 
 
 def _row(cells: Iterable[str]) -> str:
@@ -159,13 +190,14 @@ def _longtable(tabular: Tabular) -> list[str]:
         *(r"\toprule", *head, r"\midrule", r"\endhead", r"\bottomrule", r"\endfoot"),
         *_body(tabular),
         r"\end{longtable}",
+        r"\addtocounter{table}{-1}",  # it takes a number even without a caption
         r"\endgroup",
     ]
 
 
 def _text(text: str) -> str:
     """pdfLaTeX stops at σ or ≤, so those become commands. Other scripts are left as they are."""
-    escaped = LIGATURE.sub(r"\1{}", text.translate(ESCAPES))
+    escaped = LIGATURE.sub(r"\1{}", " ".join(text.splitlines()).translate(ESCAPES))
     return NOT_CYRILLIC.sub(
         lambda run: unicode_to_latex(run[0], non_ascii_only=True, unknown_char_warning=False),
         escaped,

@@ -90,25 +90,15 @@ def paper_table(
     placed = [*(down or ()), *(across or ())]
     for name in placed:
         require(placed.count(name) == 1, f'"{name}" is named twice among the rows and columns')
-    wanted, known = _wanted(where, stored_views), known_factors(stored_views)
-    formulas = {
-        name: wanted.pop(name, None)
-        for name in {**dict.fromkeys(placed), **wanted}
-        if name not in known
-    }
-    views = narrowed(stored_views, wanted, [*placed, *dimensions_behind(stored_views, formulas)])
-    require(views, "no group has all that `where` asks for")
-    metrics = [*dict.fromkeys(chosen_metrics(views, metric or main_metric(views, bayes)))]
+    views, metrics, entries = chosen_entries(
+        stored_views, metric, where, placed, prefers_risk=bayes
+    )
     scales = _by_metric(scale, 1, "scale", metrics, views)
     places = _by_metric(decimals, None, "decimals", metrics, views)
     bolds = _by_metric(bold, "auto", "bold", metrics, views)
     for name in metrics:
         _check_options(scales[name], places[name], bolds[name])
 
-    having = ((view, name) for name in metrics for view in views if view.has(name))
-    entries = [entry for view, name in having for entry in entries_of(view, name)]
-    for formula, values in formulas.items():
-        entries = _only(with_coordinate(entries, formula), formula, values)
     by_metric = {name: [entry for entry in entries if entry.metric == name] for name in metrics}
     factors = factors_of(entries)
     for name in placed:
@@ -117,11 +107,35 @@ def paper_table(
         name: Digits(scales[name], decimals_for(each, scales[name]) if given is None else given)
         for (name, each), given in zip(by_metric.items(), places.values(), strict=True)
     }
-    directions = {name: _direction(views, name, bolds[name]) for name in metrics}
+    directions = {name: direction_of(views, name, bolds[name]) for name in metrics}
     axes = axes_for(entries, factors, down, across)
     wide = WideArrangement(entries, factors, axes, digits, directions)
     notes = [*notes_on_entries(entries), *lacking(views, metrics)]
     return Table(wide.frame(), notes, warnings_on(views_in(entries), metrics), wide.tabular(bayes))
+
+
+def chosen_entries(
+    every: list[GroupView],
+    metric: str | Sequence[str] | None,
+    where: Mapping[str, Any] | None,
+    placed: Sequence[str] = (),
+    prefers_risk: bool = False,
+) -> tuple[list[GroupView], list[str], list[Entry]]:
+    """The groups, metrics and means that were asked for. What is `placed` is not tuned."""
+    wanted, known = _wanted(where, every), known_factors(every)
+    formulas = {
+        name: wanted.pop(name, None)
+        for name in {**dict.fromkeys(placed), **wanted}
+        if name not in known
+    }
+    views = narrowed(every, wanted, [*placed, *dimensions_behind(every, formulas)])
+    require(views, "no group has all that `where` asks for")
+    metrics = [*dict.fromkeys(chosen_metrics(views, metric or main_metric(views, prefers_risk)))]
+    having = ((view, name) for name in metrics for view in views if view.has(name))
+    entries = [entry for view, name in having for entry in entries_of(view, name)]
+    for formula, values in formulas.items():
+        entries = _only(with_coordinate(entries, formula), formula, values)
+    return views, metrics, entries
 
 
 def _factor(given: Any, views: list[GroupView]) -> str:
@@ -204,7 +218,7 @@ def _check_options(scale: Any, decimals: Any, bold: Any) -> None:
     require(bold in BOLD, unknown("value of bold", bold, BOLD))
 
 
-def _direction(views: list[GroupView], metric: str, bold: str) -> str | None:
+def direction_of(views: list[GroupView], metric: str, bold: str) -> str | None:
     """A formula such as 1 - risk has one only if a rule of the scenario tunes by it."""
     if bold != "auto":
         return None if bold == "none" else bold

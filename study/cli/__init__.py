@@ -25,7 +25,7 @@ for command in (
     *(scenarios.new, scenarios.check, running.run, running.submit),
     *(stores.status, stores.verify, stores.replay),
     *(results.summary, results.rates, results.compare, results.report, results.export),
-    *(results.table, results.reproduce, scenarios.consistency),
+    *(results.table, results.ranks, results.reproduce, scenarios.consistency),
 ):
     app.command()(command)
 

@@ -43,8 +43,13 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def show(table: "Table", format: Format = Format.table) -> None:
-    print(table.render(format.value), flush=True)
-    if format in (Format.csv, Format.json):
+def show(
+    table: "Table",
+    format: Format = Format.table,
+    caption: str | None = None,
+    label: str | None = None,
+) -> None:
+    print(table.render(format.value, caption=caption, label=label), flush=True)
+    if format in (Format.csv, Format.json, Format.latex):
         for warning in table.warnings:
             say(f"Warning: {warning}")

@@ -8,6 +8,7 @@ import typer
 
 from ..errors import InputError, require
 from ..fit_status import Status
+from ..paths import user_path
 from .common import (
     Format,
     FormatOption,
@@ -36,6 +37,14 @@ Over = Annotated[str | None, typer.Option(help='Tune on each "replicate", or on 
 Better = Annotated[
     str | None, typer.Option(help='Whether a "lower" or a "higher" tuning metric is better.')
 ]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=A,B", help="Only these labels or values; may be repeated."),
+]
+Caption = Annotated[
+    str | None, typer.Option(help="Plain text. It makes a LaTeX table a numbered float.")
+]
+Label = Annotated[str | None, typer.Option(help=r"The float's key for \ref, such as tab:risk.")]
 
 
 def summary(
@@ -56,6 +65,8 @@ def summary(
         float, typer.Option(help="For --show needed: the standard error over the mean.")
     ] = 0.02,
     format: FormatOption = Format.table,
+    caption: Caption = None,
+    label: Label = None,
 ) -> None:
     """Print means with their Monte Carlo errors, by method and n."""
     from svmstudy.analysis import summary_table
@@ -69,7 +80,7 @@ def summary(
         show=view,
         relative_error=relative_error,
     )
-    show(table, format)
+    show(table, format, caption, label)
 
 
 def rates(
@@ -87,6 +98,8 @@ def rates(
         bool, typer.Option("--local", help="Slopes between neighbouring sizes.")
     ] = False,
     format: FormatOption = Format.table,
+    caption: Caption = None,
+    label: Label = None,
 ) -> None:
     """Print convergence rates beside the predicted ones."""
     from svmstudy.analysis import rate_table
@@ -103,7 +116,7 @@ def rates(
         local=local,
     )
     require(len(table.frame), "\n".join(table.warnings))
-    show(table, format)
+    show(table, format, caption, label)
 
 
 def compare(
@@ -124,6 +137,8 @@ def compare(
     over: Over = None,
     better: Better = None,
     format: FormatOption = Format.table,
+    caption: Caption = None,
+    label: Label = None,
 ) -> None:
     """Print paired differences and ratios: METHOD less BASELINE."""
     from svmstudy.analysis import comparison_table
@@ -137,7 +152,7 @@ def compare(
         over=over,
         better=better,
     )
-    show(table, format)
+    show(table, format, caption, label)
 
 
 def report(
@@ -178,10 +193,7 @@ def table(
         typer.Option(help="Of distribution, method, rule, metric, n and any grid, with commas."),
     ] = None,
     columns: Annotated[str | None, typer.Option(help="As --rows. The first is outermost.")] = None,
-    where: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=A,B", help="Show only these labels or values; may be repeated."),
-    ] = None,
+    where: Where = None,
     scale: Annotated[str, typer.Option(metavar="X", help=f"Multiplies the cells. {EACH}")] = "1",
     decimals: Annotated[str | None, typer.Option(metavar="D", help=EACH)] = None,
     bold: Annotated[
@@ -192,6 +204,8 @@ def table(
     over: Over = None,
     better: Better = None,
     format: FormatOption = Format.text,
+    caption: Caption = None,
+    label: Label = None,
 ) -> None:
     """Print a paper's table: means with standard errors, and the best in bold."""
     from svmstudy.analysis import paper_table
@@ -210,7 +224,50 @@ def table(
         over=over,
         better=better,
     )
-    _show(found, format)
+    _show(found, format, caption, label)
+
+
+def ranks(
+    store: StoreArgument,
+    metric: Annotated[
+        str | None, typer.Option(help="[default: the scenario's main_metric, or excess_risk]")
+    ] = None,
+    where: Where = None,
+    best: Annotated[
+        str, typer.Option(help="Which mean gets the rank 1: auto, lower or higher.")
+    ] = "auto",
+    figure: Annotated[
+        Path | None, typer.Option(help="Draw the critical-difference diagram: PNG, PDF or SVG.")
+    ] = None,
+    select: Select = None,
+    over: Over = None,
+    better: Better = None,
+    format: FormatOption = Format.text,
+    caption: Caption = None,
+    label: Label = None,
+) -> None:
+    """Print the methods' mean ranks over the distributions, with Friedman's test."""
+    from svmstudy import analysis
+
+    is_image = figure is None or figure.suffix.lower() in (".png", ".pdf", ".svg")
+    require(is_image, "--figure must end in .png, .pdf or .svg")
+    found = analysis.rank_table(
+        store,
+        metric,
+        where=_conditions(where or []),
+        best=best,
+        select=select,
+        over=over,
+        better=better,
+    )
+    _show(found, format, caption, label)
+    if figure:
+        from svmstudy.analysis.figures.ranks import rank_figure
+
+        figure = user_path(figure)
+        figure.parent.mkdir(parents=True, exist_ok=True)
+        rank_figure(found).savefig(figure, dpi=200, bbox_inches="tight")
+        say(f"Wrote {figure}")
 
 
 def reproduce(
@@ -219,6 +276,8 @@ def reproduce(
     workers: WorkerCount = None,
     replicates: Replicates = None,
     format: FormatOption = Format.text,
+    caption: Caption = None,
+    label: Label = None,
 ) -> None:
     """Run what is missing, and print a paper's figures beside ours."""
     from svmstudy import load_scenario, run
@@ -226,6 +285,8 @@ def reproduce(
 
     from ..scenarios import shipped_scenarios
 
+    is_plain = caption is None and label is None
+    require(is_plain or format is Format.latex, "--caption and --label need --format latex")
     study = load_scenario(scenario, replicates=replicates)
     if not study.published:
         shipped = shipped_scenarios().items()
@@ -236,16 +297,16 @@ def reproduce(
     except KeyboardInterrupt:
         say("Stopped. Finished work is stored. To go on, run the same command.")
         raise typer.Exit(1) from None
-    _show(published_table(tree), format)
+    _show(published_table(tree), format, caption, label)
     if any((leaf["status"] == Status.FAILED).any() for leaf in tree.leaves):
         raise typer.Exit(1)
 
 
-def _show(table: "Table", format: Format) -> None:
+def _show(table: "Table", format: Format, caption: str | None, label: str | None) -> None:
     """A sheet has no room for the notes."""
     if format in (Format.csv, Format.json):
         say("\n".join([table.layout().caption, *table.notes]))
-    show(table, format)
+    show(table, format, caption, label)
 
 
 def _listed(text: str, kind: type, flag: str) -> list[Any]:

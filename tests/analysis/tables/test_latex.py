@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from helpers import study
-from svmstudy import analysis
+from svmstudy import InputError, analysis
 from svmstudy.analysis import Table
 
 DOCUMENT = r"""\documentclass{article}
@@ -29,12 +29,15 @@ def typeset(tmp_path):
         assert not os.environ.get("REQUIRE_LATEX"), "LaTeX is required and is not installed"
         pytest.skip("needs Debian's texlive-latex-recommended, lmodern and poppler-utils")
 
-    def printed_text(table, preamble=FULL_FONTS):
-        (tmp_path / "table.tex").write_text(table.render("latex"), encoding="utf-8")
+    def printed_text(table, preamble=FULL_FONTS, after="", **numbering):
+        source = table.render("latex", **numbering) + "\n" + after
+        (tmp_path / "table.tex").write_text(source, encoding="utf-8")
         (tmp_path / "paper.tex").write_text(DOCUMENT % preamble)
         options = {"cwd": tmp_path, "capture_output": True, "errors": "replace", "timeout": 60}
-        done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], **options)
-        assert done.returncode == 0, done.stdout
+        for _ in range(1 + bool(numbering)):  # the second pass reads the labels
+            done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], **options)
+            assert done.returncode == 0, done.stdout
+            assert "Float too large" not in done.stdout
         text = subprocess.run(["pdftotext", "-layout", "paper.pdf", "-"], check=True, **options)
         return " ".join(text.stdout.split())
 
@@ -69,8 +72,39 @@ def test_what_all_rows_share_is_said_once_below_them(typeset):
     assert typeset(Table(frame)) == expected
 
 
-def test_a_table_with_no_columns_prints_its_warning(typeset):
-    assert typeset(Table(pd.DataFrame(), warnings=["no fits."])) == "Warning: no fits."
+def test_a_warning_is_a_comment_and_is_not_typeset(typeset):
+    table = Table(pd.DataFrame(), ["A note."], ["no fits\nof a\rb^^Mc."])
+    assert "\n% Warning: no fits of a b^^Mc.\n" in table.render("latex")
+    assert typeset(table) == "A note."
+
+
+def test_a_caption_stays_text_and_its_label_gives_the_number(typeset):
+    caption = r"5% of $x_1$ & {σ} \input{x} #1"
+    table = Table(pd.DataFrame({"method": ["svm"]}), ["A note."])
+    numbering = {"caption": f"{caption}\n\nend", "label": "tab:a_1"}
+    assert r"\begin{table}" in table.render("latex", **numbering)
+    text = typeset(table, after=r"\clearpage See \ref{tab:a_1}.\listoftables", **numbering)
+    assert text.startswith(f"Table 1: {caption} end method svm A note. See 1.")
+
+
+def test_a_table_too_tall_for_a_float_keeps_its_rows_and_has_one_number(typeset):
+    table = Table(pd.DataFrame({"n": range(1000, 1080)}))
+    text = typeset(table, after=r"See \ref{tall}.", caption="Tall", label="tall")
+    assert text.startswith("Table 1: Tall n 1000")
+    assert text.endswith("1079 See 1.")
+
+
+@pytest.mark.parametrize(
+    ("format", "numbering", "message"),
+    [
+        ("latex", {"caption": "A", "label": r"a}\input{x"}, "a label may have only"),
+        ("latex", {"label": "tab:a"}, "no caption of its own"),
+        ("csv", {"caption": "A"}, 'needs the format "latex"'),
+    ],
+)
+def test_a_float_that_cannot_be_made_is_refused(format, numbering, message):
+    with pytest.raises(InputError, match=message):
+        Table(pd.DataFrame({"n": [1]})).render(format, **numbering)
 
 
 @pytest.mark.slow
@@ -90,6 +124,9 @@ def test_a_long_paper_table_breaks_across_pages_with_its_heading(typeset, run):
         "n_lambda": {"from": 0, "to": -10, "count": 41, "base": 2},
     }
     table = analysis.paper_table(run(study(method)), "risk", rows="n,n_lambda", columns="method")
-    text = typeset(table)
+    next_table = r"\begin{table}[h]\caption{Next}\end{table}"
+    text = typeset(table, after=next_table, label="tab:long")
+    assert "Table 1: Mean risk over 2 replicates" in text
+    assert "Table 2: Next" in text
     assert text.count("5% <svm> & $x_1$") >= 2
     assert text.count("(0.") == 82
