@@ -19,7 +19,7 @@ from .fits import FREELY_SEPARABLE, SEPARABLE, fit_path
 from .kernels import KERNELS
 from .learners.inputs import as_weights
 from .learners.kernel_machines import is_linear
-from .losses import LOSSES, MarginLoss
+from .losses import LOSSES, MarginLoss, is_convex_binary
 from .numerics import FloatArray
 from .penalties import PENALTIES
 from .population.multicategory import angle_probabilities
@@ -180,7 +180,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             loss, kernel = LOSSES.build(self.loss), KERNELS.build(self.kernel)
         except InputError:
             return tags  # `fit` says what is wrong
-        is_plain = isinstance(loss, MarginLoss) and loss.convex and loss.penalised
+        is_plain = is_convex_binary(loss)
         tags.input_tags.sparse = is_plain and is_linear(kernel) and self.multiclass != "angle"
         return tags
 

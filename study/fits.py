@@ -20,7 +20,7 @@ from .learners import Fitted, LambdaPath, Learner, Recipe, learner_for
 from .learners.decisions import Decision, Largest, Sign, Votes
 from .learners.inputs import as_labels, as_lambdas, as_penalty_weights, as_points, as_weights
 from .learners.kernel_fits import Expansion
-from .learners.linear import Affine
+from .learners.linear_rules import Affine
 from .learners.own_method import InnerFit, report_inner_fit
 from .losses import LOSSES
 from .numerics import FloatArray, IntArray

@@ -15,7 +15,7 @@ from ..kernels.dense_gram import PartGram
 from ..kernels.gram import Gram
 from ..kernels.operators import MOST_RANK
 from ..kernels.polynomial import Polynomial
-from ..losses import Loss, MarginLoss, MulticategoryLoss
+from ..losses import Loss, MarginLoss, MulticategoryLoss, is_convex_binary
 from ..numerics import FloatArray, IntArray
 from ..population.multicategory import terms_under
 from ..solvers.angle import solve_angle
@@ -229,7 +229,7 @@ class AngleMachine(KernelMachine):
         require(not recipe.own_function, f"{scheme} is a machine of its own, and takes no fit")
         is_plain = recipe.penalty is None and recipe.penalty_weights is None
         require(is_plain, f'{scheme} takes only the penalty "l2", with no weights')
-        if not (isinstance(loss, MarginLoss) and loss.convex and loss.penalised):
+        if not is_convex_binary(loss):
             raise InputError(f"{scheme} needs a convex binary loss, other than the hard margin")
         require(loss.falls_at_zero, f"{scheme} needs a loss that falls at z = 0")
         return cls(recipe, loss)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import diags_array, issparse, vstack
@@ -10,61 +10,28 @@ from scipy.sparse import diags_array, issparse, vstack
 from ..errors import require
 from ..fit_status import Status
 from ..kernels import Kernel
-from ..losses import MarginLoss
-from ..numerics import TIE, BoolArray, FloatArray, IntArray, Points
+from ..losses import MarginLoss, is_convex_binary
+from ..numerics import TIE, BoolArray, FloatArray, Points
 from ..penalties import Penalty
 from ..penalties.convex import ElasticNet
 from ..solvers.problem import DUST
 from ..solvers.sparse.path import solve_linear
 from ..solvers.sparse.problem import Features, LinearProblem
 from ..sources import Sample
-from .base import Fitted, LambdaPath, Learner, Offer, Recipe, Resolution, Solution
+from .base import Fitted, LambdaPath, Learner, Offer, Recipe, Solution
 from .inputs import without_rounding_spread
 from .kernel_machines import adopt_margin_loss, is_linear, offers_of
+from .linear_rules import Affine, LinearRule
 from .wrappers import Wrapper
 
 
-class Affine(NamedTuple):
-    """f = level + β·(x - centre), with a row of β for each fit."""
-
-    beta: FloatArray
-    centre: FloatArray
-    level: FloatArray
-
-    def __call__(self, points: Points) -> FloatArray:
-        if issparse(points):
-            h = np.ascontiguousarray((points @ self.beta.T - self.beta @ self.centre).T)
-        else:
-            used = np.flatnonzero(self.beta.any(axis=0))
-            h = self.beta[:, used] @ (points[:, used] - self.centre[used]).T
-        return np.asarray(h + self.level[:, None])[..., None]
-
-    @property
-    def slopes(self) -> FloatArray:
-        return self.beta[..., None]
-
-
 @dataclass(eq=False)
-class LinearFit(Fitted):
-    sample: Sample
-    f: Affine
-    status: IntArray
+class LinearFit(LinearRule):
+    """A linear rule, with what its solver knows of it."""
+
     objective: FloatArray
     gap: FloatArray
     supporting: BoolArray
-
-    def values(self, points: FloatArray) -> FloatArray:
-        return self.f(points)
-
-    def noise(self) -> FloatArray:
-        return np.full(len(self.status), TIE)
-
-    def resolution(self) -> Resolution:
-        first: Points = self.sample.x[:, 0]
-        return Resolution(first.toarray() if issparse(first) else first, False, np.inf, 1)
-
-    def slopes(self) -> FloatArray:
-        return self.f.slopes
 
     def support(self) -> BoolArray:
         return self.supporting
@@ -91,9 +58,8 @@ class LinearMachine(Learner[Kernel]):
         loss, is_weighted = recipe.loss, recipe.penalty_weights is not None
         if recipe.multiclass or not (recipe.penalty or is_weighted):
             return None
-        is_convex = isinstance(loss, MarginLoss) and loss.convex and loss.penalised
         require(
-            recipe.penalty or (is_convex and recipe.operator == "auto"),
+            recipe.penalty or (is_convex_binary(loss) and recipe.operator == "auto"),
             "penalty_weights needs a convex binary loss other than the hard margin, and no "
             "operator. Under any other, divide each column of x by the root of its weight",
         )
@@ -139,9 +105,8 @@ class LinearMachine(Learner[Kernel]):
             objective = weight.sum() * float(self.loss.value(np.ones(1))[0]) / n
             gap = np.nan if objective else 0.0
             centre, each = np.zeros(sample.x.shape[1]), np.ones(len(lambdas), dtype=int)
-            f = Affine(
-                np.outer(each, centre), centre, (1.0 if positive.any() else 0.0 - intercept) * each
-            )
+            level = 1.0 if positive.any() else 0.0 - intercept
+            f = Affine(np.outer(each, centre), level * each, centre)
             status = each * Status.ONE_CLASS.value
             return LinearFit(sample, f, status, objective * each, gap * each, support)
         x = without_rounding_spread(sample.x if sample.rows is None else sample.x[rows])
@@ -170,9 +135,8 @@ class LinearMachine(Learner[Kernel]):
             solved.objective = solved.objective + self.loss.floor * weight.sum()
         support[:, rows] = a > (DUST * a.max(axis=1, keepdims=True) if self.loss.corners else 0)
         theta = solved.theta[:, :-1]  # the effect on f of one deviation in each variable
-        f = Affine(
-            np.where(np.abs(theta) <= TIE, 0, theta) * unit[:-1], centre, solved.theta[:, -1]
-        )
+        beta = np.where(np.abs(theta) <= TIE, 0, theta) * unit[:-1]
+        f = Affine(beta, solved.theta[:, -1], centre)
         return LinearFit(sample, f, solved.status, solved.objective / n, solved.gap, support)
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from ..costs import class_weights
 from ..errors import require
 from ..fit_status import Status
-from ..numerics import TIE, FloatArray, IntArray
+from ..numerics import FloatArray, IntArray
 from ..randomness import seeded_globally
 from ..sources import Sample
 from .base import Fitted, LambdaPath, Learner, Offer, Recipe, Resolution
-from .decisions import Decision, Largest, Sign
+from .decisions import Largest, Sign
 from .estimator_settings import (
     fit_weighted,
     linear_parts,
@@ -23,6 +23,7 @@ from .estimator_settings import (
     weight_argument,
     with_class_columns,
 )
+from .linear_rules import Affine, LinearRule, one_class_rule
 
 OFFERS_OF_METHODS = {
     "decision_function": {Offer.DECISION_VALUES, Offer.RANKING},
@@ -69,37 +70,6 @@ class OutsideEstimator(Learner[Any]):
         return estimator_fit(sample, estimator, self.recipe.classes)
 
 
-@dataclass(eq=False)
-class LinearRule(Fitted):
-    """f = level + β·x. `beta` has the axes (fit, coordinate, column)."""
-
-    sample: Sample
-    status: IntArray
-    beta: FloatArray
-    level: FloatArray
-
-    def values(self, points: FloatArray) -> FloatArray:
-        rows = self.beta.mT.reshape(-1, points.shape[1]) @ points.T + self.level.reshape(-1, 1)
-        return np.asarray(rows.reshape(*self.level.shape, points.shape[0]).mT)
-
-    def noise(self) -> FloatArray:
-        return np.full(len(self.status), TIE)
-
-    def resolution(self) -> Resolution:
-        return Resolution(self.sample.x[:, 0], False, np.inf, 1)
-
-    def slopes(self) -> FloatArray:
-        return self.beta
-
-
-def one_class_rule(sample: Sample, decision: Decision, fits: int = 1) -> LinearRule:
-    """The constant for a sample of one class, on which a user's code is not run."""
-    label, columns = sample.labels[sample.in_use].max(initial=0), decision.boundaries().shape[1] - 1
-    level = np.tile(2.0 * label - 1 if columns == 1 else np.eye(columns)[label], (fits, 1))
-    beta = np.zeros((fits, sample.x.shape[1], columns))
-    return LinearRule(sample, np.full(fits, Status.ONE_CLASS.value), beta, level)
-
-
 def estimator_fit(sample: Sample, fitted: Any, classes: int, signed: bool = False) -> Fitted:
     """With `signed`, two classes were given to it as ±1. It counts as a linear rule only if its
     coefficients give its decision values and its classes on the sample."""
@@ -110,7 +80,8 @@ def estimator_fit(sample: Sample, fitted: Any, classes: int, signed: bool = Fals
     slopes, f = found.T, deciding.values(sample.x)[0]
     if slopes.shape != (sample.x.shape[1], f.shape[1]):
         return fit
-    rule = LinearRule(sample, fit.status, slopes[None], (f - sample.x @ slopes).mean(axis=0)[None])
+    level = (f - sample.x @ slopes).mean(axis=0)
+    rule = LinearRule(sample, Affine(found[None], level[None]), fit.status)
     decision = Sign() if classes == 2 else Largest(classes)
     agrees = np.allclose(rule.at_sample()[0], f, rtol=0, atol=1e-8 * (1 + np.abs(f).max()))
     agrees = agrees and (decision.predict(f) == decision.predict(fit.at_sample()[0])).all()

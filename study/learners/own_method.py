@@ -24,7 +24,7 @@ from .base import Estimate, Fitted, LambdaPath, Learner, Offer, Recipe
 from .decisions import Largest
 from .inputs import LabelledSample, signed
 from .kernel_machines import adopt_margin_loss, offers_of, sharing_grams
-from .outside import one_class_rule
+from .linear_rules import one_class_rule
 from .own_fits import OwnFit
 from .own_results import read_results
 from .surrogates import JointSurrogate

@@ -16,7 +16,8 @@ from ..sources import Sample
 from .base import Fitted, Learner
 from .decisions import Sign, Votes
 from .inputs import signed
-from .outside import LinearRule, estimator_fit
+from .linear_rules import Affine, LinearRule
+from .outside import estimator_fit
 from .own_fits import FunctionFit, OwnFit, Stacked
 from .wrappers import TiedFit
 
@@ -107,7 +108,7 @@ class _Reader:
                 level = np.zeros((len(self.status), self.columns))
             level = self._array(level, '"intercept"')
             self._require_finite(beta, level)
-            inner, machine = LinearRule(self.sample, self.status, beta, level), None
+            inner, machine = LinearRule(self.sample, Affine(beta.mT, level), self.status), None
         fit = OwnFit(self.sample, inner, numbers, machine=machine)
         if "beta_se" in given:
             fit.errors = self._array(given["beta_se"], '"beta_se"', dimension)

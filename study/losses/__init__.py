@@ -1,7 +1,7 @@
 """Losses of the margin z = y f(x), and the multicategory hinge losses."""
 
 from ..components import Registry
-from .base import Loss, MarginLoss
+from .base import Loss, MarginLoss, is_convex_binary
 from .formula import formula_loss
 from .likelihood import Deviance, Exponential, Logistic
 from .multicategory import CrammerSinger, LeeLinWahba, MulticategoryLoss, WestonWatkins
@@ -37,4 +37,4 @@ LOSSES: Registry[Loss] = Registry(
     of_formula=formula_loss,
 )
 
-__all__ = ["LOSSES", "Loss", "MarginLoss", "MulticategoryLoss"]
+__all__ = ["LOSSES", "Loss", "MarginLoss", "MulticategoryLoss", "is_convex_binary"]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TypeGuard
 
 import numpy as np
 
@@ -185,3 +186,8 @@ class Lifted(MarginLoss):
 @lru_cache(maxsize=256)
 def _built_in_corners(loss: MarginLoss) -> Corners | None:
     return find_corners(loss.value, loss.kinks) if loss.kinks else None
+
+
+def is_convex_binary(loss: Loss | None) -> TypeGuard[MarginLoss]:
+    """The hard margin does not count, since it takes no penalty."""
+    return isinstance(loss, MarginLoss) and loss.convex and loss.penalised

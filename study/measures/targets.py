@@ -11,7 +11,7 @@ from ..distributions.quadrature import FEW_DIMENSIONS
 from ..fit_status import Status
 from ..kernels.polynomial import Linear
 from ..learners import LambdaPath, Recipe, learner_for
-from ..losses import MarginLoss
+from ..losses import MarginLoss, is_convex_binary
 from ..numerics import FloatArray
 from ..penalties import PENALTIES
 from ..sources import Sample, Source
@@ -28,7 +28,7 @@ def beta_target(case: Case) -> FloatArray | None:
     if (stated := case.beta_target) is not None:
         return np.pad(np.array(stated), (0, case.source.dimension - len(stated)))
     loss = case.learner.recipe.loss
-    if not (isinstance(loss, MarginLoss) and loss.convex and loss.penalised):
+    if not is_convex_binary(loss):
         return None
     emphasis = tuple(case.emphasis.tolist())
     return _least_risk(case.source, loss, emphasis, case.learner.recipe.intercept)
