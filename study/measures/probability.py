@@ -1,5 +1,7 @@
 """The error in an estimate of p, and the area under the ROC curve."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -8,7 +10,7 @@ import numpy as np
 from ..learners import Fitted
 from ..learners.base import Estimate, Resolution
 from ..learners.decisions import at_level_zero, margin_of
-from ..numerics import FloatArray
+from ..numerics import BoolArray, FloatArray
 from .base import measure
 from .case import Case
 from .integration.line import LineIntegrator
@@ -36,16 +38,16 @@ def population_estimate(estimate: Estimate, case: Case, f: FloatArray) -> FloatA
     return fitted
 
 
-class Difference(Fitted):
-    """The estimate less p, as a fit of its own. The panels then follow it, and cut it at zero."""
+class OfEstimate(Fitted):
+    """A function of the estimate and of p, as a fit of its own that the panels can follow."""
 
     def __init__(self, estimate: Estimate, case: Case) -> None:
         self.estimate, self.case = estimate, case
         self.sample, self.status = estimate.path.sample, estimate.path.status
 
+    @abstractmethod
     def given(self, f: FloatArray, p: FloatArray) -> FloatArray:
-        truth = p[:, 1:] if p.shape[1] == 2 else p
-        return np.asarray(population_estimate(self.estimate, self.case, f) - truth)
+        """Its values where the estimate's path has the values f."""
 
     def values(self, points: FloatArray) -> FloatArray:
         f = self.estimate.path.values(points)
@@ -57,6 +59,30 @@ class Difference(Fitted):
 
     def resolution(self) -> Resolution:
         return self.estimate.path.resolution()
+
+    def exists(self) -> BoolArray:
+        """Whether each fit has an estimate."""
+        at_one_point = self.estimate.link(self.estimate.path.values(self.sample.x[:1]))
+        return np.asarray(np.isfinite(at_one_point).all(axis=(1, 2)))
+
+    def means(self, integrands: Sequence[Integrand], trial: Trial) -> FloatArray:
+        """Over X, with the axes (integrand, fit)."""
+        case, path = self.case, self.estimate.path
+        if case.line:
+            along = LineIntegrator(of_differences(case), case.line, integrands, [self])
+            return along.totals()[:, 0]
+        totals = Totals(integrands, 1, len(self.status))
+        for _, f, nodes, weight in values_at_test_points(case, [path], trial.replicate):
+            totals.add_shared(0, self.given(f, nodes.p), nodes, weight)
+        return totals.values[:, 0]
+
+
+class Difference(OfEstimate):
+    """The estimate less p. The panels are cut where it crosses zero."""
+
+    def given(self, f: FloatArray, p: FloatArray) -> FloatArray:
+        truth = p[:, 1:] if p.shape[1] == 2 else p
+        return np.asarray(population_estimate(self.estimate, self.case, f) - truth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,21 +103,10 @@ def _errors(trial: Trial) -> FloatArray:
     if _errors not in trial.shared:
         errors = np.full((len(ERRORS), len(trial.fitted.status)), np.nan)
         if estimate := trial.case.learner.estimate_of_p(trial.fitted, trial.held_out_scores):
-            at_one_point = estimate.link(estimate.path.values(trial.fitted.sample.x[:1]))
-            exists = np.isfinite(at_one_point).all(axis=(1, 2))
-            errors[:, exists] = _integrated(trial, estimate)[:, 0, exists]
+            difference = Difference(estimate, trial.case)
+            errors = np.where(difference.exists(), difference.means(ERRORS, trial), errors)
         trial.shared[_errors] = errors
     return trial.shared[_errors]
-
-
-def _integrated(trial: Trial, estimate: Estimate) -> FloatArray:
-    case, difference = trial.case, Difference(estimate, trial.case)
-    if case.line:
-        return LineIntegrator(of_differences(case), case.line, ERRORS, [difference]).totals()
-    totals = Totals(ERRORS, 1, len(trial.fitted.status))
-    for _, f, nodes, weight in values_at_test_points(case, [estimate.path], trial.replicate):
-        totals.add_shared(0, difference.given(f, nodes.p), nodes, weight)
-    return totals.values
 
 
 PROPERTIES = {"needs": [KNOWN_P, ESTIMATE_OF_P], "oracle": True, "shown": "rate"}

@@ -4,21 +4,17 @@ from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
-from scipy.special import ndtr
 
 from ..learners import Fitted
-from ..learners.base import Estimate, Resolution
 from ..learners.decisions import margin_of
 from ..numerics import FloatArray, IntArray
 from .base import measure
 from .case import Case, Nodes
-from .integration.line import LineIntegrator
 from .integration.means import NormalValues, integrate, normal_values
-from .integration.panels import gauss
-from .integration.points import values_at_test_points
-from .integration.totals import Integrand, Totals
+from .integration.panels import NORMAL_EDGES, normal_nodes
+from .integration.totals import Integrand
 from .needs import ESTIMATE_OF_P, RANKING, TWO_CLASSES
-from .probability import UNRESOLVED, area, of_differences, population_estimate
+from .probability import OfEstimate, area, of_differences, population_estimate
 from .trial import Trial
 
 NO_ONE = 1e-12  # a share of the population that counts as none
@@ -33,12 +29,7 @@ def _at_nodes(label: int, is_right: bool, f: FloatArray, nodes: Nodes) -> FloatA
 def _among_gaussians(label: int, is_right: bool, case: Case, fitted: Fitted) -> FloatArray | None:
     if (normal := normal_values(case, fitted)) is None:
         return None
-    mixture, centres, spreads = normal
-    centres = centres - case.learner.decision.boundaries()[0, 1]
-    is_above = is_right == (label == 1)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        chance = ndtr((centres if is_above else -centres) / spreads)
-    chance = np.where(spreads > 0, chance, (centres > 0) == is_above)
+    mixture, chance = normal.mixture, normal.chance_of(case, positive=is_right == (label == 1))
     return np.asarray(chance @ (mixture.shares * (mixture.labels == label)))
 
 
@@ -92,17 +83,11 @@ def f1(trial: Trial) -> FloatArray:
 
 
 MEAN = Integrand(lambda values, _: values[..., 0])
-NORMAL_EDGES = np.arange(-9.0, 9.1, 0.5)
 GRADED = np.outer([-1, 1], 0.5 ** np.arange(40)).ravel()
-NODES, WEIGHTS = gauss(8)
 
 
-class Surprise(Fitted):
-    """Minus the log of the estimate for the label, as a fit of its own that the panels follow."""
-
-    def __init__(self, estimate: Estimate, case: Case) -> None:
-        self.estimate, self.case = estimate, case
-        self.sample, self.status = estimate.path.sample, estimate.path.status
+class Surprise(OfEstimate):
+    """Minus the log of the estimate for the label."""
 
     def given(self, f: FloatArray, p: FloatArray) -> FloatArray:
         """Its mean where the label has the probabilities p."""
@@ -111,28 +96,13 @@ class Surprise(Fitted):
         return np.asarray(-(p * np.log(fitted.clip(LEAST_PROBABILITY))).sum(-1, keepdims=True))
 
     def values(self, points: FloatArray) -> FloatArray:
-        f = self.estimate.path.values(points)
-        with np.errstate(over="ignore"):
-            surprise = np.nan_to_num(self.given(f, self.case.source.probabilities(points)))
-        return surprise.repeat(of_differences(self.case).columns, axis=-1)  # as the panels expect
-
-    def noise(self) -> FloatArray:
-        return np.maximum(self.estimate.path.noise(), UNRESOLVED)
-
-    def resolution(self) -> Resolution:
-        return self.estimate.path.resolution()
+        """With as many columns as the panels expect."""
+        return super().values(points).repeat(of_differences(self.case).columns, axis=-1)
 
     def mean(self, trial: Trial) -> FloatArray:
-        case, path = self.case, self.estimate.path
-        if normal := normal_values(case, path):
+        if normal := normal_values(self.case, self.estimate.path):
             return self._among_gaussians(normal)
-        if case.line:
-            along = LineIntegrator(of_differences(case), case.line, [MEAN], [self])
-            return np.asarray(along.totals()[0, 0])
-        totals = Totals([MEAN], 1, len(self.status))
-        for _, f, nodes, weight in values_at_test_points(case, [path], trial.replicate):
-            totals.add_shared(0, self.given(f, nodes.p), nodes, weight)
-        return np.asarray(totals.values[0, 0])
+        return np.asarray(self.means([MEAN], trial)[0])
 
     def _among_gaussians(self, normal: NormalValues) -> FloatArray:
         """Over a normal f, with panels that close in on the places where the log bends."""
@@ -142,9 +112,7 @@ class Surprise(Fitted):
             centre, spread = centres[:, [j]], spreads[:, [j]]
             near = (self._bends(centre, spread)[..., None] + GRADED).reshape(len(total), -1)
             edges = np.sort(np.hstack([near, np.tile(NORMAL_EDGES, (len(total), 1))]))
-            widths = np.diff(edges)[..., None]
-            z = (edges[:, :-1, None] + widths * NODES).reshape(len(total), -1)
-            weight = (widths * WEIGHTS).reshape(z.shape) * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+            z, weight = normal_nodes(edges)
             values = self.given((centre + spread * z)[..., None], np.eye(2)[label])
             total += share * np.vecdot(values[..., 0], weight)
         return total
@@ -171,9 +139,8 @@ def cross_entropy(trial: Trial) -> FloatArray:
     estimate = trial.case.learner.estimate_of_p(trial.fitted, trial.held_out_scores)
     if estimate is None:
         return np.full(len(trial.fitted.status), np.nan)
-    at_one_point = estimate.link(estimate.path.values(trial.fitted.sample.x[:1]))
-    exists = np.isfinite(at_one_point).all(axis=(1, 2))
-    return np.where(exists, Surprise(estimate, trial.case).mean(trial), np.nan)
+    surprise = Surprise(estimate, trial.case)
+    return np.where(surprise.exists(), surprise.mean(trial), np.nan)
 
 
 def _area_within(f: FloatArray, labels: IntArray, parts: IntArray, noise: FloatArray) -> FloatArray:

@@ -16,11 +16,9 @@ from ..numerics import FloatArray
 from ..penalties import PENALTIES
 from ..sources import Sample, Source
 from .case import Case
-from .integration.panels import gauss
+from .integration.panels import NORMAL_EDGES, normal_nodes
 
 POINTS, MOST_POINTS, NEAR_SHARE = 2**15, 2**19, 0.1
-NORMAL_EDGES = np.arange(-9.0, 9.1, 0.5)
-NODES, WEIGHTS = gauss(8)
 
 
 def beta_target(case: Case) -> FloatArray | None:
@@ -124,9 +122,7 @@ def _minimum(loss: MarginLoss, sample: Sample, intercept: bool) -> FloatArray | 
 def _normal_moments(loss: MarginLoss, mean: float, spread: float) -> FloatArray:
     """E V(mean + spread·Z), and its derivatives in the two. By Stein's lemma they need no V'."""
     kinks = ((np.array(loss.kinks) - mean) / spread).clip(NORMAL_EDGES[0], NORMAL_EDGES[-1])
-    edges = np.union1d(NORMAL_EDGES, kinks)
-    z = (edges[:-1, None] + np.diff(edges)[:, None] * NODES).ravel()
-    weight = np.outer(np.diff(edges), WEIGHTS).ravel() * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    z, weight = normal_nodes(np.union1d(NORMAL_EDGES, kinks))
     scores = np.array([np.ones_like(z), z / spread, (z * z - 1) / spread])
     return np.asarray(scores @ (weight * loss.value(mean + spread * z)))
 

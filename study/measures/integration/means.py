@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from ...distributions.gaussians import Mixture
 from ...learners import Fitted, Offer
-from ...numerics import FloatArray
+from ...numerics import BoolArray, FloatArray
 from ..case import Case
 from ..trial import Trial
 from .line import LineIntegrator
@@ -82,6 +82,13 @@ class NormalValues(NamedTuple):
     centres: FloatArray
     spreads: FloatArray
 
+    def chance_of(self, case: Case, positive: bool | BoolArray) -> FloatArray:
+        """That a point of each component is predicted +1, or -1 where `positive` is false."""
+        centres = self.centres - case.learner.decision.boundaries()[0, 1]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            chance = ndtr(np.where(positive, centres, -centres) / self.spreads)
+        return np.where(self.spreads > 0, chance, (centres > 0) == positive)
+
 
 def normal_values(case: Case, fitted: Fitted) -> NormalValues | None:
     """Of a linear rule where the classes are Gaussian, so that f is normal in each."""
@@ -97,11 +104,7 @@ def normal_values(case: Case, fitted: Fitted) -> NormalValues | None:
 def exact_regret(case: Case, fitted: Fitted) -> FloatArray | None:
     if (normal := normal_values(case, fitted)) is None:
         return None
-    (shares, _, _, labels), centres, spreads = normal
-    centres = centres - case.learner.decision.boundaries()[0, 1]
-    towards_error = np.where(labels == 1, -1.0, 1.0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        wrong = ndtr(towards_error * centres / spreads)
-    wrong = np.where(spreads > 0, wrong, (centres > 0) != labels)
+    shares, _, _, labels = normal.mixture
+    wrong = normal.chance_of(case, positive=labels == 0)
     risk = wrong @ (shares * case.source.cost[labels, 1 - labels])
     return np.asarray(np.maximum(risk - case.source.least_risk, 0))

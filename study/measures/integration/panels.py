@@ -1,4 +1,4 @@
-"""Gauss-Legendre panels on the unit interval, which is the quantile scale of a 1-D design."""
+"""Gauss-Legendre panels, on the quantile scale of a 1-D design or on the normal scale."""
 
 from functools import cache, lru_cache
 from math import comb
@@ -32,6 +32,17 @@ class Quadrature(NamedTuple):
 def gauss(order: int) -> tuple[FloatArray, FloatArray]:
     nodes, weights = legendre.leggauss(order)
     return (nodes + 1) / 2, weights / 2
+
+
+NORMAL_EDGES = np.arange(-9.0, 9.1, 0.5)
+NODES, WEIGHTS = gauss(8)
+
+
+def normal_nodes(edges: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Nodes and weights for a mean over N(0, 1), from panels with these edges on the last axis."""
+    widths = np.diff(edges)[..., None]
+    z = (edges[..., :-1, None] + widths * NODES).reshape(*edges.shape[:-1], -1)
+    return z, (widths * WEIGHTS).reshape(z.shape) * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
 
 
 @cache
