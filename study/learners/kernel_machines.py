@@ -226,7 +226,6 @@ class AngleMachine(KernelMachine):
         if recipe.multiclass != cls.scheme:
             return None
         loss, scheme = recipe.loss, 'multiclass = "angle"'
-        require(not recipe.own_function, f"{scheme} is a machine of its own, and takes no fit")
         is_plain = recipe.penalty is None and recipe.penalty_weights is None
         require(is_plain, f'{scheme} takes only the penalty "l2", with no weights')
         if not is_convex_binary(loss):

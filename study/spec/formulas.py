@@ -1,6 +1,5 @@
 """A distribution that is written as formulas."""
 
-import keyword
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ from ..distributions.base import require_dimension
 from ..distributions.class_laws import ClassLaw, ClassLaws
 from ..distributions.conditions import Condition
 from ..distributions.designs import with_density
-from ..distributions.expression import CONSTANTS, FUNCTIONS, canonical_formula, coordinates_in
+from ..distributions.expression import canonical_formula, coordinates_in
 from ..distributions.families import Formula, variable_names
 from ..errors import require
 from . import limits
@@ -21,7 +20,7 @@ from .own_code import REFERENCE
 from .parts import Part
 from .places import Place, as_list
 from .sampling import build_design, read_design, read_shares, spelled_design
-from .schedules import Schedule
+from .schedules import Schedule, require_free_name
 
 FORMULA_KEYS = ("p", "dimension", "parameters")
 CLASS_KEYS = ("classes", "shares", "dimension", "parameters")
@@ -35,10 +34,8 @@ def _read_variables(table: dict[str, Any], place: Place) -> tuple[dict[str, Any]
     given = (place / "parameters").table(table.get("parameters", {}))
     for key, value in given.items():
         with (place / "parameters" / key).checking():
-            taken = key in (*CONSTANTS, *FUNCTIONS, "dimension") or key.rstrip("0123456789") == "x"
-            taken |= "classes" in table and bool(OF_CLASS.match(key))
-            usable = key.isidentifier() and not keyword.iskeyword(key) and not taken
-            require(usable, "this name is taken, or is not one that a formula can use")
+            of_class = [key] if "classes" in table and OF_CLASS.match(key) else []
+            require_free_name(key, ["dimension", *of_class])
             parameters[key] = read_parameter(value, float)
     names = ["x", *variable_names(1000)]
     with (place / "dimension").checking():

@@ -11,20 +11,9 @@ from ..errors import InputError
 from ..learners.own_method import OwnFunction
 from ..measures import MEASURES
 from ..numerics import FloatArray
-from .metrics import (
-    canonical_metric,
-    default_fields,
-)
-from .parts import (
-    Axes,
-    Part,
-    Point,
-    points_of,
-)
-from .penalty import (
-    check_strength,
-    is_sparse,
-)
+from .metrics import canonical_metric, default_fields
+from .parts import Axes, Part, Point, numeric_axes, points_of
+from .penalty import check_strength, is_sparse
 from .schedules import SCOPE, Schedule
 
 CONSTANT = "const_"  # starts the name of a constant's dimension
@@ -171,7 +160,7 @@ class MethodSpec:
     def numeric_grids(self) -> list[str]:
         """Those that some rule may tune."""
         grids = self.model.axes | self.threshold.axes | self.constants.axes | self.path_axes
-        return [name for name, grid in grids.items() if {*map(type, grid)} <= {int, float}]
+        return numeric_axes(grids)
 
     @property
     def has_own_code(self) -> bool:

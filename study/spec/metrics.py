@@ -156,14 +156,14 @@ def read_rule(
 ) -> dict[str, Any]:
     table = {"metric": given} if isinstance(given, str) else given
     table = place.table(table, ["metric", "over", "keep", "tune", "better", "one_se", *beside])
-    keep = place.read({"keep": as_list(table.get("keep", []))}, "keep", list[str], [])
+    keep = _read_grid_names(table, "keep", place)
     rule: dict[str, Any] = {
         "metric": _read_metric(table, own, place),
         "over": _read_choice(table, "over", ["replicate", "mean"], place),
-        "keep": ["lam" if name == "lambda" else name for name in keep],
+        "keep": keep,
     }
-    if tune := place.read({"tune": as_list(table.get("tune", []))}, "tune", list[str], []):
-        rule["tune"] = ["lam" if name == "lambda" else name for name in tune]
+    if tune := _read_grid_names(table, "tune", place):
+        rule["tune"] = tune
     if "better" in table:
         rule["better"] = _read_choice(table, "better", ["lower", "higher"], place)
     elif {*own} & {*variables_of(rule["metric"], own)}:
@@ -176,6 +176,11 @@ def read_rule(
         if rule["over"] == "mean":
             (place / "one_se").report('it tunes each replicate, so leave out over = "mean"')
     return rule
+
+
+def _read_grid_names(table: dict[str, Any], key: str, place: Place) -> list[str]:
+    names = place.read({key: as_list(table.get(key, []))}, key, list[str], [])
+    return ["lam" if name == "lambda" else name for name in names]
 
 
 def _read_metric(table: dict[str, Any], own: Collection[str], place: Place) -> str:

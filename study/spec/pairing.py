@@ -16,7 +16,7 @@ from .coordinates import scheduled_names
 from .metric_formulas import variables_of
 from .model import Group
 from .own_code import located
-from .parts import cell_count, points_of
+from .parts import cell_count, numeric_axes, points_of
 from .places import Place
 from .until import Until
 
@@ -172,8 +172,7 @@ def _check_rules(group: Group, sizes: tuple[int, ...], place: Place) -> None:
 
 def _check_metric(metric: str, group: Group, place: Place) -> None:
     """A field, or a formula of fields and of coordinates that are numbers."""
-    grids = [name for name, grid in group.axes.items() if {*map(type, grid)} <= {int, float}]
-    numbers = ["n", *grids, *(["lam"] if group.method.strength else [])]
+    numbers = ["n", *numeric_axes(group.axes), *(["lam"] if group.method.strength else [])]
     numbers += [*scheduled_names(group), *{"d"} - {*group.fields, *group.axes}]
     numbers += ["bayes_risk"] if group.distribution.source(0).knows_p else []
     names = variables_of(metric, group.fields)

@@ -108,6 +108,10 @@ def cell_count(axes: Axes) -> int:
     return math.prod(map(len, axes.values()))
 
 
+def numeric_axes(axes: Axes) -> list[str]:
+    return [name for name, grid in axes.items() if {*map(type, grid)} <= {int, float}]
+
+
 def points_of(axes: Axes) -> Iterator[dict[str, Any]]:
     """In the order of a C array with these axes."""
     return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
@@ -214,13 +218,10 @@ def _kind_of(found: Any, key: str, schedule: Schedule) -> Any:
     if Integral in types and Real not in types:
         return COUNT_OR_SHARE if "RealNotInt" in repr(types) else int
     is_code = inspect.isclass(found) or inspect.isfunction(found)
-    annotated = is_code and getattr(parameters_of(found).get(key), "annotation", None) in (
-        int,
-        "int",
-    )
+    annotation = is_code and getattr(parameters_of(found).get(key), "annotation", None)
     outermost = getattr(ast.parse(schedule.written, mode="eval").body, "func", None)
     is_rounded = getattr(outermost, "id", "") in ("floor", "ceil")
-    return int if annotated or is_rounded or key == "dimension" else float
+    return int if annotation in (int, "int") or is_rounded or key == "dimension" else float
 
 
 def named_values(**values: float) -> dict[str, float]:
@@ -231,7 +232,7 @@ def read_constants(table: Mapping[str, Any], prefix: str, place: Place) -> Part:
     values = {}
     for name, given in (place / "constants").table(table.get("constants", {})).items():
         with (place / "constants" / name).checking():
-            require_free_name(name)
+            require_free_name(name, ["n", "d"])
             values[name] = read_parameter(given, float)
     return Part("constants", named_values, values, prefix)
 

@@ -86,11 +86,10 @@ def read_distribution(
 
 
 def _read_distribution(
-    given: Any, place: Place, finder: CodeFinder, prefix: str = ""
+    given: dict[str, Any], place: Place, finder: CodeFinder, prefix: str = ""
 ) -> DistributionSpec | None:
     """`prefix` starts the name of each swept dimension."""
-    mistakes = len(place.found)
-    table = place.table(given) if hasattr(given, "keys") else {"name": given}
+    mistakes, table = len(place.found), dict(given)
     if callable(table.get("p")) and "name" not in table:
         table["name"] = table.pop("p")
     if (with_rows := with_data_read(table, place, finder.folder)) is None:

@@ -14,13 +14,7 @@ from ..losses import LOSSES
 from ..measures import MEASURES
 from .method import AIM_AT_BETA, CONSTANT, MethodSpec
 from .metric_formulas import variables_of
-from .metrics import (
-    asks_for_platt,
-    read_expected,
-    read_metrics,
-    read_rule,
-    read_rules,
-)
+from .metrics import asks_for_platt, read_expected, read_metrics, read_rule, read_rules
 from .own_code import CodeFinder, located
 from .own_code.objects import validated
 from .parts import (
@@ -33,13 +27,7 @@ from .parts import (
     read_part,
     report_unused,
 )
-from .penalty import (
-    STRENGTHS,
-    is_sparse,
-    read_penalty,
-    read_penalty_weights,
-    read_strength,
-)
+from .penalty import STRENGTHS, is_sparse, read_penalty, read_penalty_weights, read_strength
 from .places import Place, as_list, normal_label
 from .schedules import formulas_of
 from .until import read_widen

@@ -30,8 +30,8 @@ def formulas_of(names: Iterable[str]) -> Iterator[None]:
         _variables.reset(token)
 
 
-def require_free_name(name: str) -> None:
-    taken = name in ("n", "d", *CONSTANTS, *FUNCTIONS) or name.rstrip("0123456789") == "x"
+def require_free_name(name: str, reserved: Iterable[str]) -> None:
+    taken = name in (*reserved, *CONSTANTS, *FUNCTIONS) or name.rstrip("0123456789") == "x"
     usable = name.isidentifier() and not keyword.iskeyword(name) and not taken
     require(usable, "this name is taken, or is not one that a formula can use")
 
