@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from helpers import scored, study
-from svmstudy import InputError, fit_path, load_scenario
+from svmstudy import InputError, analysis, fit_path, load_scenario
 from svmstudy.experiment.block import Outcome, compute_block
 
 N_LAMBDAS = np.array([2**-4, 2**-10])
@@ -82,3 +82,11 @@ def test_stratified_folds_share_out_each_class_and_give_the_standard_error():
     fields = scored(method, population, 40, stratify=True)[0]
     assert fields["cv_loss"] == pytest.approx(np.mean(means, axis=0))
     assert fields["cv_loss_se"] == pytest.approx(np.std(means, axis=0, ddof=1) / 5**0.5)
+
+
+def test_a_rule_can_tune_a_grid_that_is_kept_by_default(run):
+    method = {"loss": {"name": "hinge", "q": [1, 2]}, "n_lambda": 0.01, "metrics": "cv_error"}
+    method |= {"select": {"metric": "cv_error", "tune": "loss_q"}, "rules": {"each": "cv_error"}}
+    dataset = run(study(method, n=30))["d/m"].to_dataset()
+    assert (analysis.select(dataset)["cv_error"] == dataset["cv_error"].min("loss_q")).all()
+    assert "loss_q" in analysis.select(dataset, rule="each").dims
