@@ -213,7 +213,7 @@ def united(old: Values, given: Values) -> Values:
     """Empty if `given` is another grid altogether, or has a stored number in another type."""
     stored, listed = {*map(as_text, old)}, {*map(as_text, given)}
     unlisted = [value for value in old if as_text(value) not in listed]
-    new = [value if as_text(value) in stored else _rounded_to(unlisted, value) for value in given]
+    new = [value if as_text(value) in stored else rounded_to(unlisted, value) for value in given]
     added = [value for value in new if as_text(value) not in stored]
     if len(added) == len(new) or any(value in unlisted for value in added):
         return ()
@@ -226,7 +226,7 @@ def united(old: Values, given: Values) -> Values:
     return tuple(sorted(whole, reverse=led_by == sorted(led_by, reverse=True)))
 
 
-def _rounded_to(stored: Iterable[Any], value: Any) -> Any:
+def rounded_to(stored: Iterable[Any], value: Any) -> Any:
     """Two ways to compute one value of a range may differ in the last bits."""
     floats = (each for each in stored if type(each) is type(value) is float)
     return next((each for each in floats if math.isclose(each, value, rel_tol=1e-13)), value)

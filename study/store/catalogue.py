@@ -23,6 +23,7 @@ FORMAT = 2
 FORMAT_KEY = "svmstudy_format"
 ENDING_KEY = "ending"
 ROOT = "zarr.json"
+CODECS = {"bytes", "vlen-utf8", "zstd", "crc32c"}
 
 
 class Ending(NamedTuple):
@@ -71,6 +72,14 @@ def _own_metadata(document: Any) -> dict[str, Any]:
 
 def _is_result(node: dict[str, Any]) -> bool:
     return {"identity", "fields"} <= {*node.get("attributes", ())}
+
+
+def _is_of_our_making(node: str, entry: dict[str, Any]) -> bool:
+    """A store may be a stranger's. Its paths must stay inside it, and Zarr must not be told to
+    decode with just anything, such as pickle."""
+    is_inside = "\\" not in node and not {"", ".", ".."} & {*node.split("/")}
+    codecs = {codec["name"] for codec in entry.get("codecs", ())}
+    return is_inside and entry.get("zarr_format", 3) == 3 and codecs <= CODECS
 
 
 def found_nodes(storage: Storage, path: str) -> dict[str, Any]:
@@ -135,6 +144,8 @@ class Catalogue:
         """Whether all results belong to a listed group, and each piece has all its entries."""
         try:
             paths = self.piece_paths
+            if not all(map(_is_of_our_making, self.entries, self.entries.values())):
+                return False
         except (KeyError, TypeError, ValueError):
             return False
         arrays = [node for node, entry in self.entries.items() if _is_result(entry)]
@@ -271,6 +282,9 @@ class Catalogue:
         return removed
 
     def commit(self) -> None:
+        self.storage.put(ROOT, self.root_file())
+
+    def root_file(self) -> bytes:
         """Consolidate in memory, so that what a crash left half written is never listed."""
         documents = {f"{node}/zarr.json": entry for node, entry in self.entries.items()}
         documents[ROOT] = group_document(self.attributes)
@@ -283,4 +297,4 @@ class Catalogue:
         copies = root["consolidated_metadata"]["metadata"]
         order = sorted(copies, key=lambda node: (node.count("/"), node.split("/")))
         root["consolidated_metadata"]["metadata"] = {node: copies[node] for node in order}
-        self.storage.put(ROOT, json.dumps(root, indent=2).encode())
+        return json.dumps(root, indent=2).encode()

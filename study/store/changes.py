@@ -75,7 +75,9 @@ def groups_to_replace(catalogue: Catalogue, scenario: Scenario, labels: Sequence
         if replaceable and group and _is_outdated(stored, group):
             outdated.append(path)
             continue
-        changes = [*(_changes(stored, group, scenario) if group else _relabelled(stored, scenario))]
+        changes = [
+            *(obstacles(stored, group, scenario) if group else _relabelled(stored, scenario))
+        ]
         if changes and replaceable:
             outdated.append(path)
         elif changes:
@@ -112,8 +114,8 @@ def _relabelled(stored: StoredGroup, scenario: Scenario) -> Iterator[str]:
     return differences(stored.spec, wanted, "")
 
 
-def _changes(stored: StoredGroup, group: Group, scenario: Scenario) -> Iterator[str]:
-    """Those that growth cannot take in."""
+def obstacles(stored: StoredGroup, group: Group, scenario: Scenario) -> Iterator[str]:
+    """The changes that growth cannot take in."""
     if (used := stored.attributes["sampler_version"]) != SAMPLER_VERSION:
         yield f"sampler version: stored {used}, now {SAMPLER_VERSION}"
     both = overlap(stored, group)
@@ -185,18 +187,20 @@ def dropped(store: StoreLike, scenario: Scenario) -> Iterator[str]:
         )
 
 
-def differences(stored: Any, wanted: Any, key: str) -> Iterator[str]:
+def differences(
+    stored: Any, wanted: Any, key: str, sides: tuple[str, str] = ("stored", "now")
+) -> Iterator[str]:
     if isinstance(stored, dict) and isinstance(wanted, dict):
         for inner in sorted(stored.keys() | wanted.keys()):
             yield from differences(
-                stored.get(inner), wanted.get(inner), f"{key}.{inner}".lstrip(".")
+                stored.get(inner), wanted.get(inner), f"{key}.{inner}".lstrip("."), sides
             )
     elif stored != wanted and key.endswith(".code") and stored and wanted:
         yield f"{key}: the code was edited"
     elif stored != wanted and key.endswith(".data.sha256") and stored and wanted:
         yield f"{key.removesuffix('.sha256')}: the table has other values"
     elif as_text(stored) != as_text(wanted):
-        yield f"{key}: stored {_shown(stored)}, now {_shown(wanted)}"
+        yield f"{key}: {sides[0]} {_shown(stored)}, {sides[1]} {_shown(wanted)}"
 
 
 def _shown(value: Any) -> str:

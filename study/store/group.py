@@ -255,7 +255,7 @@ class StoredGroup:
                 if not original or field not in original.fields:  # stored fields stand
                     rows[place] = own[..., column]
                 elif field == "status":
-                    rows[place] = _joint_status(rows[place], own[..., column])
+                    rows[place] = joint_status(rows[place], own[..., column])
 
     def census(self) -> dict[int, IntArray]:
         """For each n, in order: the fits asked for, done and failed."""
@@ -286,7 +286,7 @@ def _without(positions: Positions, taken: Positions) -> Iterator[Positions]:
         positions = positions | {name: shared[name]}
 
 
-def _joint_status(first: FloatArray, later: FloatArray) -> FloatArray:
+def joint_status(first: FloatArray, later: FloatArray) -> FloatArray:
     """A field that was added later can fail, and its own fits, as on folds, can be inexact."""
     inexact = (later == Status.INEXACT) & (first == Status.CERTIFIED)
     failed = (later == Status.FAILED) & ~np.isnan(first)

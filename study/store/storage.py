@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from ..errors import StoreError, require
 from ..paths import user_path
+from .zipped import Zipped, is_zip
 
 PARTIAL = ".partial"
 
@@ -59,6 +60,8 @@ def storage_at(store: StoreLike) -> Storage:
     wrong = f"expected the path of a store, got a {type(store).__name__}"
     require(isinstance(store, str | os.PathLike), wrong)
     root = user_path(store).resolve()
+    if is_zip(root) and root.is_file():
+        return Zipped(root, root)
     require(not root.is_file(), f"{root}: this is not an svmstudy store")
     return Folder(root)
 
