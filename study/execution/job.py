@@ -2,20 +2,16 @@
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
-import cloudpickle
-
-from ..distributions.rows import Rows
 from ..errors import require
 from ..experiment.block import Outcome
 from ..spec.model import Group
 from ..spec.own_code import pack
 from ..store.chunks import Address, Files, ResultArray
-from ..store.describe import versions
-from ..store.tables import read_table
+from ..store.corrections import versions
+from ..store.storage import Storage
 
 
 class Chunk(NamedTuple):
@@ -43,23 +39,13 @@ class Job:
         values = outcome.values.reshape(array.chunk_shape)
         return array.encode(chunk.address, values, outcome.failures, outcome.vectors)
 
-    def commit(self, chunk: Chunk, files: Files) -> None:
-        self.arrays[chunk.group].commit(chunk.address, files)
-
 
 def payload_of(job: Job) -> bytes:
-    """It goes with every task, so in place of a table it says where the store's copy is."""
-
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, Rows):
-                return read_table, (job.arrays[0].storage, value.digest)
-            return super().reducer_override(value)
-
-    return pack(job, Pickler)
+    """With the tables and the user's code, and with nothing of where the store lies."""
+    nowhere = cast(Storage, None)
+    return pack(replace(job, arrays=[replace(array, storage=nowhere) for array in job.arrays]))
 
 
-@lru_cache(maxsize=2)
 def unpack(payload: bytes) -> Job:
     job: Job = pickle.loads(payload)
     differing = [

@@ -14,7 +14,9 @@ from ..store.chunks import Address, ResultArray
 from .job import Chunk
 
 TASK_SECONDS = 1.0  # a few hundred times what a task costs the scheduler
+TASKS_A_SECOND = 50  # on a large cluster tasks grow, so that the scheduler gets no more
 MOST_CHUNKS_IN_TASK = 500
+MOST_BYTES_IN_TASK = 2**20  # which bounds what the scheduler and the driver hold for each worker
 STRETCH = 10  # a task may be this much longer, to keep together the methods that share samples
 
 
@@ -109,21 +111,28 @@ class Plan:
             yield from (list(chunks) for _, chunks in groupby(wave, self._samples_of))
 
     def tasks(self, fit_keys: Sequence[str], workers: Callable[[], int]) -> Iterator[list[Chunk]]:
-        """About a second of work each, and less towards the end so that the workers finish
+        """A second of work each or more, and less towards the end so that the workers finish
         together. Chunks with the same fits are never parted."""
+        chunk_bytes = [
+            8 * sum(math.prod(array.chunk_shape_of(name)) for name in ("result", *array.vectors))
+            for array in self.arrays
+        ]
         task: list[Chunk] = []
-        seconds = budget = 0.0
+        seconds = size = budget = 0.0
         for chunks in self._with_same_samples():
             chunks.sort(key=lambda chunk: fit_keys[chunk.group])
             for _, same_fits in groupby(chunks, lambda chunk: fit_keys[chunk.group]):
                 if not task:
-                    seconds = 0.0
-                    budget = min(TASK_SECONDS, self.work()[1] / (4 * workers()))
+                    seconds = size = 0.0
+                    usual = max(TASK_SECONDS, workers() / TASKS_A_SECOND)
+                    budget = min(usual, self.work()[1] / (4 * workers()))
                 added = list(same_fits)
                 task += added
                 seconds += sum(map(self._expected_seconds, added))
+                size += sum(chunk_bytes[chunk.group] for chunk in added)
                 allowed = budget if added[-1] is chunks[-1] else STRETCH * budget
-                if seconds >= allowed or len(task) >= MOST_CHUNKS_IN_TASK:
+                full = len(task) >= MOST_CHUNKS_IN_TASK or size >= MOST_BYTES_IN_TASK
+                if seconds >= allowed or full:
                     yield task
                     task = []
         if task:

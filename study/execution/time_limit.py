@@ -16,22 +16,24 @@ from multiprocessing.connection import Connection
 from ..experiment.block import Outcome, compute_block
 from ..sources.replicate import Replicate
 from ..spec.parts import Point
-from .job import Chunk, unpack
+from .job import Chunk, Job, payload_of, unpack
 from .threads import one_thread
 
 START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(int(sys.argv[1]))"
 _kept = threading.local()
 
 
-def compute_within_limit(payload: bytes, chunk: Chunk, outcome: Outcome) -> None:
+def compute_within_limit(job: Job, chunk: Chunk, outcome: Outcome) -> None:
     if not hasattr(_kept, "process") or _kept.process.poll() is not None:
         _kept.pipe, theirs = Pipe()
+        _kept.job = None
         with theirs:
             command = [sys.executable, "-c", START.format(__name__), str(theirs.fileno())]
             _kept.process = subprocess.Popen([*command, *sys.path], pass_fds=[theirs.fileno()])
     numbers, setting = [outcome.numbers.start], {}
     with suppress(EOFError, ConnectionError):
-        _kept.pipe.send((payload, chunk))
+        _kept.pipe.send((None if job is _kept.job else payload_of(job), chunk))
+        _kept.job = job
         while (message := _kept.pipe.recv())[0] == "started":
             _, numbers, setting = message
         _, outcome.values, outcome.vectors, outcome.failures = message
@@ -39,7 +41,7 @@ def compute_within_limit(payload: bytes, chunk: Chunk, outcome: Outcome) -> None
     code = _kept.process.wait()
     cause = f"its process ended with the code {code}"
     if code == -signal.SIGALRM:
-        cause = f"the block passed its time limit of {unpack(payload).block_seconds:g} s"
+        cause = f"the block passed its time limit of {job.block_seconds:g} s"
     which = f"replicate {numbers[0]}" + (f" to {numbers[-1]}" if len(numbers) > 1 else "")
     at = "".join(f", {name} = {value}" for name, value in setting.items())
     outcome.note_failure(numbers[0], setting, f"{cause}, at n = {outcome.n}, {which}{at}")
@@ -54,7 +56,8 @@ def serve(descriptor: int) -> None:
     with suppress(EOFError, ConnectionError):  # the worker has ended
         while True:
             payload, chunk = pipe.recv()
-            job = unpack(payload)
+            if payload:
+                job = unpack(payload)
             outcome = job.outcome(chunk)
             with one_thread():
                 signal.setitimer(signal.ITIMER_REAL, job.block_seconds or 0)

@@ -1,14 +1,12 @@
 """Every place where we correct Dask or dask-jobqueue, each with its reason."""
 
 import asyncio
-import logging
 import os
 import signal
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from enum import Enum, auto
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -16,7 +14,6 @@ from typing import Any
 
 import dask
 from distributed import Client, Future, KilledWorker, Security, SpecCluster
-from distributed.client import AllExit
 from distributed.comm.core import CommClosedError
 from distributed.core import Status
 
@@ -126,16 +123,7 @@ def client_of(cluster: SpecCluster, **closing: Any) -> Iterator[Client]:
 # closed TLS connection is blamed on the next that is read (CPython's issue 148594).
 
 CONNECTION_ATTEMPTS = 5
-RESULT_SECONDS = 2.0
 GONE = "the Dask scheduler is gone. Finished work is stored, and the next run goes on from there"
-
-
-class Missing(Enum):
-    """Why a task gave no result."""
-
-    WORKER_DIED = auto()
-    DROPPED = auto()  # Dask reconnects, but forgets every task
-    NOT_FETCHED = auto()  # the task succeeded, and its worker is busy, gone or cut off
 
 
 class _Client(Client):
@@ -174,28 +162,15 @@ def thread_count(client: Client, last_known: int) -> int:
         raise ConnectionError(GONE) from None
 
 
-def result_of(future: "Future[Any]") -> Any:
-    """The result of a task that has ended, or why it is `Missing`. The task's error is raised."""
+def worker_died(future: "Future[Any]") -> bool:
+    """Of a task that has ended. Its error is raised, and no worker is asked for anything."""
     try:
-        return future.result(timeout=RESULT_SECONDS)
+        if future.status in ("error", "cancelled"):
+            future.result()
     except KilledWorker:
-        return Missing.WORKER_DIED
+        return True
     except CancelledError as error:
-        if getattr(error, "reason", None) == "scheduler-connection-lost":
-            return Missing.DROPPED
-        raise ConnectionError(f"the scheduler dropped the run: {error}") from None
-    except OSError:  # which includes a timeout
-        if future.status == "error":
-            raise
-        abandon(future)
-        return Missing.NOT_FETCHED
-
-
-def abandon(future: "Future[Any]") -> None:
-    """After a timeout Dask leaves a waiter behind, and asyncio would print how that one ends."""
-    logging.getLogger("asyncio").addFilter(_is_not_a_waiters_exit)
-    future.cancel()
-
-
-def _is_not_a_waiters_exit(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], AllExit))
+        # After a lost connection Dask connects again, but has forgotten every task.
+        if getattr(error, "reason", None) != "scheduler-connection-lost":
+            raise ConnectionError(f"the scheduler dropped the run: {error}") from None
+    return False

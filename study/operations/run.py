@@ -19,7 +19,7 @@ from ..spec.load import ScenarioLike, load_scenario
 from ..spec.model import Group, Scenario
 from ..store.catalogue import Catalogue
 from ..store.chunks import FAILURE, ResultArray
-from ..store.describe import versions
+from ..store.corrections import versions
 from ..store.repeats import compare_repeats, costs_of_repeats
 from .audit import audit
 from .stored import load_beside

@@ -121,11 +121,6 @@ class ResultArray:
         if not self.is_current(size):
             raise self._replaced()
 
-    def require_writable(self) -> None:
-        """By a write that stops short of its last step."""
-        self.require_current(0)
-        self.storage.put_if(self.metadata_key, b"", lambda: False)
-
     def _replaced(self) -> StoreError:
         root = self.storage.locate()
         return StoreError(f"{root}: the group {self.path} was replaced while in use")

@@ -4,8 +4,11 @@ A group's attribute `revision` is that of the engine that began it. Release 1 wr
 """
 
 import json
+import platform
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from ..learners import Offer
@@ -17,6 +20,14 @@ JOINT_LOSSES = {"llw", "weston_watkins", "crammer_singer"}
 OF_DIRECTION = {"auc", "angle", "n_selected", "n_signal", "n_noise", "right_model"}
 HELD_OUT = {"cv_error", "cv_loss", "cv_error_se", "cv_loss_se", "loo_error", "loo_loss"}
 OF_P = {"probability_mae", "probability_mse"}
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Those that can change a stored value."""
+    packages = ("svmstudy", "numpy", "scipy", "numba", "scikit-learn")
+    python = ".".join(platform.python_version_tuple()[:2])
+    return {"python": python, **{name: version(name) for name in packages}}
 
 
 class Correction(NamedTuple):

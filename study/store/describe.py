@@ -2,10 +2,7 @@
 
 import hashlib
 import json
-import platform
 from collections.abc import Sequence
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -20,18 +17,10 @@ from ..spec.coordinates import scheduled
 from ..spec.model import Group
 from ..spec.parts import cell_count
 from .chunks import ZSTD_LEVEL, Files, ResultArray
-from .corrections import REVISION
+from .corrections import REVISION, versions
 
 # Axes that grow have chunks of a fixed length, so that the old metadata can read the new files.
 GROWING_CHUNKS = {"n": 64, "replicate": 2**16}
-
-
-@cache
-def versions() -> dict[str, str]:
-    """Those that can change a stored value."""
-    packages = ("svmstudy", "numpy", "scipy", "numba", "scikit-learn")
-    python = ".".join(platform.python_version_tuple()[:2])
-    return {"python": python, **{name: version(name) for name in packages}}
 
 
 def identity(group: Group, fields: tuple[str, ...], block: int) -> str:

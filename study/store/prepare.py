@@ -29,8 +29,9 @@ from .catalogue import (
 )
 from .changes import check_letter_case, check_room, checked_labels, groups_to_replace
 from .chunks import ResultArray
+from .corrections import versions
 from .damage import Fault, faults_in
-from .describe import about, changing_attributes, group_files, versions, with_new_sizes
+from .describe import about, changing_attributes, group_files, with_new_sizes
 from .group import LAYOUT_KEY, Counts, Piece, StoredGroup
 from .growth import planned
 from .storage import Storage, StoreLike, storage_at

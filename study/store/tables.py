@@ -1,4 +1,4 @@
-"""The store's copy of each table of data, from which workers, replays and repairs read it."""
+"""The store's copy of each table of data, from which shards, replays and repairs read it."""
 
 import io
 import json

@@ -2,8 +2,6 @@
 
 import importlib
 import inspect
-import io
-import pickle
 import re
 import sys
 import traceback
@@ -93,7 +91,7 @@ def located(error: BaseException) -> str:
     return text
 
 
-def pack(value: Any, pickler: type[pickle.Pickler] = cloudpickle.Pickler) -> bytes:
+def pack(value: Any) -> bytes:
     """A pickle that holds by value all code that is not installed."""
     own = [
         module
@@ -104,8 +102,7 @@ def pack(value: Any, pickler: type[pickle.Pickler] = cloudpickle.Pickler) -> byt
     for module in added:
         cloudpickle.register_pickle_by_value(module)
     try:
-        pickler(packed := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
-        return packed.getvalue()
+        return bytes(cloudpickle.dumps(value))
     except Exception as error:
         raise InputError(f"your own code cannot be sent to the workers: {error}") from error
     finally:

@@ -62,11 +62,11 @@ def relay(cluster):
     [
         [b"register-client"],
         [b"ncores"],
-        [b"gather", b"gather"],
+        [b"versions", b"subscribe-topic", b"register_scheduler_plugin"],
         [b"update-graph", b"register-client", b"run_chunks", b"run_chunks"],
         [b"close-client"],
     ],
-    ids=["connecting", "counting workers", "fetching results", "sending tasks", "leaving"],
+    ids=["connecting", "counting workers", "sending the job", "sending tasks", "leaving"],
 )
 def test_a_dropped_call_to_the_scheduler_does_not_end_a_run(relay, cuts, run, tmp_path):
     relay.cuts += cuts
@@ -78,7 +78,7 @@ def test_a_dropped_call_to_the_scheduler_does_not_end_a_run(relay, cuts, run, tm
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("last_call", [b"ncores", b"gather", b"run_chunks"])
+@pytest.mark.parametrize("last_call", [b"ncores", b"register_scheduler_plugin", b"run_chunks"])
 def test_a_scheduler_that_is_gone_ends_the_run_with_a_message(relay, last_call, tmp_path):
     relay.cuts.append(last_call)
     relay.ends_after_cuts = True

@@ -1,6 +1,5 @@
 """Real processes, really killed."""
 
-import gc
 import os
 import random
 import shutil
@@ -15,7 +14,6 @@ import xarray as xr
 from helpers import GROWN_TOML, SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
 from svmstudy import open_results
 from svmstudy import run as run_study
-from svmstudy.execution.workarounds import abandon
 
 pytestmark = pytest.mark.slow
 
@@ -178,13 +176,3 @@ def test_a_full_disk_is_a_clear_error_that_damages_nothing(undisturbed, tmp_path
         assert_same_results(disk / "s.zarr", whole)
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def test_giving_up_on_a_lost_result_prints_no_traceback(client, caplog):
-    future = client.submit(len, "never runs", resources={"absent": 1})
-    with pytest.raises(TimeoutError):  # as when a worker dies between its task and the transfer
-        client.sync(client._gather, [future], callback_timeout=0.1)
-    abandon(future)
-    time.sleep(0.5)
-    gc.collect()
-    assert "never retrieved" not in caplog.text

@@ -12,13 +12,11 @@ import pytest
 import svmstudy
 from helpers import SMALL_TOML, assert_same_results, chunk_files, overwrite, study
 from svmstudy import InputError, load_scenario
-from svmstudy.execution.job import Chunk, Job
+from svmstudy.execution.job import Chunk, Job, payload_of, unpack
 from svmstudy.execution.local import allotted_cpus, local_client
 from svmstudy.execution.plan import Plan, Shard, missing_chunks
-from svmstudy.execution.preflight import preflight
 from svmstudy.execution.progress import ProgressReport
 from svmstudy.numerics import compiled
-from svmstudy.spec.own_code import pack
 from svmstudy.store import corrections
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
@@ -59,14 +57,22 @@ def test_a_huge_plan_is_a_byte_a_chunk_and_is_packed_lazily(tmp_path):
     assert len(next(tasks)) == 8
 
 
-def test_a_worker_that_cannot_see_the_store_or_has_other_versions_is_refused(tmp_path):
-    scenario = load_scenario(study())
-    arrays = prepare_store(tmp_path / "s.zarr", scenario).arrays
+def test_a_worker_with_other_versions_is_refused():
     with pytest.raises(InputError, match=r"numpy 1\.0 here"):
-        preflight(pack(Job(scenario.groups, arrays, {"numpy": "1.0"})))
-    (tmp_path / "s.zarr").rename(tmp_path / "elsewhere")
-    with pytest.raises(InputError, match="cannot see or write the store"):
-        preflight(pack(Job(scenario.groups, arrays, {})))
+        unpack(payload_of(Job([], [], {"numpy": "1.0"})))
+
+
+def test_tasks_grow_with_the_cluster_but_not_past_a_megabyte(tmp_path):
+    def packed(workers, **method):
+        scenario = load_scenario(study(method, n=20, replicates=2_000_000))
+        arrays = prepare_store(tmp_path / f"{workers}{len(method)}.zarr", scenario).arrays
+        plan = Plan(arrays, missing_chunks(scenario, arrays, Shard()))
+        plan.record(Chunk(0, Address(0, 0, 0)), 0.25)
+        return len(next(plan.tasks([""], lambda: workers))), 8 * np.prod(arrays[0].chunk_shape)
+
+    assert (packed(50)[0], packed(1000)[0]) == (4, 80)
+    chunks, size = packed(1000, n_lambda=np.geomspace(1, 1e-3, 500).tolist())
+    assert (chunks - 1) * size < 2**20 <= chunks * size
 
 
 def test_workers_follow_the_cpus_of_the_job(monkeypatch):

@@ -13,7 +13,7 @@ import svmstudy
 from helpers import chunk_files, study
 from svmstudy import load_scenario, open_results
 from svmstudy.execution.compute import compute_chunks
-from svmstudy.execution.job import Chunk, Job, payload_of
+from svmstudy.execution.job import Chunk, Job
 from svmstudy.store.chunks import addresses
 from svmstudy.store.prepare import prepare_store
 from svmstudy.store.storage import Folder
@@ -66,7 +66,7 @@ def computed(prepared):
     """What a worker returns for the chunks that are missing, each with its array."""
     job = Job(prepared.scenario.groups, prepared.arrays, {})
     chunks = [Chunk(i, at) for i, a in enumerate(job.arrays) for at in addresses(~a.present())]
-    batches = compute_chunks(payload_of(job), chunks)
+    batches = compute_chunks(job, chunks)
     return [(job.arrays[c.group], c.address, batch[c]) for batch in batches for c in batch]
 
 

@@ -11,7 +11,7 @@ import svmstudy
 from helpers import assert_same_results, chunk_files, crashes_while_preparing, overwrite, study
 from svmstudy import InputError, StoreError, load_scenario, open_results
 from svmstudy.store.chunks import Address
-from svmstudy.store.describe import versions
+from svmstudy.store.corrections import versions
 from svmstudy.store.prepare import prepare_store
 
 DATA = Path(__file__).parents[2] / "data"

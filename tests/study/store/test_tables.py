@@ -8,7 +8,6 @@ import svmstudy
 from helpers import assert_same_results, chunk_files
 from svmstudy import DamagedStoreError, InputError, analysis, load_scenario
 from svmstudy.execution.job import Job, payload_of
-from svmstudy.spec.own_code import pack
 from svmstudy.store.prepare import prepare_store
 
 SCENARIO = """\
@@ -41,13 +40,15 @@ def scenario(tmp_path):
     return tmp_path / "s.toml"
 
 
-def test_a_task_carries_no_table_but_a_pickled_scenario_does(scenario, tmp_path):
+def test_a_job_carries_each_table_once_and_nothing_of_where_the_store_lies(scenario, tmp_path):
     loaded = load_scenario(scenario)
-    job = Job(loaded.groups, prepare_store(tmp_path / "s.zarr", loaded).arrays, {})
-    payload = payload_of(job)
-    assert len(payload) < X.nbytes / 10
-    for groups in (pickle.loads(payload).groups, pickle.loads(pack(loaded)).groups):
-        assert (groups[0].distribution.tables[0].x == loaded.tables[0].x).all()
+    arrays = prepare_store(tmp_path / "private.zarr", loaded).arrays
+    payload = payload_of(Job([*loaded.groups] * 3, [*arrays] * 3, {}))
+    assert len(payload) < (len(loaded.tables) + 1) * X.nbytes
+    assert b"private.zarr" not in payload
+    x = pickle.loads(payload).groups[0].distribution.tables[0].x
+    assert (x == loaded.tables[0].x).all()
+    assert not x.flags.writeable
 
 
 @pytest.mark.filterwarnings("error:this replay does not reproduce")
