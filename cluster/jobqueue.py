@@ -21,7 +21,7 @@ from distributed.core import Status
 from svmstudy.errors import InputError, StoreError, require
 from svmstudy.execution import workarounds
 from svmstudy.execution.threads import ONE_THREAD
-from svmstudy.paths import user_path
+from svmstudy.paths import Location, user_path
 
 from . import slurm
 from .profile import CLUSTER_CLASSES, Profile
@@ -76,7 +76,7 @@ def cluster_options(profile: Profile, logs: Path) -> dict[str, Any]:
 class JobPool:
     """dask-jobqueue does not replace a lost job, so `watch` does."""
 
-    def __init__(self, profile: Profile, store: Path) -> None:
+    def __init__(self, profile: Profile, store: Location) -> None:
         self.profile = profile
         self.logs = profile.log_directory(store)
         self.cluster: Any = None

@@ -14,7 +14,7 @@ from dask.utils import parse_bytes
 
 from svmstudy.errors import unknown
 from svmstudy.execution.duration import CLOCK, parse_duration
-from svmstudy.paths import user_path
+from svmstudy.paths import Location, local_namesake, user_path
 from svmstudy.spec.load import read_toml
 from svmstudy.spec.places import Place, as_list
 
@@ -46,9 +46,9 @@ class Profile:
     def python(self) -> str:
         return os.path.expanduser(self.options.get("python") or sys.executable)
 
-    def log_directory(self, store: Path) -> Path:
+    def log_directory(self, store: Location) -> Path:
         given = self.options.get("log_directory")
-        return user_path(given).resolve() if given else store.with_name(f"{store.name}.logs")
+        return user_path(given).resolve() if given else Path(f"{local_namesake(store)}.logs")
 
 
 def shipped_profile() -> Path:

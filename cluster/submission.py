@@ -10,6 +10,7 @@ import jinja2
 from dask.utils import parse_bytes
 
 from svmstudy.errors import require, unknown
+from svmstudy.paths import Location
 
 from . import slurm
 from .profile import Profile
@@ -60,7 +61,7 @@ class SlurmStudy:
     profile: Profile
     name: str
     scenario: Path
-    store: Path
+    store: Location
 
     def __post_init__(self) -> None:
         source = self.profile.source

@@ -3,14 +3,18 @@ import os
 # Before NumPy loads: the test processes already take a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import shutil
 import sys
+import uuid
 from contextlib import nullcontext
+from importlib.util import find_spec
 from itertools import count
 
 import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
 
+import s3_server
 import svmstudy
 from svmstudy.cli import main
 
@@ -72,3 +76,22 @@ def command(capsys, monkeypatch):
         return printed
 
     return command
+
+
+@pytest.fixture(scope="session")
+def s3_port(tmp_path_factory):
+    if not (shutil.which("weed") and find_spec("obstore")):
+        assert not os.environ.get("REQUIRE_S3"), "an S3 server is required and cannot be started"
+        pytest.skip("needs obstore, and SeaweedFS's `weed` on the PATH")
+    with s3_server.seaweed(tmp_path_factory.mktemp("seaweed")) as port:
+        yield port
+
+
+@pytest.fixture
+def s3(s3_port, monkeypatch):
+    """The URL of a store that does not exist yet. Commands that the test starts reach it too."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in s3_server.variables(s3_port).items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{s3_server.BUCKET}/{uuid.uuid4().hex}/s.zarr"

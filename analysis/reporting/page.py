@@ -22,7 +22,7 @@ import svmstudy
 from svmstudy.errors import InputError
 from svmstudy.operations.replay import replayer
 from svmstudy.operations.stored import load_beside
-from svmstudy.paths import user_path
+from svmstudy.paths import local_namesake, user_path
 from svmstudy.store.catalogue import Catalogue, Ending
 
 from ..estimates.coordinates import RATIO, ratio_sweep
@@ -73,7 +73,7 @@ def report(
     ----------
     store : str or path
     out : str or path, optional
-        The page; by default NAME.html beside the store.
+        The page; by default NAME.html beside the store, or for S3 in the current folder.
     figures : str or path, optional
         A folder that also gets each figure as PDF.
     scenario : shipped name, path, dict or Scenario, optional
@@ -93,8 +93,9 @@ def report(
         require_type(path, str | os.PathLike | None, f"{name} must be a path")
     tree = svmstudy.open_results(store)
     views = views_of(tree)
-    target = user_path(out) if out else user_path(store).resolve().with_suffix(".html")
     catalogue = Catalogue.at(store)
+    beside = local_namesake(catalogue.storage.locate()).with_suffix(".html")
+    target = user_path(out) if out else beside
     study = load_beside(catalogue, scenario) if scenario is not None else None
     replay = replayer(catalogue, tree, study)
     gallery = Gallery(replay, user_path(figures) if figures else None, _progress(len(views)))

@@ -2,7 +2,6 @@
 
 import sys
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,10 +23,15 @@ class Format(StrEnum):
 ScenarioArgument = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A TOML file, or a shipped name.")
 ]
-StoreArgument = Annotated[Path, typer.Argument(metavar="STORE", help="Such as results/NAME.zarr.")]
+StoreArgument = Annotated[
+    str, typer.Argument(metavar="STORE", help="Such as results/NAME.zarr or s3://BUCKET/NAME.zarr.")
+]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False)]
 OutStore = Annotated[
-    Path | None, typer.Option("--out", help="The store. [default: results/NAME.zarr]")
+    str | None,
+    typer.Option(
+        "--out", metavar="STORE", help="A folder or an s3:// URL. [default: results/NAME.zarr]"
+    ),
 ]
 Replicates = Annotated[int | None, typer.Option(help="Overrides the scenario's count.")]
 WorkerCount = Annotated[

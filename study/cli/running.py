@@ -5,14 +5,13 @@ import signal
 import sys
 import time
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..errors import InputError, require
 from ..execution.duration import parse_duration
-from ..paths import user_path
+from ..paths import Location, user_path
 from .common import OutStore, Replicates, ScenarioArgument, WorkerCount, say, show
 
 if TYPE_CHECKING:
@@ -146,7 +145,7 @@ def _profile(given: str) -> "Profile":
 
 
 def _workers(
-    count: int | None, scheduler: str | None, cluster: str | None, root: Path
+    count: int | None, scheduler: str | None, cluster: str | None, root: Location
 ) -> "Workers":
     from ..execution import workarounds
     from ..operations.run import Workers, local_workers

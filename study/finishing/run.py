@@ -21,6 +21,7 @@ from ..operations.run import (
     load_for_running,
     local_workers,
 )
+from ..paths import Location
 from ..spec.load import ScenarioLike, check_totals
 from ..spec.model import Scenario
 from ..spec.pairing import check_until
@@ -53,7 +54,7 @@ def run(
     scenario
         A shipped name, a path, a dict or a Scenario.
     out
-        The store; by default results/NAME.zarr.
+        The store, a folder or an s3:// URL; by default results/NAME.zarr.
     workers
         The number of local processes; by default one for each CPU.
     client
@@ -145,7 +146,7 @@ class Goals:
         return study
 
 
-def next_round(root: Path, study: Scenario) -> Prepared | Ending:
+def next_round(root: Location, study: Scenario) -> Prepared | Ending:
     """Either answer is committed. Nothing is decided on part of a round, which is what a run
     finds if another has just begun the next."""
     from .review import review  # loads the analysis, which a shard does not need
@@ -162,7 +163,7 @@ def next_round(root: Path, study: Scenario) -> Prepared | Ending:
 
 
 def run_rounds(
-    root: Path,
+    root: Location,
     study: Scenario,
     prepared: Prepared,
     workers: Workers,

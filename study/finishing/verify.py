@@ -6,13 +6,13 @@ It stands beside the rounds, since a lost root takes their ending with it.
 import os
 import warnings
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..errors import DamagedStoreError, InputError, require
 from ..execution.plan import Plan, Shard, missing_chunks
 from ..numerics import BoolArray
 from ..operations.run import Workers, execute, local_workers
 from ..operations.stored import load_beside, stored_group
+from ..paths import Location
 from ..spec.load import ScenarioLike, load_scenario
 from ..spec.model import Group, Scenario
 from ..store.catalogue import ROOT, Catalogue, Ending
@@ -41,7 +41,7 @@ class Verification:
     """What `svmstudy.verify` returns."""
 
     checked: int
-    damaged: list[Path]
+    damaged: list[Location]
     repaired: bool
 
     @property

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 
 from distributed import Client
 
@@ -45,7 +44,7 @@ def local_workers(count: int | None) -> Workers:
 
 
 def load_for_running(
-    source: ScenarioLike, replicates: int | None, tables_from: Path | None = None
+    source: ScenarioLike, replicates: int | None, tables_from: str | None = None
 ) -> Scenario:
     """A wrong derivative would give wrong fits, so own components are audited on every run."""
     if tables_from:

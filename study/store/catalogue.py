@@ -53,7 +53,11 @@ def in_memory(files: Files) -> tuple[MemoryStore, dict[str, Any]]:
 
 def read_node(storage: Storage, node: str) -> dict[str, Any]:
     """A node's own `zarr.json`. Empty if it is lost or unreadable."""
-    return _own_metadata(_parsed(storage.get(f"{node}/zarr.json")))
+    return parse_node(storage.get(f"{node}/zarr.json"))
+
+
+def parse_node(text: bytes | None) -> dict[str, Any]:
+    return _own_metadata(_parsed(text))
 
 
 def _parsed(text: bytes | None) -> Any:

@@ -140,11 +140,9 @@ class ResultArray:
 
     def commit(self, address: Address, files: Files) -> None:
         """Only while this array is the one at its path, which `--replace` may end at any moment."""
-        for key, data in files.items():
-            if not self.storage.put_if(key, data, partial(self.is_current, address.size)):
-                raise self._replaced()
-        if (messages := self.key(address) + FAILURE) not in files:
-            self.storage.delete(messages)
+        stale = {} if (messages := self.key(address) + FAILURE) in files else {messages: None}
+        if not self.storage.put_if({**files, **stale}, partial(self.is_current, address.size)):
+            raise self._replaced()
 
     def read(self, address: Address, name: str = "result") -> FloatArray | None:
         """None if the chunk has not been run."""
@@ -187,15 +185,17 @@ class ResultArray:
     def with_failed_fits(self) -> BoolArray:
         """By Address. It reads the chunks, since a file of messages may be lost."""
         found = self.present(FAILURE)
-        for address in addresses(self.present() & ~found):
-            chunk = self.read_if_sound(address)
+        others = [*addresses(self.present() & ~found)]
+        for address, chunk in zip(
+            others, self.storage.map(self.read_if_sound, others), strict=True
+        ):
             found[address] = chunk is not None and self.failed(chunk).any()
         return found
 
     def failures(self) -> Iterator[dict[str, Any]]:
-        for address in addresses(self.present(FAILURE)):
-            if self.storage.get(self.key(address)) is not None:
-                yield from self._failures_of(address)
+        if (found := self.present(FAILURE)).any():
+            for each in self.storage.map(self._failures_of, addresses(found & self.present())):
+                yield from each
 
     def _failures_of(self, address: Address) -> list[dict[str, Any]]:
         text = self.storage.get(key := self.key(address) + FAILURE)

@@ -7,6 +7,7 @@ chunk as zeros.
 import json
 import warnings
 from enum import Enum
+from pathlib import PurePath
 
 import numpy as np
 
@@ -126,7 +127,7 @@ def rebuilt_root(storage: Storage) -> Catalogue:
             catalogue.entries |= alone.entries
     firsts = [path for path in paths if path in catalogue.entries]
     firsts = [path for path in firsts if not catalogue.is_later_piece(path)]
-    catalogue.describe(storage.locate().stem, "", firsts)
+    catalogue.describe(PurePath(storage.locate()).stem, "", firsts)
     for path in sorted({*paths} - {*catalogue.piece_paths}):
         if holds_results(storage, path):  # without results, it is what a crash left half made
             raise DamagedStoreError(

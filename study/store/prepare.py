@@ -11,11 +11,12 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import DamagedStoreError, InputError, StoreError
-from ..paths import user_path
+from ..paths import Location
 from ..spec.model import Group, Scenario
 from .catalogue import (
     FORMAT,
@@ -25,7 +26,7 @@ from .catalogue import (
     found_nodes,
     group_document,
     holds_results,
-    read_node,
+    parse_node,
 )
 from .changes import check_letter_case, check_room, checked_labels, groups_to_replace
 from .chunks import ResultArray
@@ -63,8 +64,8 @@ class Prepared(NamedTuple):
         return cls(replace(scenario, groups=groups), [*arrays])
 
 
-def store_path(scenario: Scenario, out: str | Path | None) -> Path:
-    return user_path(out or Path("results", f"{scenario.name}.zarr")).resolve()
+def store_path(scenario: Scenario, out: str | Path | None) -> Location:
+    return storage_at(out or Path("results", f"{scenario.name}.zarr")).locate()
 
 
 def prepare_store(
@@ -83,26 +84,32 @@ def prepare_store(
     storage = storage_at(store)
     try:
         # A stranger's folder is refused here, before a lock is left beside it.
-        replaced = checked_labels(replaced, scenario, _catalogue(storage).groups)
-        with storage.lock():
-            if not any(storage.list("")):
-                Catalogue.empty(storage).commit()
-            catalogue = Catalogue.at(storage)
-            check_letter_case(catalogue, scenario)
-            for path in groups_to_replace(catalogue, scenario, replaced):
-                entries = catalogue.remove(path)
-                catalogue.commit()
-                _set_aside(catalogue, path, entries)
-            for rows in scenario.tables:
-                keep_table(storage, rows)
-            plans = _plans(catalogue, scenario, asked)
-            _warn_of_other_versions(storage, (plan for plan, _ in plans))
-            _write(catalogue, scenario, plans)
-            return Prepared.of(scenario, plans)
+        labels = checked_labels(replaced, scenario, _catalogue(storage).groups)
+        plans = storage.exclusively(partial(_prepare, storage, scenario, labels, asked))
     except StoreError:
         raise
     except OSError as error:
         raise StoreError(f"cannot write the store {storage.locate()}: {error.strerror}") from None
+    _warn_of_other_versions(storage, (plan for plan, _ in plans))
+    return Prepared.of(scenario, plans)
+
+
+def _prepare(
+    storage: Storage, scenario: Scenario, replaced: Sequence[str], asked: Mapping[str, Counts]
+) -> Plans:
+    if not any(storage.list("")):
+        Catalogue.empty(storage).commit()
+    catalogue = Catalogue.at(storage)
+    check_letter_case(catalogue, scenario)
+    for path in groups_to_replace(catalogue, scenario, replaced):
+        entries = catalogue.remove(path)
+        catalogue.commit()
+        _set_aside(catalogue, path, entries)
+    for rows in scenario.tables:
+        keep_table(storage, rows)
+    plans = _plans(catalogue, scenario, asked)
+    _write(catalogue, scenario, plans)
+    return plans
 
 
 def planned_store(store: StoreLike, scenario: Scenario, replaced: Sequence[str] = ()) -> Prepared:
@@ -116,12 +123,16 @@ def planned_store(store: StoreLike, scenario: Scenario, replaced: Sequence[str] 
 
 
 def record_ending(store: StoreLike, ending: Ending) -> None:
-    with (storage := storage_at(store)).lock():
+    storage = storage_at(store)
+
+    def record() -> None:
         catalogue = Catalogue.at(storage)
         before = dict(catalogue.attributes)
         catalogue.end(ending)
         if catalogue.attributes != before:
             catalogue.commit()
+
+    storage.exclusively(record)
 
 
 def _catalogue(storage: Storage) -> Catalogue:
@@ -191,11 +202,13 @@ def _write_piece(catalogue: Catalogue, piece: Piece, group: Group) -> None:
     lasting = {} if LAYOUT_KEY in piece.attributes else about(group, array.names)
     files = {f"{path.partition('/')[0]}/zarr.json": EMPTY_GROUP}
     files |= group_files(group, array, with_new_sizes(group, lasting | piece.attributes) | changing)
+    *others, last = files  # that of `result`, by which a rebuilt root knows the piece
+    [*storage.map(lambda key: storage.put(key, files[key]), others)]
+    storage.put(last, files[last])
     for key, data in files.items():
-        storage.put(key, data)
         node, _, name = key.rpartition("/")
         if name == "zarr.json":
-            catalogue.entries[node] = read_node(storage, node)
+            catalogue.entries[node] = parse_node(data)
 
 
 def _set_aside(catalogue: Catalogue, group: str, entries: dict[str, Any]) -> Storage:
@@ -223,17 +236,19 @@ def _move(catalogue: Catalogue, aside: Catalogue, paths: Sequence[str]) -> None:
 
 
 def _clear_leftovers(catalogue: Catalogue, group: str, new: Sequence[str]) -> None:
-    """Folders of the group that the root does not list. Without results they are from an extension
-    that crashed. With results they are from a replacement that did, or were copied in."""
+    """Folders of the group that the root does not list. They are from a replacement that crashed,
+    or without results from an extension that did, or else they were copied in."""
     storage, label = catalogue.storage, group.partition("/")[0]
     found = {f"{label}/{name}" for name in storage.list(label)} - catalogue.entries.keys()
     later = {path for path in found if re.fullmatch(rf"{re.escape(group)}\+\d+", path)}
     left = sorted(found & {group} | later - {*new})
+    for path in [*left]:
+        if aside := _waiting_for(storage, path):
+            _move(catalogue, aside, [path])
+            left.remove(path)
     if not any(holds_results(storage, path) for path in left):
         for path in left:
             storage.delete(path)
-    elif aside := _waiting_for(storage, left):
-        _move(catalogue, aside, left)
     else:
         entries = {node: e for path in left for node, e in found_nodes(storage, path).items()}
         shelved = _set_aside(catalogue, left[0], entries)
@@ -245,11 +260,11 @@ def _clear_leftovers(catalogue: Catalogue, group: str, new: Sequence[str]) -> No
         _clear_leftovers(catalogue, group, new)
 
 
-def _waiting_for(storage: Storage, paths: Sequence[str]) -> Catalogue | None:
-    """The store that these were on their way to."""
+def _waiting_for(storage: Storage, path: str) -> Catalogue | None:
+    """The store that this piece was on its way to."""
     for name in sorted(storage.beside(SHELF).list(""), reverse=True):
         with suppress(InputError, StoreError):
             aside = Catalogue.at(storage.beside(f"{SHELF}/{name}"))
-            if all(path in aside.entries and not any(aside.storage.list(path)) for path in paths):
+            if path in aside.entries and "zarr.json" not in aside.storage.list(path):
                 return aside
     return None

@@ -4,33 +4,37 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from filelock import FileLock
 
 from ..errors import StoreError, require
-from ..paths import user_path
+from ..paths import Location, split_url, user_path
 from .zipped import Zipped, is_zip
 
 PARTIAL = ".partial"
 
+Item, Value = TypeVar("Item"), TypeVar("Value")
+Changes = Mapping[str, bytes | None]  # by key, in order. None deletes the key
+
 
 @runtime_checkable
 class Storage(Protocol):
-    """A write is whole or absent, and outlasts a power cut once it has returned."""
+    """A write is whole or absent, and outlasts a power cut once it has returned. Threads may share
+    a storage, and it pickles as its name. A subclass gets the methods that have a body here."""
 
     def get(self, key: str) -> bytes | None:
         """None if there is no such key."""
 
     def put(self, key: str, data: bytes) -> None: ...
 
-    def put_if(self, key: str, data: bytes, condition: Callable[[], bool]) -> bool:
-        """Beside keys that exist. Nothing is written if the condition is false, or if those keys
-        are moved away after it was tested."""
+    def put_if(self, changes: Changes, condition: Callable[[], bool]) -> bool:
+        """Beside keys that exist. It stops if the condition is false, or if those keys are moved
+        away after it was tested."""
 
     def list(self, prefix: str) -> Iterator[str]:
         """The names one level below, in any order."""
@@ -39,7 +43,8 @@ class Storage(Protocol):
         """With all below it."""
 
     def move(self, key: str, to: Self) -> None:
-        """With all below it."""
+        """With all below it. If it is cut short, the keys directly below have not yet arrived, and
+        another call finishes it."""
 
     def beside(self, suffix: str) -> Self:
         """The storage whose name is this one's with a suffix."""
@@ -47,8 +52,18 @@ class Storage(Protocol):
     def lock(self) -> AbstractContextManager[Any]:
         """Held by whoever changes metadata."""
 
-    def locate(self, key: str = "") -> Path:
+    def locate(self, key: str = "") -> Location:
         """As a user would name it."""
+
+    def exclusively(self, work: Callable[[], Value]) -> Value:
+        """As if under the lock. `work` may be stopped at any write, and begun again."""
+        with self.lock():
+            return work()
+
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+        """For a function that reads or writes here. Where each call waits for a server, several
+        are made at once. The results come in order."""
+        return map(function, items)
 
 
 StoreLike = str | os.PathLike[str] | Storage
@@ -59,6 +74,12 @@ def storage_at(store: StoreLike) -> Storage:
         return store
     wrong = f"expected the path of a store, got a {type(store).__name__}"
     require(isinstance(store, str | os.PathLike), wrong)
+    if url := split_url(store):
+        scheme, rest = url
+        require(scheme == "s3", f"a store is a folder or an s3:// URL, and cannot be {scheme}://")
+        from .s3 import Bucket
+
+        return Bucket.at(rest)
     root = user_path(store).resolve()
     if is_zip(root) and root.is_file():
         return Zipped(root, root)
@@ -67,7 +88,7 @@ def storage_at(store: StoreLike) -> Storage:
 
 
 @dataclass(frozen=True)
-class Folder:
+class Folder(Storage):
     """A write is a temporary file, fsync, a rename, and fsync of the folder, which holds the new
     name. Zarr's own writes leave out both syncs."""
 
@@ -82,9 +103,17 @@ class Folder:
     def put(self, key: str, data: bytes) -> None:
         with _explained(path := self.locate(key)):
             _make_folder(path.parent)
-        self.put_if(key, data, lambda: True)
+        self._put_if(key, data, lambda: True)
 
-    def put_if(self, key: str, data: bytes, condition: Callable[[], bool]) -> bool:
+    def put_if(self, changes: Changes, condition: Callable[[], bool]) -> bool:
+        for key, data in changes.items():
+            if data is None:
+                self.delete(key)
+            elif not self._put_if(key, data, condition):
+                return False
+        return True
+
+    def _put_if(self, key: str, data: bytes, condition: Callable[[], bool]) -> bool:
         """The condition is tested between writing the temporary file and renaming it. That file
         moves with its folder, so after any move either the test or the rename fails."""
         path = self.locate(key)

@@ -74,6 +74,9 @@ class Zipped:
     def locate(self, key: str = "") -> Any:
         return self.place / key if key else self.place
 
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        return map(function, items)
+
     def refuse(self) -> NoReturn:
         raise InputError(
             f"{self.place}: an archive is only read. To change its study, unpack it, and give the "
@@ -83,7 +86,7 @@ class Zipped:
     def put(self, key: str, data: bytes) -> None:
         self.refuse()
 
-    def put_if(self, key: str, data: bytes, condition: Callable[[], bool]) -> bool:
+    def put_if(self, changes: object, condition: Callable[[], bool]) -> bool:
         self.refuse()
 
     def delete(self, key: str) -> None:
@@ -96,4 +99,7 @@ class Zipped:
         self.refuse()
 
     def lock(self) -> AbstractContextManager[Any]:
+        self.refuse()
+
+    def exclusively(self, work: object) -> NoReturn:
         self.refuse()
