@@ -13,6 +13,9 @@ from svmstudy.errors import InputError, require
 ANSWER_SECONDS = 30.0
 # A job that submits others would hand them these, which Slurm overwrites only in part.
 OF_THIS_JOB = ("SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_", "SLURM_TRES_PER_TASK")
+# Slurm's line goes on "DUE TO TIME LIMIT", "DUE TO PREEMPTION" and so on, unless someone asked.
+CANCELLED = re.compile(rb"\*\*\* JOB \d+ ON \S+ CANCELLED AT (?:(?!DUE TO ).)*\*\*\*")
+LOG_TAIL_BYTES = 2**20
 
 
 class SlurmJob(NamedTuple):
@@ -64,6 +67,27 @@ def ended(jobs: Collection[SlurmJob]) -> set[SlurmJob]:
             here = (job for job in jobs if tuple(job.where) == where)
             gone |= {job for job in here if job.number not in queue.split()}
     return gone
+
+
+def queued(mark: str) -> dict[SlurmJob, str] | None:
+    """Our jobs whose names hold the mark, each with what follows it. An array counts as one job.
+    None if Slurm does not answer."""
+    queue = _ask("squeue", "--me", "--all", "--noheader", "--format=%F %j")
+    if queue is None:
+        return None
+    found = re.findall(rf"^(\d+) .*{re.escape(mark)}(\S*)$", queue, re.MULTILINE)
+    return {SlurmJob(number): rest for number, rest in sorted(found, key=lambda job: int(job[0]))}
+
+
+def was_cancelled(log: Path) -> bool:
+    """By a person, as the log of a job that has ended shows. Slurm forgets a job after minutes, or
+    at once if it was a waiting part of an array, and not every site keeps accounts."""
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - LOG_TAIL_BYTES))
+            return CANCELLED.search(file.read()) is not None
+    except FileNotFoundError:
+        return True  # before it started
 
 
 def cancel(job: SlurmJob) -> None:

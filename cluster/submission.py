@@ -1,8 +1,12 @@
 """A study as a Slurm array of shards, and a report job that waits for it."""
 
+import hashlib
+import os
 import shlex
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 
@@ -40,6 +44,33 @@ DRIVER_OPTIONS = (
     "local_directory",
     "job_name",
 )
+CANCELLING_SECONDS = 120.0
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
+
+
+def _mark(store: Location) -> str:
+    """In the name of each of a store's jobs. So the queue itself is their record, and no job is
+    ever missing from it."""
+    return f"-{_digest(os.fsencode(store))}"
+
+
+def cancel_jobs(store: Location) -> list[str]:
+    """Until none is left, since a job that ends a round may be submitting the next."""
+    cancelled: dict[str, None] = {}
+    deadline = time.monotonic() + CANCELLING_SECONDS
+    while jobs := slurm.queued(_mark(store)):
+        if time.monotonic() > deadline:
+            raise OSError(f"Slurm has not yet ended the jobs {', '.join(map(str, jobs))}")
+        for job in reversed(jobs):  # a closing job first, which its array's end would start
+            if job.number not in cancelled:
+                slurm.cancel(job)
+        cancelled |= dict.fromkeys(job.number for job in jobs)
+        time.sleep(0.5)
+    require(jobs is not None, "squeue is not on the PATH, or Slurm does not answer")
+    return sorted(cancelled, key=int)
 
 
 @dataclass(frozen=True)
@@ -62,6 +93,7 @@ class SlurmStudy:
     name: str
     scenario: Path
     store: Location
+    flags: Sequence[str] = ()  # for every job but the report's
 
     def __post_init__(self) -> None:
         source = self.profile.source
@@ -77,8 +109,21 @@ class SlurmStudy:
     def logs(self) -> Path:
         return self.profile.log_directory(self.store)
 
+    @cached_property
+    def work(self) -> str:
+        """It ends the names of the jobs that fit or go on, and is the same for the same command."""
+        given = (file.read_bytes() for file in (self.scenario, self.profile.file))
+        return f".{_digest(*given, *map(os.fsencode, self.flags))[:6]}"
+
+    def queued(self) -> dict[SlurmJob, str]:
+        """The store's jobs, other than reports, each with its `work`."""
+        return {job: work for job, work in (slurm.queued(_mark(self.store)) or {}).items() if work}
+
+    def was_cancelled(self, array: str, shards: Sequence[int]) -> bool:
+        return any(slurm.was_cancelled(self.logs / f"shard-{array}-{i}.log") for i in shards)
+
     def array(self, shards: Sequence[int], extra: Sequence[str]) -> Submission:
-        command = ["run", str(self.scenario), "--out", str(self.store), *extra]
+        command = ["run", str(self.scenario), "--out", str(self.store), *self.flags, *extra]
         # Not one for each CPU of the job, which `job_cpu` or a directive may raise to get memory.
         command += ["--workers", str(self.profile.options["cores"])]
         arguments = [f"--array={','.join(map(str, shards))}", *self._resources(all_cores=True)]
@@ -91,7 +136,7 @@ class SlurmStudy:
 
     def next_round(self, after: SlurmJob | None, extra: Sequence[str]) -> Submission:
         """It looks at the results, and submits another round or the report."""
-        command = ["submit", str(self.scenario), "--out", str(self.store), *extra]
+        command = ["submit", str(self.scenario), "--out", str(self.store), *self.flags, *extra]
         return self._single("round-%j", [*command, "--cluster", str(self.profile.file)], after)
 
     def _single(self, log: str, command: list[str], after: SlurmJob | None) -> Submission:
@@ -114,8 +159,9 @@ class SlurmStudy:
     def _job(
         self, log: str, arguments: list[str], command: list[str], shards: int | None
     ) -> Submission:
+        work = "" if command[0] == "report" else self.work
         names = [
-            f"--job-name=svmstudy-{self.name}",
+            f"--job-name=svmstudy-{self.name}{_mark(self.store)}{work}",
             f"--output={slurm.log_pattern(self.logs, log)}",
         ]
         text = (files("svmstudy.cluster") / "job.sh.jinja").read_text("utf-8")

@@ -10,6 +10,7 @@ from .fit_status import Status
 if TYPE_CHECKING:
     from .estimators import KernelClassifier
     from .finishing.run import run
+    from .finishing.submitting import cancel
     from .finishing.verify import verify
     from .fits import Fits, fit_path
     from .operations.check import check
@@ -25,6 +26,7 @@ _MODULES = {
     "Fits": ".fits",
     "KernelClassifier": ".estimators",
     "Scenario": ".spec.model",
+    "cancel": ".finishing.submitting",
     "check": ".operations.check",
     "fit_path": ".fits",
     "load_scenario": ".spec.load",
@@ -44,6 +46,7 @@ __all__ = [
     "Scenario",
     "Status",
     "StoreError",
+    "cancel",
     "check",
     "fit_path",
     "load_scenario",

@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 app.command("list")(scenarios.list_scenarios)
 for command in (
-    *(scenarios.new, scenarios.check, running.run, running.submit),
+    *(scenarios.new, scenarios.check, running.run, running.submit, running.cancel),
     *(stores.status, stores.verify, stores.replay),
     *(results.summary, results.rates, results.compare, results.report, results.export),
     *(results.table, results.ranks, results.reproduce, scenarios.consistency),

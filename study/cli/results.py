@@ -157,7 +157,9 @@ def compare(
 
 def report(
     store: StoreArgument,
-    out: Annotated[Path | None, typer.Option(help="[default: NAME.html beside the store]")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="[default: NAME.html beside the store, or here for S3]")
+    ] = None,
     figures: Annotated[Path | None, typer.Option(help="A folder for the figures as PDF.")] = None,
     scenario: OwnScenario = None,
 ) -> None:

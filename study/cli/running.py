@@ -1,4 +1,4 @@
-"""`run` and `submit`."""
+"""`run`, `submit` and `cancel`."""
 
 import shlex
 import signal
@@ -12,7 +12,7 @@ import typer
 from ..errors import InputError, require
 from ..execution.duration import parse_duration
 from ..paths import Location, user_path
-from .common import OutStore, Replicates, ScenarioArgument, WorkerCount, say, show
+from .common import OutStore, Replicates, ScenarioArgument, StoreArgument, WorkerCount, say, show
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -157,8 +157,8 @@ def _workers(
         return Workers(lambda _: pool.connect(), pool.watch)
     if scheduler is None:
         return local_workers(count)
-    file = user_path(scheduler)
-    is_file = file.is_file()
+    file = None if "://" in scheduler else user_path(scheduler)
+    is_file = file is not None and file.is_file()
     require(
         is_file or ":" in scheduler, f'--scheduler: "{scheduler}" is neither a file nor HOST:PORT'
     )
@@ -188,8 +188,9 @@ def submit(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the jobs, and change nothing.")
     ] = False,
-    # These two are for the job that ends a round.
+    # These three are for the job that ends a round.
     after_round_of: Annotated[int | None, typer.Option(hidden=True)] = None,
+    after_array: Annotated[str | None, typer.Option(hidden=True)] = None,
     stored_data: Annotated[bool, typer.Option("--stored-data", hidden=True)] = False,
 ) -> None:
     """Submit what is missing as a Slurm array, and then a job that writes the report.
@@ -209,17 +210,31 @@ def submit(
     study = goals.applied_to(load_for_running(scenario, replicates, out if stored_data else None))
     assert study.file is not None
     root = store_path(study, out)
-    jobs = SlurmStudy(profile, study.name, study.file, root)
     flags = ["--replicates", str(study.replicates), *goals.flags]
     flags += ["--block-time", f"{block_seconds:f}"] if block_seconds else []
     flags += ["--stored-data"] if study.tables else []
+    jobs, store = SlurmStudy(profile, study.name, study.file, root, flags), shlex.quote(str(root))
+    if after_round_of is None and (queued := jobs.queued()):
+        known = f"The store has jobs in the queue: {', '.join(map(str, queued))}"
+        advice = f"To end them, run: svmstudy cancel {store}"
+        if jobs.work in queued.values() and not (replace or retry_failed):
+            say(f"{known}. They have this work in hand, so nothing is submitted. {advice}")
+            return
+        say(f"Warning: {known}. They stay, and may do some of the same fits as the new ones.")
     prepared = (planned_store if dry_run else prepare_store)(root, study, replace or ())
-    chain = Chain(jobs, study, flags, retry_failed)
+    chain = Chain(jobs, study, retry_failed)
     if after_round_of is not None:
-        _tell(chain.go_on(prepared, after_round_of))
+        _tell(chain.go_on(prepared, after_round_of, after_array))
     elif dry_run:
         chain.show(prepared)
     else:
         chain.submit(prepared)
-        store = shlex.quote(str(root))
         say(f"Logs are in {jobs.logs}. For progress, run: svmstudy status {store}")
+
+
+def cancel(store: StoreArgument) -> None:
+    """Cancel a submitted study's jobs, and so its further rounds. What they stored stays."""
+    from svmstudy import cancel
+
+    jobs = cancel(store)
+    print(f"Cancelled the jobs {', '.join(jobs)}" if jobs else "The store has no jobs in the queue")

@@ -51,7 +51,8 @@ def test_a_dry_run_quotes_names_and_changes_nothing(tmp_path, command, monkeypat
     monkeypatch.chdir(folder)
     printed = command("submit", "s.toml", "--cluster", "slurm", "--replicates", 8, "--dry-run").out
     array, report = arguments_of(printed)
-    assert {f"--job-name=svmstudy-{AWKWARD}", "--array=0,1,2,3,4,5,6,7"} <= array
+    assert "--array=0,1,2,3,4,5,6,7" in array
+    assert any(word.startswith(f"--job-name=svmstudy-{AWKWARD}-") for word in array)
     shard = next(line for line in printed.splitlines() if "--shard" in line)
     assert str(folder / "s.toml") in shlex.split(shard)
     assert "--dependency=afterany:ARRAY_JOB_ID" in report
