@@ -3,15 +3,18 @@
 import os
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import pandas as pd
 
 from ..store.catalogue import Catalogue, Ending
+from ..store.chunks import FAILURE
 from ..store.damage import require_sound
 from ..store.group import StoredGroup
+from ..store.storage import Storage
 
 MOST_FAILURES_OF_A_GROUP = 10
 COLUMNS = ["distribution", "method", "n", "fits", "done", "failed"]
@@ -64,6 +67,17 @@ class StoreStatus:
         return "\n".join([*rows, self.summary, *ending, *map(str, self.failures)])
 
 
+class _OneLook:
+    """A storage that is asked once for each listing and each file of failures, though both the
+    counts and the messages need them."""
+
+    def __init__(self, storage: Storage) -> None:
+        messages = cache(storage.get)
+        self.get = lambda key: messages(key) if key.endswith(FAILURE) else storage.get(key)
+        self.list = cache(lambda prefix: [*storage.list(prefix)])
+        self.map, self.locate = storage.map, storage.locate
+
+
 def status(path: str | os.PathLike[str]) -> StoreStatus:
     """Count the fits of a store that are done and that failed. It is safe while jobs run.
 
@@ -89,12 +103,13 @@ def status(path: str | os.PathLike[str]) -> StoreStatus:
     """
     catalogue = Catalogue.at(path)
     require_sound(catalogue)
-    groups = [*catalogue]
-    failures = [failure for group in groups for failure in _failures(group, path)]
+    storage = catalogue.storage
+    groups = [*replace(catalogue, storage=cast(Storage, _OneLook(storage)))]
+    failures = [*chain(*storage.map(lambda group: [*_failures(group, path)], groups))]
     rows = [
         [*group.path.split("/"), n, *counts.tolist()]
-        for group in groups
-        for n, counts in group.census().items()
+        for group, census in zip(groups, storage.map(StoredGroup.census, groups), strict=True)
+        for n, counts in census.items()
     ]
     return StoreStatus(
         pd.DataFrame(rows, columns=COLUMNS), failures, Ending.of(catalogue.attributes)

@@ -2,10 +2,10 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import chain, count, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,12 +93,18 @@ def found_nodes(storage: Storage, path: str) -> dict[str, Any]:
     return {path.partition("/")[0]: group_document({}), **found}
 
 
-def found_pieces(storage: Storage) -> Iterator[str]:
+def found_pieces(storage: Storage, besides: Container[str] = ()) -> Iterator[str]:
     """The paths that have a `result`, whatever the root says."""
-    for label in sorted(storage.list("")):
+
+    def pieces_of(label: str) -> list[str]:
+        found = []
         with suppress(PermissionError):  # the folder may be anybody's
-            paths = (f"{label}/{name}" for name in sorted(storage.list(label)))
-            yield from (path for path in paths if any(storage.list(f"{path}/result")))
+            for path in (f"{label}/{name}" for name in sorted({*storage.list(label)} - {ROOT})):
+                if path not in besides and any(storage.list(f"{path}/result")):
+                    found.append(path)
+        return found
+
+    return chain.from_iterable(storage.map(pieces_of, sorted({*storage.list("")} - {ROOT})))
 
 
 def holds_results(storage: Storage, path: str) -> bool:

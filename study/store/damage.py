@@ -6,16 +6,20 @@ chunk as zeros.
 
 import json
 import warnings
+from collections.abc import Iterable
 from enum import Enum
+from itertools import chain
 from pathlib import PurePath
 
 import numpy as np
 
 from ..errors import DamagedStoreError
 from ..numerics import BoolArray
-from .catalogue import Catalogue, found_nodes, found_pieces, holds_results, read_node
-from .chunks import ADVICE, FAILURE, ResultArray, addresses, decoded
+from .catalogue import Catalogue, found_nodes, found_pieces, holds_results, parse_node, read_node
+from .chunks import ADVICE, FAILURE, Address, ResultArray, addresses, decoded
 from .storage import Storage
+
+Found = dict[str, bytes | None]  # by key, with None for a file that is lost
 
 
 class Fault(Enum):
@@ -31,34 +35,45 @@ class Fault(Enum):
     )
 
 
-def faults_in(catalogue: Catalogue, path: str) -> dict[str, Fault]:
-    """By key, in the metadata and the coordinates of the array at this path."""
-    found = {}
+def describing_files(catalogue: Catalogue, paths: Iterable[str]) -> Found:
+    """The metadata and the coordinates of these pieces."""
+    keys: dict[str, object] = {}
+    for path in paths:
+        keys |= dict.fromkeys(f"{node}/zarr.json" for node in catalogue.nodes_of(path))
+        keys |= catalogue.coordinate_keys(path)
+    return dict(zip(keys, catalogue.storage.map(catalogue.storage.get, keys), strict=True))
+
+
+def faults_in(catalogue: Catalogue, path: str, files: Found | None = None) -> dict[str, Fault]:
+    """By key, in the `describing_files` of the piece at this path."""
+    found, files = {}, files or describing_files(catalogue, [path])
     for node in catalogue.nodes_of(path):
-        if (document := read_node(catalogue.storage, node)) != catalogue.entries[node]:
+        if (document := parse_node(files[f"{node}/zarr.json"])) != catalogue.entries[node]:
             found[f"{node}/zarr.json"] = Fault.DIFFERS if document else Fault.LOST
     for key, name in catalogue.coordinate_keys(path).items():
-        if fault := _fault_of_coordinate(catalogue, path, name, key):
+        if fault := _fault_of_coordinate(catalogue, path, name, files[key]):
             found[key] = fault
     return found
 
 
-def require_sound(catalogue: Catalogue) -> None:
-    """Raise if a file is surely damaged, and warn if it may be."""
+def require_sound(catalogue: Catalogue) -> Found:
+    """Raise if a file is surely damaged, and warn if it may be. It returns those that it read."""
+    files = describing_files(catalogue, catalogue.piece_paths)
     for path in catalogue.piece_paths:
-        for key, fault in faults_in(catalogue, path).items():
+        for key, fault in faults_in(catalogue, path, files).items():
             message = f"{catalogue.storage.locate(key)} {fault.value}"
             if fault is Fault.LOST:
                 raise DamagedStoreError(message)
             warnings.warn(message, stacklevel=3)
     warn_of_unlisted(catalogue)
+    return files
 
 
 def warn_of_unlisted(catalogue: Catalogue) -> None:
     """They cannot be taken in unseen, since their labels may stand for other things there."""
     storage = catalogue.storage
-    for path in found_pieces(storage):
-        if path not in catalogue.entries and holds_results(storage, path):
+    for path in found_pieces(storage, besides=catalogue.entries):
+        if holds_results(storage, path):
             warnings.warn(
                 f"{storage.locate(path)} holds results that the store does not list, so they are "
                 "left out. If the folder was copied in, move it out, and add its method to the "
@@ -67,8 +82,10 @@ def warn_of_unlisted(catalogue: Catalogue) -> None:
             )
 
 
-def _fault_of_coordinate(catalogue: Catalogue, path: str, name: str, key: str) -> Fault | None:
-    if (chunk := catalogue.storage.get(key)) is not None:
+def _fault_of_coordinate(
+    catalogue: Catalogue, path: str, name: str, chunk: bytes | None
+) -> Fault | None:
+    if chunk is not None:
         return None if decoded(chunk) else Fault.LOST
     if "measures" in catalogue.entries[path]["attributes"]:
         return Fault.LOST
@@ -97,8 +114,9 @@ def _fault_of_absent_bayes_risk(array: ResultArray) -> Fault | None:
 
 def damaged_chunks(array: ResultArray) -> tuple[BoolArray, list[str]]:
     """The chunks to compute again, and the keys at fault: a chunk, or its failures' messages."""
-    again, keys = np.zeros(array.chunk_counts, dtype=bool), []
-    for address in addresses(array.present()):
+    again = np.zeros(array.chunk_counts, dtype=bool)
+
+    def keys_at_fault(address: Address) -> list[str]:
         names = [name for name in array.vectors if array.read_if_sound(address, name) is None]
         at_fault = [array.key(address, name) for name in names]
         if (values := array.read_if_sound(address)) is None:
@@ -106,8 +124,9 @@ def damaged_chunks(array: ResultArray) -> tuple[BoolArray, list[str]]:
         elif array.lacks_messages(address, values):
             at_fault.append(array.key(address) + FAILURE)
         again[address] = bool(at_fault)
-        keys += at_fault
-    return again, keys
+        return at_fault
+
+    return again, [*chain(*array.storage.map(keys_at_fault, addresses(array.present())))]
 
 
 def restore_nodes(catalogue: Catalogue) -> None:

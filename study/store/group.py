@@ -10,7 +10,8 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -225,11 +226,16 @@ class StoredGroup:
             array, fits = piece.array, piece.flat_positions(self.method_grids)
             if size >= len(array.sizes) or name not in ("result", *array.vectors):
                 continue
+            fills, wanted = [], array.wanted_in_chunks(size)
             for cell in np.flatnonzero((places >= cells.start) & (places < cells.stop)).tolist():
-                for low in replicates[:: array.block]:
+                end = min(replicates.stop, wanted[:, cell].sum())
+                for low in range(replicates.start, end, array.block):
                     rows = values[places[cell] - cells.start, low - replicates.start :]
                     address = Address(size, low // array.block, cell)
-                    self._fill(rows[: array.block], fits, array, address, name)
+                    fills.append(
+                        partial(self._fill, rows[: array.block], fits, array, address, name)
+                    )
+            [*array.storage.map(call, fills)]
             array.require_current(size)
         return values
 
@@ -307,7 +313,8 @@ def _census(same_fits: Sequence[ResultArray]) -> Iterator[tuple[int, IntArray]]:
         done &= _present(other, first)
     wanted = np.array([first.wanted_in_chunks(size) for size in range(len(first.sizes))])
     failed = np.zeros(len(first.sizes), dtype=int)
-    for address in addresses(done):
+
+    def failures_in(address: Address) -> int:
         flags = np.zeros(first.chunk_shape[:-1], dtype=bool)
         try:
             for array in same_fits:
@@ -317,8 +324,12 @@ def _census(same_fits: Sequence[ResultArray]) -> Iterator[tuple[int, IntArray]]:
         except DamagedStoreError as error:
             warnings.warn(f"{error}. Its fits are not counted as done", stacklevel=1)
             done[address] = False
-        else:
-            failed[address.size] += np.count_nonzero(flags[: wanted[address]])
+            return 0
+        return int(np.count_nonzero(flags[: wanted[address]]))
+
+    chunks = [*addresses(done)]
+    for address, count in zip(chunks, first.storage.map(failures_in, chunks), strict=True):
+        failed[address.size] += count
     grid = math.prod(first.grid_shape)
     fits = [grid * each.sum(axis=(1, 2)) for each in (wanted, wanted * done)]
     return zip(first.sizes, np.transpose([*fits, failed]), strict=True)

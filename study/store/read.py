@@ -35,7 +35,7 @@ def open_results(path: StoreLike) -> xr.DataTree:
     Parameters
     ----------
     path : str or path
-        The store. If one of its files is damaged, DamagedStoreError names it.
+        A folder or an s3:// URL. If one of its files is damaged, DamagedStoreError names it.
 
     Returns
     -------
@@ -51,10 +51,10 @@ def open_results(path: StoreLike) -> xr.DataTree:
     """
     storage = storage_at(path)
     catalogue = Catalogue.parse(storage, root := storage.get(ROOT))
-    require_sound(catalogue)
+    found = require_sound(catalogue)
     # Zarr is given the metadata and the coordinates, and never sees where they came from.
     keys = (key for each in catalogue.piece_paths for key in catalogue.coordinate_keys(each))
-    files = {ROOT: root} | {key: storage.get(key) for key in keys}
+    files = {ROOT: root} | {key: found[key] for key in keys}
     memory: Any = in_memory({key: data for key, data in files.items() if data})[0]
     try:
         opened = xr.open_groups(memory, engine="zarr", chunks=None, consolidated=True)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -40,10 +41,12 @@ def costs_of_repeats(arrays: Sequence[ResultArray], missing: Sequence[BoolArray]
 def compare_repeats(arrays: Sequence[ResultArray], computed: Sequence[BoolArray]) -> None:
     """Warn once for each array."""
     for array, original, flags in _repeating(arrays, computed):
-        for address in addresses(flags):
-            values = array.read_if_sound(address)
-            if values is not None and warn_of_other_fits(array, original, address, values):
-                break
+        any(array.storage.map(partial(_compare, array, original), addresses(flags)))
+
+
+def _compare(array: ResultArray, original: ResultArray, address: Address) -> bool:
+    values = array.read_if_sound(address)
+    return values is not None and warn_of_other_fits(array, original, address, values)
 
 
 def warn_of_other_fits(
