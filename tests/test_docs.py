@@ -1,8 +1,8 @@
 """Runs the examples of the manual and of the docstrings.
 
 A page's examples run in order, in an empty folder. A block with a `title` is a file to write, and a
-`diff` edits that file. A command that ends in "# refused" must exit with 2. A block marked `no-run`
-needs a cluster, or takes minutes.
+`diff` edits that file. TOML without a title is added to the latest scenario. A command that ends in
+"# refused" must exit with 2. A block marked `no-run` needs a cluster, or takes minutes.
 """
 
 import doctest
@@ -88,13 +88,16 @@ def apply_diff(file, diff):
 @pytest.mark.slow
 def test_the_examples_run(page, tmp_path, monkeypatch, command, client):
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
+    names, latest = {"__name__": "__main__"}, None
     for language, marks, text in examples_of(page):
         title = re.search(r'title="(.+)"', marks)
         if language == "diff":
             apply_diff(Path(title[1]), text)
         elif title:
             Path(title[1]).write_text(text)
+            latest = Path(title[1]) if language == "toml" else latest
+        elif language == "toml":
+            latest.write_text(f"{latest.read_text()}\n{text}")
         elif language == "python":
             exec(text, names)
         else:
