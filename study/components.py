@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
@@ -58,6 +58,11 @@ def is_formula(table: Mapping[str, Any]) -> bool:
 
 def require_positive(name: str, value: float) -> None:
     require(0 < value < math.inf, f"{name} must be positive and finite, got {value}")
+
+
+def require_shares(name: str, shares: Sequence[float], count: int) -> None:
+    valid = len(shares) == count and min(shares) > 0 and abs(sum(shares) - 1) < 1e-9
+    require(valid, f"{name} must be {count} positive numbers that sum to 1")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy.special import softmax
 
+from ..components import require_shares
 from ..errors import require
 from ..numerics import BoolArray, FloatArray
 from .base import Distribution
@@ -86,9 +87,7 @@ class ClassLaws(Distribution):
     dimension: int
 
     def __post_init__(self) -> None:
-        k = len(self.laws)
-        valid = len(self.shares) == k and min(self.shares) > 0 and abs(sum(self.shares) - 1) < 1e-9
-        require(valid, f"shares must be {k} positive numbers that sum to 1")
+        require_shares("shares", self.shares, len(self.laws))
         for law in self.laws:
             if isinstance(law.design, Product):
                 law.design.check(self.dimension)

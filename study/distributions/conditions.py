@@ -9,6 +9,7 @@ from scipy.special import gammainc, gammaincinv, gammaln
 
 from ..errors import require
 from ..numerics import BoolArray, FloatArray
+from ..numerics.bisection import bisect
 from .base import Design
 from .designs import Coordinatewise, marginal, normal_scores
 from .expression import coordinates_in, evaluate
@@ -92,10 +93,7 @@ class Truncated(Coordinatewise):
 def _switches(holds: Holds, low: FloatArray, high: FloatArray, halvings: int) -> FloatArray:
     """Where a condition on numbers changes, given that it differs at `low` and at `high`."""
     at_low = holds(low)
-    for _ in range(halvings):
-        middle = (low + high) / 2
-        same = holds(middle) == at_low
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    low, high = bisect(lambda middle: holds(middle) == at_low, low, high, halvings)
     return np.asarray((low + high) / 2)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import chndtr, ndtr, ndtri, softmax
 
 from ..errors import require
-from ..numerics import FloatArray, IntArray
+from ..numerics import BoolArray, FloatArray, IntArray
+from ..numerics.bisection import bisect
 from .base import Distribution, require_dimension
 from .covariance import INDEPENDENT, Correlation, Covariance, Root, Vector, covariance_root
 from .designs import OPEN_CUBE, normal_scores
@@ -63,12 +64,13 @@ class Mixture(NamedTuple):
         """Bisection between the components' own quantiles, on whichever tail is the smaller."""
         means, scales, side = self.means[:, 0], self._first_scales, np.where(u > 0.5, -1.0, 1.0)
         own, tail = means + scales * ndtri(u), np.minimum(u, 1 - u)
+
+        def is_short(x: FloatArray) -> BoolArray:
+            mass = ndtr(side * (x - means) / scales) @ self.shares[:, None]
+            return np.asarray(side * mass < side * tail)
+
         low, high = own.min(axis=1, keepdims=True), own.max(axis=1, keepdims=True)
-        for _ in range(56):
-            middle = (low + high) / 2
-            mass = ndtr(side * (middle - means) / scales) @ self.shares[:, None]
-            short = side * mass < side * tail
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        low, high = bisect(is_short, low, high, 56)
         return np.asarray((low + high) / 2)
 
     def probabilities(self, x: FloatArray) -> FloatArray:

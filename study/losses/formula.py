@@ -13,6 +13,7 @@ from ..components import coerce
 from ..distributions.expression import CONSTANTS, canonical_formula
 from ..errors import InputError, require
 from ..numerics import FloatArray
+from ..numerics.bisection import bisect
 from .base import MarginLoss
 from .calculus import Program, Term, derivative, read_term, switches
 from .corners import PROBES, WIDE_PROBES, Corners, find_corners
@@ -148,11 +149,7 @@ class FormulaLoss(MarginLoss):
         margins, slopes = self._slopes
         first, last = np.searchsorted(slopes, -a), np.searchsorted(slopes, -a, "right")
         cell = np.clip(np.searchsorted(margins, 0), first, last).clip(1, len(margins) - 1)
-        low, high = margins[cell - 1], margins[cell]
-        for _ in range(30):
-            middle = (low + high) / 2
-            is_low = self.derivative(middle) < -a
-            low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+        low, high = bisect(lambda z: self.derivative(z) < -a, margins[cell - 1], margins[cell], 30)
         return np.asarray(np.minimum(self.value(low) + a * low, self.value(high) + a * high))
 
     @cached_property
@@ -206,10 +203,7 @@ def _sign_changes(function: Program) -> FloatArray:
     signs = np.sign(function(WIDE_PROBES))
     (changes,) = (np.abs(np.diff(signs)) > 0).nonzero()
     low, high = WIDE_PROBES[changes], WIDE_PROBES[changes + 1]
-    for _ in range(64):
-        middle = (low + high) / 2
-        before = np.sign(function(middle)) == signs[changes]
-        low, high = np.where(before, middle, low), np.where(before, high, middle)
+    _, high = bisect(lambda z: np.sign(function(z)) == signs[changes], low, high, 64)
     # Rounding gives back a kink such as 0.3 exactly.
     rounded = np.round(high, 13) + 0.0
     return np.where(np.abs(rounded - high) <= 1e-15 * (1 + np.abs(high)), rounded, high)

@@ -14,6 +14,7 @@ from ..errors import require, unknown
 from ..losses import LOSSES, MarginLoss, MulticategoryLoss
 from ..losses.multicategory import Terms
 from ..numerics import FloatArray
+from ..numerics.bisection import bisect
 from .binary import margin_loss
 
 MACHINES = ("llw", "weston_watkins", "crammer_singer", "one_vs_rest", "pairwise")
@@ -131,10 +132,7 @@ def angle_target(loss: MarginLoss, mass: FloatArray) -> FloatArray:
     at_zero = steepness[len(margins) // 2]
     low = at_zero + log_mass.min(axis=-1, keepdims=True) - 1
     high = np.full_like(low, at_zero + 1)
-    for _ in range(40):
-        middle = (low + high) / 2
-        is_low = columns(middle).sum(axis=-1, keepdims=True) > 0
-        low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+    low, high = bisect(lambda level: columns(level).sum(axis=-1, keepdims=True) > 0, low, high, 40)
     # On a straight piece of V a column jumps between the two, and takes up what the others leave.
     above, below = columns(low), columns(high)
     excess, fall = above.sum(axis=-1, keepdims=True), above - below

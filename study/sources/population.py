@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..components import require_shares
 from ..distributions.base import WIDE
 from ..distributions.quadrature import Integral, batch_sizes, probe_count
 from ..errors import require
@@ -39,8 +40,7 @@ class Population(Source):
         k = self.classes
         require(len(self.cost) == k, f"cost has {len(self.cost)} classes, and p has {k}")
         if (shares := self.sampling.shares) is not None:
-            valid = len(shares) == k and min(shares) > 0 and abs(sum(shares) - 1) < 1e-9
-            require(valid, f"sampling_shares must be {k} positive numbers that sum to 1")
+            require_shares("sampling_shares", shares, k)
             require(
                 (self.class_shares >= LEAST_ACCEPTANCE * np.array(shares)).all(),
                 f"a class is too rare to be sampled: the shares are {self.class_shares}",

@@ -87,7 +87,7 @@ class NormalValues(NamedTuple):
         centres = self.centres - case.learner.decision.boundaries()[0, 1]
         with np.errstate(divide="ignore", invalid="ignore"):
             chance = ndtr(np.where(positive, centres, -centres) / self.spreads)
-        return np.where(self.spreads > 0, chance, (centres > 0) == positive)
+        return np.asarray(np.where(self.spreads > 0, chance, (centres > 0) == positive))
 
 
 def normal_values(case: Case, fitted: Fitted) -> NormalValues | None:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.polynomial import legendre, polynomial
 
 from ...errors import require
-from ...numerics import FloatArray
+from ...numerics import BoolArray, FloatArray
+from ...numerics.bisection import bisect
 from ...sources.base import Line
 from ..case import Case, Nodes
 
@@ -121,9 +122,9 @@ def switch_points(case: Case, line: Line) -> FloatArray:
     grid = np.concatenate([[0], PROBES, [1]])
     side = sides(grid)
     cell, form = np.nonzero(side[:-1] != side[1:])
-    low, high = grid[cell], grid[cell + 1]
-    for _ in range(42 if len(cell) else 0):
-        middle = (low + high) / 2
-        same = sides(middle)[np.arange(len(cell)), form] == side[cell, form]
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
+
+    def is_before(u: FloatArray) -> BoolArray:
+        return np.asarray(sides(u)[np.arange(len(cell)), form] == side[cell, form])
+
+    _, high = bisect(is_before, grid[cell], grid[cell + 1], 42 if len(cell) else 0)
     return np.asarray(high.round(15))
