@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import shlex
-import tempfile
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,12 +18,13 @@ from dask_jobqueue.slurm import SLURMJob
 from distributed import Client
 from distributed.core import Status
 
-from svmstudy.errors import InputError, StoreError, require
+from svmstudy.errors import InputError, StoreError
 from svmstudy.execution import workarounds
 from svmstudy.execution.threads import ONE_THREAD
-from svmstudy.paths import Location, user_path
+from svmstudy.paths import Location
 
 from . import slurm
+from .keys import with_new_keys
 from .profile import CLUSTER_CLASSES, Profile
 
 CHECK_SECONDS = 3.0
@@ -35,8 +36,15 @@ class SlurmWorkers(SLURMJob):  # type: ignore[misc]
 
     job: slurm.SlurmJob | None = None
 
+    def __init__(self, *arguments: Any, overrides: list[str], **options: Any) -> None:
+        """`overrides` are arguments of sbatch, which the pool may change between jobs."""
+        super().__init__(*arguments, **options)
+        self.overrides = overrides
+
     async def start(self) -> None:
-        self.job = await asyncio.to_thread(slurm.submit, [], self.job_script())
+        with self.job_file() as file:
+            script = os.fsdecode(Path(file).read_bytes())
+        self.job = await asyncio.to_thread(slurm.submit, self.overrides, script)
         self.status = Status.running
 
     async def close(self) -> None:
@@ -45,12 +53,18 @@ class SlurmWorkers(SLURMJob):  # type: ignore[misc]
         self.status = Status.closed
 
 
+def cluster_class(profile: Profile) -> Any:
+    module = dask_jobqueue.local if profile.scheduler == "local" else dask_jobqueue
+    return getattr(module, CLUSTER_CLASSES[profile.scheduler])
+
+
 def cluster_options(profile: Profile, logs: Path) -> dict[str, Any]:
     """The profile's options for dask-jobqueue, with ours added."""
     given = profile.options
     options = {
         "processes": given["cores"],
         "job_name": "svmstudy",
+        "job_cls": cluster_class(profile).job_cls,
         "silence_logs": logging.CRITICAL,
     }
     options |= given | {"log_directory": str(logs)}
@@ -69,7 +83,7 @@ def cluster_options(profile: Profile, logs: Path) -> dict[str, Any]:
     if profile.scheduler == "slurm":
         output = f"--output={shlex.quote(slurm.log_pattern(logs, 'worker-%j'))}"
         options["job_extra_directives"] = [output, *given.get("job_extra_directives", [])]
-        options |= {"log_directory": None, "job_cls": SlurmWorkers}
+        options |= {"log_directory": None, "job_cls": SlurmWorkers, "overrides": []}
     return options
 
 
@@ -82,23 +96,24 @@ class JobPool:
         self.cluster: Any = None
         self._last_seen: dict[str, float] = {}
         self._stillborn = 0
+        self._any_connected = False
+        self._overrides: list[str] = []
         self._refusal: str | None = None
         self._next_check = 0.0
 
     @contextmanager
     def connect(self) -> Iterator[Client]:
         profile = self.profile
-        module = dask_jobqueue.local if profile.scheduler == "local" else dask_jobqueue
         self.logs.mkdir(parents=True, exist_ok=True)  # without it a job fails with no output
         with ExitStack() as stack:
             stack.enter_context(workarounds.worker_environment())  # for jobs on this machine
             stack.enter_context(dask.config.set(workarounds.SETTINGS))
             options = cluster_options(profile, self.logs)
+            self._overrides = options.get("overrides", [])
             if options.get("security", profile.tls) is True:
-                keys = stack.enter_context(self._key_folder())
-                options["security"] = workarounds.keys_in(Path(keys))
+                options = stack.enter_context(with_new_keys(profile, options, self.logs))
             try:
-                self.cluster = getattr(module, CLUSTER_CLASSES[profile.scheduler])(**options)
+                self.cluster = cluster_class(profile)(**options)
             except (TypeError, ValueError, KeyError, RuntimeError) as error:
                 cause = str(error).splitlines()[0]
                 raise InputError(f"{profile.source}: options: {cause}") from None
@@ -106,17 +121,6 @@ class JobPool:
             if refusal := self._submit():
                 raise InputError(refusal)
             yield client
-
-    def _key_folder(self) -> "tempfile.TemporaryDirectory[str]":
-        default = "~" if os.access(user_path("~"), os.W_OK) else self.logs
-        shared = user_path(self.profile.options.get("shared_temp_directory", default)).resolve()
-        # dask-jobqueue puts the keys' paths into the job script unquoted.
-        require(
-            shlex.quote(str(shared)) == str(shared) and os.access(shared, os.W_OK),
-            f'{self.profile.source}: TLS keys cannot lie in "{shared}". Set shared_temp_directory '
-            "to a folder with a plain name, which you can write and the nodes can read",
-        )
-        return tempfile.TemporaryDirectory(prefix=".svmstudy-keys-", dir=shared)
 
     def _submit(self) -> str | None:
         """Bring the jobs up to their number, or say why not."""
@@ -133,13 +137,30 @@ class JobPool:
         self._next_check = now + (CHECK_SECONDS if self.profile.jobs < 10 else 5 * CHECK_SECONDS)
         present = self.cluster.sync(self._jobs_with_workers)
         self._last_seen |= dict.fromkeys(present, now)
+        self._any_connected |= bool(present)
         if lost := self._ended(self.cluster.workers.keys() - present, now):
             self._stillborn = 0 if present else self._stillborn
-            self._stillborn += sum(self._last_seen.pop(name, None) is None for name in lost)
+            stillborn = [name for name in lost if self._last_seen.pop(name, None) is None]
+            self._stillborn += len(stillborn)
+            self._give_up_logs_that_nodes_cannot_write(stillborn)
             if self._stillborn > 2 * self.profile.jobs and not present:
                 raise StoreError(self._refusal or self._why_jobs_end())
             self.cluster.sync(workarounds.close_workers, self.cluster, lost)
             self._refusal = self._submit()
+
+    def _give_up_logs_that_nodes_cannot_write(self, stillborn: list[str]) -> None:
+        """Slurm fails a job whose log it cannot open, and so says nothing."""
+        if self.profile.scheduler != "slurm" or self._overrides or self._any_connected:
+            return
+        jobs = filter(None, (self.cluster.workers[name].job for name in stillborn))
+        if any(not (self.logs / f"worker-{job.number}.log").exists() for job in jobs):
+            self._overrides.append(f"--output={os.devnull}")
+            print(
+                f"A job ended with no log in {self.logs}, so the next jobs keep none. For logs, "
+                "set log_directory to a folder that the nodes have",
+                file=sys.stderr,
+                flush=True,
+            )
 
     async def _jobs_with_workers(self) -> set[str]:
         """The scheduler lives in this process, so this needs no call that could be dropped."""
@@ -159,6 +180,8 @@ class JobPool:
         return [*refused, *(name for name in unseen if unseen[name] > GRACE_SECONDS)]
 
     def _why_jobs_end(self) -> str:
+        if self._overrides:
+            return "jobs end before their workers connect. Set log_directory to see why"
         message = f"jobs end before their workers connect. See the logs in {self.logs}"
         logs = sorted(self.logs.glob("worker-*.log"), key=os.path.getmtime)
         lines = logs[-1].read_text(errors="replace").strip().splitlines() if logs else []

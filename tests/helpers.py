@@ -42,6 +42,43 @@ metric = "risk"
 absolute_error = 0.02
 """
 )
+TRAVELLING_TOML = """\
+seed = 3
+replicates = 8
+block = 2
+n = [20, 40]
+
+[distributions.measured]
+data = "measured.csv"
+response = "kind"
+
+[methods.own]
+fit = "mine:centroids"
+
+[methods.ridge]
+loss = "squared"
+kernel = "linear"
+C = [0.1, 10]
+"""
+CENTROIDS = """\
+import os, time
+
+def centroids(x, y, rng):
+    time.sleep(float(os.environ.get("PAUSE", 0)))
+    above, below = x[y > 0].mean(axis=0), x[y < 0].mean(axis=0)
+    beta = above - below + rng.normal(size=x.shape[1]) / 10
+    return {"beta": beta, "intercept": -beta @ (above + below) / 2}
+"""
+
+
+def write_travelling_study(folder):
+    """A scenario with a table and a method of its own, neither of which workers can read."""
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    table = np.c_[x, x[:, 0] + x[:, 1] ** 2 > 1]
+    np.savetxt(folder / "measured.csv", table, delimiter=",", header="a,b,c,kind", comments="")
+    (folder / "mine.py").write_text(CENTROIDS)
+    (folder / "s.toml").write_text(TRAVELLING_TOML)
+    return folder / "s.toml"
 
 
 def study(method=None, distribution=None, **top):

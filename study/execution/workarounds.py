@@ -9,11 +9,10 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
-from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, Future, KilledWorker, Security, SpecCluster
+from distributed import Client, Future, KilledWorker, SpecCluster
 from distributed.comm.core import CommClosedError
 from distributed.core import Status
 
@@ -76,17 +75,6 @@ def worker_environment() -> Iterator[None]:
         for name, value in before.items():
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
-
-
-def keys_in(folder: Path) -> Security:
-    """New keys for mutual TLS. dask-jobqueue would write them to files that it never removes."""
-    fresh = Security.temporary()
-    files = {"cert": folder / "cert.pem", "key": folder / "key.pem"}
-    files["cert"].write_text(fresh.tls_worker_cert)
-    files["key"].write_text(fresh.tls_worker_key)
-    roles = ("client", "scheduler", "worker")
-    paths = {f"tls_{role}_{kind}": str(files[kind]) for role in roles for kind in files}
-    return Security(require_encryption=True, tls_ca_file=str(files["cert"]), **paths)
 
 
 async def scale_and_wait(cluster: Any, jobs: int) -> None:

@@ -1,6 +1,7 @@
 import gc
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 from dask_jobqueue.htcondor import HTCondorJob
@@ -8,6 +9,7 @@ from dask_jobqueue.htcondor import HTCondorJob
 from helpers import SMALL_TOML, chunk_files, cli
 from svmstudy import InputError
 from svmstudy.cluster.jobqueue import JobPool, cluster_options
+from svmstudy.cluster.keys import with_new_keys
 from svmstudy.cluster.profile import load_profile
 from svmstudy.cluster.slurm import SlurmJob
 from svmstudy.cluster.submission import SlurmStudy
@@ -139,8 +141,27 @@ def test_htcondor_takes_its_directives_as_a_table(tmp_path):
     lines = """disk = "1GB"\njob_extra_directives = { "+JobFlavour" = '"espresso"' }"""
     profile = profile_of(PROFILE.replace("slurm", "htcondor") + lines, tmp_path)
     options = cluster_options(profile, tmp_path)
-    del options["silence_logs"], options["scheduler_options"]  # the cluster's, not a job's
+    del options["silence_logs"], options["scheduler_options"], options["job_cls"]  # not a job's
     assert '\n+JobFlavour = "espresso"\n' in HTCondorJob(name="w", **options).job_script()
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "pbs", "moab", "htcondor", "sge", "lsf", "oar"])
+def test_keys_stand_in_a_script_only_where_others_cannot_read_it(scheduler, tmp_path, caplog):
+    caplog.set_level("DEBUG")
+    lines = f'shared_temp_directory = "{tmp_path}"\n' + 'disk = "1GB"' * (scheduler == "htcondor")
+    profile = profile_of(PROFILE.replace("slurm", scheduler) + lines, tmp_path)
+    with with_new_keys(profile, cluster_options(profile, tmp_path), tmp_path) as options:
+        ours = Path(options["security"].tls_worker_key)
+        key = ours.read_text().splitlines()[1]
+        del options["silence_logs"], options["scheduler_options"], options["shared_temp_directory"]
+        job = options.pop("job_cls")("tls://127.0.0.1:1", name="w", **options)
+        with job.job_file() as file:
+            script = Path(file).read_text()
+            assert not (os.stat(file).st_mode | ours.parent.stat().st_mode) & 0o077
+    assert not ours.parent.exists()
+    assert key not in caplog.text
+    assert (key in script) == (scheduler in ("slurm", "pbs", "moab")) == (str(ours) not in script)
+    assert (f"transfer_input_files = {ours}\n" in script) == (scheduler == "htcondor")
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,7 +16,16 @@ import psutil
 import pytest
 import xarray as xr
 
-from helpers import GROWN_TOML, SMALL_TOML, assert_same_results, chunk_files, cli, start, wait_for
+from helpers import (
+    GROWN_TOML,
+    SMALL_TOML,
+    assert_same_results,
+    chunk_files,
+    cli,
+    start,
+    wait_for,
+    write_travelling_study,
+)
 from svmstudy import open_results
 from svmstudy.cluster import slurm as commands
 from svmstudy.cluster.slurm import SlurmJob
@@ -119,11 +129,11 @@ def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm
     run(folder / "s.toml", folder / "whole.zarr", replicates=200)
     keys = slurm.new_folder()
     store = folder / "s.zarr"
-    profile = PROFILE.format(jobs=1) + f'shared_temp_directory = "{keys}"\n'
-    (folder / "p.toml").write_text(profile)
+    (folder / "p.toml").write_text(PROFILE.format(jobs=1))
     slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=DOWN")
     arguments = ["run", "s.toml", "--cluster", "p.toml", "--out", store, "--replicates", 200]
-    driver = start(*arguments, cwd=folder, prefix=slurm.user, env=os.environ | FILTERS)
+    user = [*slurm.user, f"TMPDIR={keys}"]
+    driver = start(*arguments, cwd=folder, prefix=user, env=os.environ | FILTERS)
     try:
         wait_for(lambda: time.sleep(0.2) or slurm.queued() or driver.poll() is not None)
         (job,) = slurm.queued()
@@ -135,9 +145,13 @@ def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm
         assert "--dashboard-address 127.0.0.1:0" in script
         sockets = psutil.Process(driver.pid).net_connections()
         assert all(s.laddr.ip.startswith("127.") for s in sockets if s.status == "LISTEN")
-        assert len(list(keys.rglob("*"))) > 1
+        key = next(keys.glob("*/*.pem")).read_text().splitlines()[1]
         slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=UP")
         wait_for(lambda: chunk_files(store) or driver.poll() is not None)
+        for process in psutil.process_iter(["username"]):
+            if process.info["username"] == "nobody":
+                with suppress(psutil.NoSuchProcess):
+                    assert key not in str([process.cmdline(), process.environ()])
         slurm.as_root("scancel", job)
         _, err = driver.communicate(timeout=400)
     finally:
@@ -145,16 +159,32 @@ def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm
         slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=UP")
     assert driver.returncode == 0, err
     assert "Traceback" not in err
-    assert not list(keys.iterdir())
-    assert len(list(folder.glob("s.zarr.logs/worker-*.log"))) == 2
     slurm.wait_until_idle()
+    logs = list(folder.glob("s.zarr.logs/worker-*.log"))
+    assert len(logs) == 2
+    for file in filter(Path.is_file, [*logs, *keys.rglob("*")]):
+        assert key.encode() not in file.read_bytes()
     assert_same_results(store, folder / "whole.zarr")
+
+
+def test_jobs_need_no_sight_of_the_drivers_files(slurm, run, tmp_path):
+    """The driver has a file system of its own, which holds its keys and the logs' folder too."""
+    private, out = slurm.new_folder(), slurm.new_folder()
+    run(write_travelling_study(out), tmp_path / "whole.zarr")
+    (out / "p.toml").write_text(PROFILE.format(jobs=1))
+    steps = f"""
+        mount -t tmpfs tmpfs {private} && cd {private} && mv {out}/* . || exit
+        {shlex.join(map(str, slurm.user))} TMPDIR={private} "$@" && cp -r s.zarr {out}
+    """
+    prefix = ["unshare", "--mount", "sh", "-c", steps, "sh"]
+    done = cli("run", "s.toml", "--cluster", "p.toml", "--out", "s.zarr", prefix=prefix)
+    assert "so the next jobs keep none" in done.stderr
+    assert_same_results(out / "s.zarr", tmp_path / "whole.zarr")
 
 
 def test_a_missing_python_is_named_with_no_traceback(slurm, folder):
     (folder / "p.toml").write_text(PROFILE.format(jobs=1) + 'python = "/no/such/python"\n')
-    # With no home the keys lie among the logs, whose path must then be plain.
-    arguments = ["run", "s.toml", "--cluster", "p.toml", "--out", folder.with_name("s.zarr")]
+    arguments = ["run", "s.toml", "--cluster", "p.toml"]
     err = cli(*arguments, cwd=folder, prefix=slurm.user, expect=1).stderr
     assert 'there is no program "/no/such/python" here' in err
     assert "jobs end before their workers connect" in err
