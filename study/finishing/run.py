@@ -58,7 +58,7 @@ def run(
     workers
         The number of local processes; by default one for each CPU.
     client
-        A Dask client to use in their place. Its workers must see `out`.
+        A Dask client to use in their place. Its workers need no sight of `out`.
     replicates
         Overrides the scenario's count.
     replace
