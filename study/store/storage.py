@@ -18,7 +18,8 @@ from .zipped import Zipped, is_zip
 
 PARTIAL = ".partial"
 
-Item, Value = TypeVar("Item"), TypeVar("Value")
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 Changes = Mapping[str, bytes | None]  # by key, in order. None deletes the key
 
 
