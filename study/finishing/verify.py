@@ -33,7 +33,7 @@ from ..store.prepare import planned_store, record_ending
 from ..store.read import open_results
 from ..store.repeats import compare_repeats
 from ..store.storage import Storage, storage_at
-from ..store.tables import digests_in, keep_table, read_if_sound, table_key
+from ..store.tables import digests_in, is_left_out, keep_table, read_if_sound, table_key
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,8 +123,9 @@ def _catalogue(storage: Storage) -> tuple[Catalogue, bool]:
 
 
 def _damaged_tables(catalogue: Catalogue) -> list[str]:
-    digests = sorted(digests_in(catalogue))
-    return [digest for digest in digests if read_if_sound(catalogue.storage, digest) is None]
+    storage = catalogue.storage
+    unread = (digest for digest in digests_in(catalogue) if read_if_sound(storage, digest) is None)
+    return sorted(digest for digest in unread if not is_left_out(storage, digest))
 
 
 def _with_specs(

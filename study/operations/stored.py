@@ -1,6 +1,5 @@
 """Rebuilds a stored group, so that its fits can be computed again."""
 
-import json
 from functools import partial
 from typing import Any
 
@@ -27,10 +26,13 @@ def find_group(catalogue: Catalogue, given: str) -> str:
 
 
 def load_beside(
-    catalogue: Catalogue, scenario: ScenarioLike, replicates: int | None = None
+    catalogue: Catalogue,
+    scenario: ScenarioLike,
+    replicates: int | None = None,
+    finder: CodeFinder | None = None,
 ) -> Scenario:
     """With the store's copy of each table that it holds, so that no data file is needed."""
-    return load_with(scenario, replicates, partial(_with_stored_tables, catalogue))
+    return load_with(scenario, replicates, partial(_with_stored_tables, catalogue), finder)
 
 
 def _with_stored_tables(catalogue: Catalogue, label: str, given: Any) -> Any:
@@ -62,8 +64,7 @@ def stored_group(catalogue: Catalogue, path: str, scenario: ScenarioLike | None 
         )
     distribution_label, method_label = path.split("/")
     distribution = _with_stored_tables(catalogue, distribution_label, distribution)
-    keys = ("select", "expected", "rules")
-    rules = {key: rule for key in keys if (rule := json.loads(attributes.get(key, "null")))}
+    rules = {key: rule for key, rule in stored.rules.items() if key not in ("formulas", "widen")}
     table = {
         **spec,
         "replicates": 1,

@@ -73,8 +73,11 @@ def load_scenario(source: ScenarioLike, *, replicates: int | None = None) -> Sce
     return load_with(source, replicates, lambda label, given: given)
 
 
-def load_with(source: ScenarioLike, replicates: int | None, edit: Edit) -> Scenario:
-    """`edit` is given each distribution's label and keys, and returns the keys to read."""
+def load_with(
+    source: ScenarioLike, replicates: int | None, edit: Edit, finder: CodeFinder | None = None
+) -> Scenario:
+    """`edit` is given each distribution's label and keys, and returns the keys to read. A file's
+    code is sought beside it, unless there is a `finder`."""
     if isinstance(source, Scenario):
         scenario = source
     elif isinstance(source, Mapping):
@@ -83,7 +86,7 @@ def load_with(source: ScenarioLike, replicates: int | None, edit: Edit) -> Scena
         )
     else:
         path = _locate(source)
-        finder = CodeFinder(path.resolve().parent)
+        finder = finder or CodeFinder(path.resolve().parent)
         given = _edited(read_toml(path), edit)
         scenario = read_scenario(given, Place(str(source)), finder, path.resolve())
     place = Place(str(scenario.file or "scenario"))

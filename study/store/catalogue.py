@@ -22,6 +22,7 @@ from .storage import Storage, StoreLike, storage_at
 FORMAT = 2
 FORMAT_KEY = "svmstudy_format"
 ENDING_KEY = "ending"
+UNFINISHED_KEY = "unfinished_merge"
 ROOT = "zarr.json"
 CODECS = {"bytes", "vlen-utf8", "zstd", "crc32c"}
 
@@ -137,6 +138,10 @@ class Catalogue:
                 f"{root}: the store has format {attributes[FORMAT_KEY]}, and this svmstudy reads "
                 f"up to format {FORMAT}. Upgrade svmstudy"
             )
+        require(
+            UNFINISHED_KEY not in attributes,
+            f"{root}: a merge has not finished this store. If it was stopped, run it again",
+        )
         if FORMAT_KEY in attributes:
             with suppress(KeyError):
                 copies = document["consolidated_metadata"]["metadata"]

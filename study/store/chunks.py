@@ -194,10 +194,10 @@ class ResultArray:
 
     def failures(self) -> Iterator[dict[str, Any]]:
         if (found := self.present(FAILURE)).any():
-            for each in self.storage.map(self._failures_of, addresses(found & self.present())):
+            for each in self.storage.map(self.failures_of, addresses(found & self.present())):
                 yield from each
 
-    def _failures_of(self, address: Address) -> list[dict[str, Any]]:
+    def failures_of(self, address: Address) -> list[dict[str, Any]]:
         text = self.storage.get(key := self.key(address) + FAILURE)
         try:
             failures = [] if text is None else json.loads(text)
@@ -208,7 +208,7 @@ class ResultArray:
     def lacks_messages(self, address: Address, chunk: FloatArray) -> bool:
         """Whether the file of failures beside this chunk is lost or damaged."""
         try:
-            return not self._failures_of(address) and bool(self.failed(chunk).any())
+            return not self.failures_of(address) and bool(self.failed(chunk).any())
         except DamagedStoreError:
             return True
 

@@ -26,6 +26,8 @@ from .chunks import Address, ResultArray, addresses
 from .repeats import warn_of_other_fits
 
 LAYOUT_KEY = "layout"  # the attribute that only a group's later pieces have
+# The attributes that say how a group is read and widened, and that each run may change.
+RULES = ("select", "rules", "expected", "formulas", "widen")
 
 Positions = dict[str, list[int]]  # in each grid of a group
 Counts = Mapping[int, IntArray]  # replicates, by n and for each cell of a group's sweeps
@@ -96,6 +98,11 @@ class StoredGroup:
     def attributes(self) -> dict[str, Any]:
         """Those of its first piece, which has the longest history."""
         return self.pieces[0].attributes
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        given = {key: json.loads(self.attributes.get(key, "null")) for key in RULES}
+        return {key: rule for key, rule in given.items() if rule}
 
     @property
     def arrays(self) -> list[ResultArray]:

@@ -104,7 +104,7 @@ def _prepare(
     for path in groups_to_replace(catalogue, scenario, replaced):
         entries = catalogue.remove(path)
         catalogue.commit()
-        _set_aside(catalogue, path, entries)
+        set_aside(catalogue, [path], entries)
     for rows in scenario.tables:
         keep_table(storage, rows)
     plans = _plans(catalogue, scenario, asked)
@@ -173,7 +173,7 @@ def _write(catalogue: Catalogue, scenario: Scenario, plans: Plans) -> None:
     catalogue.describe(scenario.name, scenario.description, paths)
     for plan, parts in plans:
         if plan.arrays[-1].path not in catalogue.entries:
-            _clear_leftovers(catalogue, plan.path, paths)
+            clear_leftovers(catalogue, plan.path, paths)
         for piece, group in zip(plan.pieces, parts, strict=True):
             _write_piece(catalogue, piece, group)
     changed = json.dumps([catalogue.attributes, catalogue.entries]) != before
@@ -211,14 +211,15 @@ def _write_piece(catalogue: Catalogue, piece: Piece, group: Group) -> None:
             catalogue.entries[node] = parse_node(data)
 
 
-def _set_aside(catalogue: Catalogue, group: str, entries: dict[str, Any]) -> Storage:
-    """To a store of its own in STORE.replaced, which opens like any other."""
+def set_aside(catalogue: Catalogue, groups: Sequence[str], entries: dict[str, Any]) -> Storage:
+    """To a store of their own in STORE.replaced, which opens like any other."""
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}.zarr"
     storage = catalogue.storage.beside(f"{SHELF}/{name}")
-    storage.put(f"{group.partition('/')[0]}/zarr.json", EMPTY_GROUP)
-    aside = Catalogue(storage, catalogue.attributes | {"groups": json.dumps([group])}, entries)
+    for label in {group.partition("/")[0] for group in groups}:
+        storage.put(f"{label}/zarr.json", EMPTY_GROUP)
+    aside = Catalogue(storage, catalogue.attributes | {"groups": json.dumps(groups)}, entries)
     aside.commit()
-    _move(catalogue, aside, aside.paths_of(group))
+    _move(catalogue, aside, aside.piece_paths)
     return storage
 
 
@@ -235,29 +236,32 @@ def _move(catalogue: Catalogue, aside: Catalogue, paths: Sequence[str]) -> None:
                 storage.delete(key)
 
 
-def _clear_leftovers(catalogue: Catalogue, group: str, new: Sequence[str]) -> None:
+def clear_leftovers(catalogue: Catalogue, group: str, new: Sequence[str]) -> Storage | None:
     """Folders of the group that the root does not list. They are from a replacement that crashed,
-    or without results from an extension that did, or else they were copied in."""
+    or without results from an extension that did, or else they were copied in. It returns
+    where any results went."""
     storage, label = catalogue.storage, group.partition("/")[0]
     found = {f"{label}/{name}" for name in storage.list(label)} - catalogue.entries.keys()
     later = {path for path in found if re.fullmatch(rf"{re.escape(group)}\+\d+", path)}
-    left = sorted(found & {group} | later - {*new})
+    left, shelved = sorted(found & {group} | later - {*new}), None
     for path in [*left]:
         if aside := _waiting_for(storage, path):
             _move(catalogue, aside, [path])
             left.remove(path)
+            shelved = aside.storage
     if not any(holds_results(storage, path) for path in left):
         for path in left:
             storage.delete(path)
     else:
         entries = {node: e for path in left for node, e in found_nodes(storage, path).items()}
-        shelved = _set_aside(catalogue, left[0], entries)
+        shelved = set_aside(catalogue, left[:1], entries)
         warnings.warn(
             f"{storage.locate(left[0])} held results that the store did not list. They are now in "
             f"{shelved.locate()}",
             stacklevel=1,
         )
-        _clear_leftovers(catalogue, group, new)
+        clear_leftovers(catalogue, group, new)
+    return shelved
 
 
 def _waiting_for(storage: Storage, path: str) -> Catalogue | None:

@@ -202,7 +202,7 @@ class Bucket(Storage):
         return f"s3://{self.client.bucket}/{self._full(key)}"
 
     def _full(self, key: str) -> str:
-        return f"{self.root}/{key}" if key else self.root
+        return "/".join(filter(None, (self.root, key)))
 
     def _new_lease(self) -> Lease:
         """Beside the store, as a folder's lock is."""

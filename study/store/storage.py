@@ -80,12 +80,27 @@ def storage_at(store: StoreLike) -> Storage:
         require(scheme == "s3", f"a store is a folder or an s3:// URL, and cannot be {scheme}://")
         from .s3 import Bucket
 
+        if is_zip(rest):
+            folder, name = folder_and_name(store)
+            require(data := folder.get(name), f"{folder.locate(name)}: no such archive")
+            return Zipped(folder.locate(name), data or b"")
         return Bucket.at(rest)
     root = user_path(store).resolve()
     if is_zip(root) and root.is_file():
         return Zipped(root, root)
     require(not root.is_file(), f"{root}: this is not an svmstudy store")
     return Folder(root)
+
+
+def folder_and_name(file: str | os.PathLike[str]) -> tuple[Storage, str]:
+    """For a single file, such as an archive."""
+    if (url := split_url(file)) and url[0] == "s3":
+        from .s3 import Bucket
+
+        above, _, name = (bucket := Bucket.at(url[1])).root.rpartition("/")
+        return Bucket(bucket.client, above), name
+    path = user_path(file).resolve()
+    return Folder(path.parent), path.name
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,13 @@
 """The store's copy of each table of data, from which shards, replays and repairs read it."""
 
-import io
-import json
 import re
-import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
-import numpy as np
-from scipy.sparse import csr_array
-
 from ..distributions.rows import Rows
-from ..errors import DamagedStoreError
+from ..errors import DamagedStoreError, require
+from ..spec.data.packed import LEFT_OUT, packed, unpacked
 from .group import StoredGroup
 from .storage import Storage
 
@@ -37,24 +32,20 @@ def digests_in(groups: Iterable[StoredGroup]) -> set[str]:
 
 
 def read_if_sound(storage: Storage, digest: str) -> Rows | None:
-    key = table_key(storage, digest)
-    try:
-        with np.load(io.BytesIO(storage.get(key) or b""), allow_pickle=False) as arrays:
-            features, classes = json.loads(arrays["names"].item())
-            labels = arrays["labels"]
-            if "values" in arrays:
-                parts = arrays["values"], arrays["indices"], arrays["indptr"]
-                x = csr_array(parts, shape=(len(labels), len(features)))
-            else:
-                x = arrays["x"]
-            rows = Rows(x, labels, tuple(features), tuple(classes))
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
-        return None
-    return rows if rows.digest == digest else None
+    return unpacked(storage.get(table_key(storage, digest)), digest)
+
+
+def is_left_out(storage: Storage, digest: str) -> bool:
+    return storage.get(table_key(storage, digest)) == LEFT_OUT
 
 
 def read_table(storage: Storage, digest: str) -> Rows:
     if (rows := _in_use.get((storage, digest)) or read_if_sound(storage, digest)) is None:
+        require(
+            not is_left_out(storage, digest),
+            f"{storage.locate()} was archived without its data. Once the unpacked scenario has "
+            "your copy of the table, `svmstudy run` puts it back",
+        )
         raise DamagedStoreError(
             f"{storage.locate(table_key(storage, digest))}, the store's copy of a table, is lost, "
             "damaged or out of this machine's sight. `svmstudy run` writes it again, as does "
@@ -66,8 +57,14 @@ def read_table(storage: Storage, digest: str) -> Rows:
 
 def keep_table(storage: Storage, rows: Rows) -> None:
     if read_if_sound(storage, rows.digest) is None:
-        packed = io.BytesIO()
-        names = json.dumps([rows.feature_names, rows.class_names])
-        arrays: dict[str, Any] = {**rows.arrays, "labels": rows.labels, "names": names}
-        np.savez(packed, **arrays)
-        storage.put(table_key(storage, rows.digest), packed.getvalue())
+        storage.put(table_key(storage, rows.digest), packed(rows))
+
+
+def table_file(holders: Sequence[Storage], digest: str) -> bytes:
+    """The first sound copy."""
+    for storage in holders:
+        if (data := storage.get(table_key(storage, digest))) and unpacked(data, digest) is not None:
+            return data
+    if any(is_left_out(storage, digest) for storage in holders):
+        return LEFT_OUT
+    return packed(read_table(holders[0], digest))  # which says what is wrong

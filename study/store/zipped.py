@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from ..errors import DamagedStoreError, InputError, require
+from ..paths import Location
 
 ROOT = "zarr.json"
 
@@ -31,7 +32,7 @@ def zipped(files: Iterable[tuple[str, bytes]]) -> bytes:
 class Zipped:
     """A Storage that refuses every write. `source` is the zip's file, or its bytes."""
 
-    def __init__(self, place: Any, source: Path | bytes) -> None:
+    def __init__(self, place: Location, source: Path | bytes) -> None:
         self.place, self.source = place, source
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source)
@@ -71,8 +72,10 @@ class Zipped:
     def list(self, prefix: str) -> Iterator[str]:
         return iter(self._below.get(prefix, ()))
 
-    def locate(self, key: str = "") -> Any:
-        return self.place / key if key else self.place
+    def locate(self, key: str = "") -> Location:
+        if isinstance(self.place, Path):
+            return self.place / key
+        return f"{self.place}/{key}" if key else self.place
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         return map(function, items)

@@ -11,6 +11,7 @@ from ...distributions.rows import Rows
 from ...errors import InputError, require
 from ..parts import Part
 from ..places import Place, as_list
+from .packed import is_copy, read_copy
 from .reading import Reading
 
 DATA_KEYS = ("data", *(key.name for key in fields(Reading)))
@@ -48,7 +49,8 @@ def with_data_read(
     table = table | {"design": {"data": rows}}
     if "p" in table and "name" not in table:
         table = {"dimension": rows.x.shape[1]} | table
-        if not isinstance(design["data"], Rows):  # whose formula is in x1, x2 … already
+        # The formula beside a store's table is in x1, x2 … already.
+        if not (isinstance(design["data"], Rows) or is_copy(design["data"])):
             with (place / "p").checking():
                 table["p"] = _in_coordinates(table["p"], rows, table.get("parameters", {}))
     return table
@@ -112,6 +114,10 @@ def _read_rows(
     data = table["data"]
     if isinstance(data, Rows):
         return data
+    if is_copy(data):
+        with (place / "data").checking():
+            return read_copy(data, folder)
+        return None
     from .columns import rows_of  # these load pandas, which a worker can do without
     from .formats import read_sheet
     from .matching import matched_rows
