@@ -13,12 +13,15 @@ if TYPE_CHECKING:
     from .finishing.submitting import cancel
     from .finishing.verify import verify
     from .fits import Fits, fit_path
+    from .operations.archive import archive
     from .operations.check import check
+    from .operations.merge import merge
     from .operations.replay import replay
     from .operations.sample import sample
     from .operations.status import status
     from .spec.load import load_scenario
     from .spec.model import Scenario
+    from .store.dropping import drop
     from .store.read import open_results
 
 # Imported on first use, so that `svmstudy --help` loads neither Dask, Numba nor xarray.
@@ -26,10 +29,13 @@ _MODULES = {
     "Fits": ".fits",
     "KernelClassifier": ".estimators",
     "Scenario": ".spec.model",
+    "archive": ".operations.archive",
     "cancel": ".finishing.submitting",
     "check": ".operations.check",
+    "drop": ".store.dropping",
     "fit_path": ".fits",
     "load_scenario": ".spec.load",
+    "merge": ".operations.merge",
     "open_results": ".store.read",
     "replay": ".operations.replay",
     "run": ".finishing.run",
@@ -46,10 +52,13 @@ __all__ = [
     "Scenario",
     "Status",
     "StoreError",
+    "archive",
     "cancel",
     "check",
+    "drop",
     "fit_path",
     "load_scenario",
+    "merge",
     "open_results",
     "replay",
     "run",

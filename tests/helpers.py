@@ -174,3 +174,8 @@ def assert_same_results(first, second):
 
 def overwrite(array, address, values, failures=()):
     array.commit(address, array.encode(address, values, [*failures]))
+
+
+def contents(folder):
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}

@@ -18,7 +18,8 @@ from .meanings import method_of, parameter_of, uses_labels, variables_in
 WANTED = "replicates_wanted"  # the coordinate that `open_results` gives a study in rounds
 PENDING = "fields_pending"  # and the one that it gives a store that is gaining fields
 Data = xr.Dataset | xr.DataTree
-Results = xr.DataTree | str | os.PathLike[str]  # a whole store, opened or not
+# A whole store, opened or not, or several that are read as one.
+Results = xr.DataTree | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def require_type(value: object, kinds: Any, wanted: str) -> None:
@@ -60,6 +61,10 @@ def _titled(node: xr.DataTree) -> xr.Dataset:
 
 
 def as_tree(results: Results) -> xr.DataTree:
+    if isinstance(results, Sequence) and not isinstance(results, str):
+        from svmstudy.operations.merge import open_together
+
+        return svmstudy.open_results(results[0]) if len(results) == 1 else open_together(results)
     wanted = "expected the path of a store, or the tree that open_results returns"
     require_type(results, xr.DataTree | str | os.PathLike, wanted)
     return results if isinstance(results, xr.DataTree) else svmstudy.open_results(results)

@@ -23,7 +23,7 @@ app = typer.Typer(
 app.command("list")(scenarios.list_scenarios)
 for command in (
     *(scenarios.new, scenarios.check, running.run, running.submit, running.cancel),
-    *(stores.status, stores.verify, stores.replay),
+    *(stores.status, stores.verify, stores.replay, stores.merge, stores.drop, stores.archive),
     *(results.summary, results.rates, results.compare, results.report, results.export),
     *(results.table, results.ranks, results.reproduce, scenarios.consistency),
 ):

@@ -26,6 +26,9 @@ ScenarioArgument = Annotated[
 StoreArgument = Annotated[
     str, typer.Argument(metavar="STORE", help="Such as results/NAME.zarr or s3://BUCKET/NAME.zarr.")
 ]
+StoresArgument = Annotated[
+    list[str], typer.Argument(metavar="STORE...", help="Folders, zips or s3:// URLs, read as one.")
+]
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False)]
 OutStore = Annotated[
     str | None,

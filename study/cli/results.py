@@ -1,6 +1,8 @@
 """The commands that read results: the long tables, a paper's tables, `report` and `export`."""
 
+import os
 import sys
+from itertools import dropwhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +19,7 @@ from .common import (
     Replicates,
     ScenarioArgument,
     StoreArgument,
+    StoresArgument,
     WorkerCount,
     say,
     show,
@@ -48,7 +51,7 @@ Label = Annotated[str | None, typer.Option(help=r"The float's key for \ref, such
 
 
 def summary(
-    store: StoreArgument,
+    stores: StoresArgument,
     metrics: Metrics = None,
     select: Select = None,
     over: Over = None,
@@ -72,7 +75,7 @@ def summary(
     from svmstudy.analysis import summary_table
 
     table = summary_table(
-        store,
+        stores,
         metrics or (),
         select=select,
         over=over,
@@ -84,7 +87,7 @@ def summary(
 
 
 def rates(
-    store: StoreArgument,
+    stores: StoresArgument,
     metrics: Metrics = None,
     select: Select = None,
     over: Over = None,
@@ -105,7 +108,7 @@ def rates(
     from svmstudy.analysis import rate_table
 
     table = rate_table(
-        store,
+        stores,
         metrics or (),
         select=select,
         over=over,
@@ -119,14 +122,20 @@ def rates(
     show(table, format, caption, label)
 
 
+def _is_store(word: str) -> bool:
+    """And not a METHOD or METHOD/RULE."""
+    by_name = "://" in word or Path(word).suffix.lower() in (".zarr", ".zip")
+    return by_name or os.path.isfile(os.path.join(word, "zarr.json"))
+
+
 def compare(
-    store: StoreArgument,
-    method: Annotated[
-        str | None, typer.Argument(metavar="[METHOD]", help="By default, every method.")
-    ] = None,
-    baseline: Annotated[
-        str | None, typer.Argument(metavar="[BASELINE]", help="By default, the first other method.")
-    ] = None,
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="STORE... [METHOD] [BASELINE]",
+            help="By default every method, and as its baseline the first other one.",
+        ),
+    ],
     metric: Annotated[
         str | None, typer.Option(help="[default: excess_risk, or risk where p is unknown]")
     ] = None,
@@ -143,8 +152,11 @@ def compare(
     """Print paired differences and ratios: METHOD less BASELINE."""
     from svmstudy.analysis import comparison_table
 
+    labels = [*dropwhile(_is_store, words[1:])]
+    require(len(labels) <= 2, "after the stores, give at most a method and a baseline")
+    method, baseline, *_ = (*labels, None, None)
     table = comparison_table(
-        store,
+        words[: len(words) - len(labels)],
         metric,
         method=method,
         baseline=baseline or against,
@@ -170,7 +182,7 @@ def report(
 
 
 def export(
-    store: StoreArgument,
+    stores: StoresArgument,
     out: Annotated[Path | None, typer.Option(help="[default: standard output]")] = None,
     tuned: Annotated[
         bool, typer.Option("--tuned", help="Only the fits that the tuning rule chose.")
@@ -182,13 +194,13 @@ def export(
     """Write tidy CSV, with one row for each fit."""
     from svmstudy.analysis import export
 
-    rows = export(store, out or sys.stdout, tuned=tuned, field=field)
+    rows = export(stores, out or sys.stdout, tuned=tuned, field=field)
     if out:
         say(f"{rows:,} rows written to {out}")
 
 
 def table(
-    store: StoreArgument,
+    stores: StoresArgument,
     metrics: Metrics = None,
     rows: Annotated[
         str | None,
@@ -213,7 +225,7 @@ def table(
     from svmstudy.analysis import paper_table
 
     found = paper_table(
-        store,
+        stores,
         metrics,
         rows=rows,
         columns=columns,
@@ -230,7 +242,7 @@ def table(
 
 
 def ranks(
-    store: StoreArgument,
+    stores: StoresArgument,
     metric: Annotated[
         str | None, typer.Option(help="[default: the scenario's main_metric, or excess_risk]")
     ] = None,
@@ -254,7 +266,7 @@ def ranks(
     is_image = figure is None or figure.suffix.lower() in (".png", ".pdf", ".svg")
     require(is_image, "--figure must end in .png, .pdf or .svg")
     found = analysis.rank_table(
-        store,
+        stores,
         metric,
         where=_conditions(where or []),
         best=best,

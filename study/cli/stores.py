@@ -1,5 +1,6 @@
-"""`status`, `verify` and `replay`."""
+"""The commands that look after stores, and `replay`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +10,16 @@ import svmstudy
 
 from ..errors import require
 from ..paths import user_path
-from .common import Format, FormatOption, OwnScenario, StoreArgument, WorkerCount, say, show
+from .common import (
+    Format,
+    FormatOption,
+    OwnScenario,
+    StoreArgument,
+    StoresArgument,
+    WorkerCount,
+    say,
+    show,
+)
 
 
 def status(store: StoreArgument, format: FormatOption = Format.table) -> None:
@@ -80,3 +90,56 @@ def replay(
         pd.DataFrame({**dict(zip(names, columns, strict=True)), "y": one["y"]}).to_csv(
             sample, index=False
         )
+
+
+def merge(
+    stores: StoresArgument,
+    out: Annotated[str, typer.Option(metavar="STORE", help="The new store.")],
+    scenario: Annotated[
+        str | None,
+        typer.Option(help="Needed if a method with your own code has grown in only one store."),
+    ] = None,
+) -> None:
+    """Join stores in a new one, as if one run had made it."""
+    svmstudy.merge(stores, out=out, scenario=scenario)
+    found = svmstudy.status(out)
+    say(f"Merged into {out}: {found.summary}")
+    if found.done < found.fits or found.ending is None:
+        say(f"To finish it, run the whole scenario with --out {shlex.quote(out)}")
+
+
+def drop(
+    store: StoreArgument,
+    label: Annotated[
+        str,
+        typer.Argument(metavar="LABEL", help="A method, a distribution or DISTRIBUTION/METHOD."),
+    ],
+) -> None:
+    """Move groups out of a store, and into one of their own."""
+    from ..store.catalogue import Catalogue, Ending
+
+    aside = svmstudy.drop(store, label)
+    say(f"Moved {', '.join(Catalogue.at(aside).groups)} to {aside}")
+    say("Take the label out of the scenario too, or the next run computes it again.")
+    if Ending.of(Catalogue.at(store).attributes) is None:
+        say("Then run the scenario, so that it judges `until` and `widen` on what is left.")
+    back = shlex.join(["svmstudy", "merge", store, str(aside), "--out", "NEW.zarr"])
+    say(f"To get it back, run:\n  {back}")
+
+
+def archive(
+    store: StoreArgument,
+    out: Annotated[str | None, typer.Option(metavar="ZIP", help="[default: NAME.zip]")] = None,
+    scenario: Annotated[
+        list[str] | None,
+        typer.Option(help="Needed for estimators, code of your own and rounds; may be repeated."),
+    ] = None,
+    without_data: Annotated[
+        bool, typer.Option("--without-data", help="Leave out the tables of data.")
+    ] = False,
+) -> None:
+    """Write one zip with a store and all that it takes to repeat it."""
+    written = svmstudy.archive(store, out=out, scenario=scenario, without_data=without_data)
+    say(str(written))
+    if written.tables:
+        say("If you may not share those data, archive the store with --without-data.")
