@@ -263,7 +263,8 @@ def _is_plain(part: Any) -> bool:
     """A name, or a table of names and numbers."""
     if type(part) is not dict:
         return isinstance(part, str)
-    return all(type(key) is str and type(part[key]) in (str, int, float) for key in part)
+    plain = str, int, float, np.float64
+    return all(type(key) is str and type(part[key]) in plain for key in part)
 
 
 def _named_machine(loss: Any, kernel: Any, penalty: Any, *rest: Any) -> tuple[Learner[Any], Kernel]:

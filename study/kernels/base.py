@@ -12,11 +12,26 @@ from ..numerics import FloatArray, IntArray
 
 
 class Blockwise(NamedTuple):
-    """K(s[i], t[j]) is `block(left[i], right[j])`, for any rows i and j."""
+    """K(s[i], t[j]) follows from `left[i]` and `right[j]`, for any rows i and j. `write` takes
+    some of each, and puts their block in the rows of an array, from a given column on."""
 
     left: FloatArray
     right: FloatArray
-    block: Callable[[FloatArray, FloatArray], FloatArray]
+    write: Callable[[FloatArray, FloatArray, FloatArray, int], None]
+
+    @classmethod
+    def plain(
+        cls, function: Callable[[FloatArray, FloatArray], FloatArray], s: FloatArray, t: FloatArray
+    ) -> "Blockwise":
+        def write(left: FloatArray, right: FloatArray, out: FloatArray, first: int) -> None:
+            out[:, first : first + len(right)] = function(left, right)
+
+        return cls(s, t, write)
+
+    def block(self, left: FloatArray, right: FloatArray) -> FloatArray:
+        out = np.empty((len(left), len(right)))
+        self.write(left, right, out, 0)
+        return out
 
 
 class Kernel(ABC):
@@ -32,7 +47,7 @@ class Kernel(ABC):
 
     def prepared(self, s: FloatArray, t: FloatArray) -> Blockwise:
         """For many blocks of one matrix, with the work that they share done once."""
-        return Blockwise(s, t, self)
+        return Blockwise.plain(self, s, t)
 
     @property
     def is_own(self) -> bool:

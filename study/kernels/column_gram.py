@@ -31,7 +31,7 @@ class ColumnGram(DenseGram):
         return self.held.matrix
 
     def multiply(self, coef: FloatArray) -> FloatArray:
-        return _by_tiles(self._prepared, coef)
+        return _by_tiles(self.blockwise, coef)
 
     def factor(self, noise: FloatArray) -> Factorisation:
         """For a loss that is flat at most points, whose noise is then huge."""
@@ -53,7 +53,7 @@ class ColumnGram(DenseGram):
         return rows, np.maximum(self.diagonal - np.einsum("ij,ij->j", rows, rows), 0)
 
     def write_columns(self, points: IntArray, out: FloatArray, rows: IntArray) -> None:
-        for some, span, tile in _tiles(self._prepared, points):
+        for some, span, tile in _tiles(self.blockwise, points):
             out[rows[some], span] = tile
 
     def evaluator(self, points: FloatArray) -> RowMap:
@@ -65,14 +65,14 @@ class ColumnGram(DenseGram):
 
 def _tiles(prepared: Blockwise, points: IntArray) -> Iterator[tuple[slice, slice, FloatArray]]:
     """The columns of `points`, as rows. With each tile come its places in `points` and in K."""
-    left, right, block = prepared
+    left, right, _ = prepared
     for first in range(0, len(points), TILE_ROWS):
         some = slice(first, first + TILE_ROWS)
         centres = left[points[some]]
         step = TILE_ENTRIES // len(centres) // 8 * 8
         for start in range(0, len(right), step):
             span = slice(start, start + step)
-            yield some, span, block(centres, right[span])
+            yield some, span, prepared.block(centres, right[span])
 
 
 def _by_tiles(prepared: Blockwise, coef: FloatArray) -> FloatArray:

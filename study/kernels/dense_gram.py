@@ -22,7 +22,6 @@ SMALLEST_N_FOR_ITERATION = 400
 MOST_LEFT_OUT = 8.0  # of K's diagonal by the rough factor, in units of the noise
 ROUGH_RANK = 48
 TOLERANCE = 1e-8
-MOST_CLASS_BLOCKS, LARGEST_CLASS_BLOCK = 32, 400  # 41 MB
 
 
 class DenseGram(Gram):
@@ -33,26 +32,12 @@ class DenseGram(Gram):
         return coef @ self.matrix
 
     @cached_property
-    def _prepared(self) -> Blockwise:
+    def blockwise(self) -> Blockwise:
         return self.kernel.prepared(self.x, self.x)
 
     def block(self, points: IntArray, others: IntArray | None = None) -> FloatArray:
-        left, right, block = self._prepared
-        return block(left[points], right[points if others is None else others])
-
-    def class_block(self, points: IntArray) -> FloatArray:
-        """The same, and kept while it is small, since each of a class's pairs asks for it."""
-        if (found := self._class_blocks.get(key := points.tobytes())) is None:
-            found = self.block(points)
-            if len(self._class_blocks) >= MOST_CLASS_BLOCKS:
-                self._class_blocks.clear()
-            if len(points) <= LARGEST_CLASS_BLOCK:
-                self._class_blocks[key] = found
-        return found
-
-    @cached_property
-    def _class_blocks(self) -> dict[bytes, FloatArray]:
-        return {}
+        left, right, _ = self.blockwise
+        return self.blockwise.block(left[points], right[points if others is None else others])
 
     def factor(self, noise: FloatArray) -> Factorisation:
         exact = partial(self.cholesky, noise)
@@ -110,20 +95,6 @@ class DenseGram(Gram):
         centred *= root[:, None]
         values, vectors = eigh(centred.T, overwrite_a=True, check_finite=False, driver="evd")
         return np.maximum(values, 0), vectors
-
-
-class PartGram(DenseGram):
-    """On two classes of a sample, one after the other. The pairs share the work of the whole."""
-
-    def __init__(self, whole: DenseGram, points: IntArray, cut: int) -> None:
-        super().__init__(whole.kernel, whole.x[points])
-        first, second = points[:cut], points[cut:]
-        self.matrix = K = np.empty((self.n, self.n))
-        K[:cut, :cut], K[cut:, cut:] = whole.class_block(first), whole.class_block(second)
-        K[:cut, cut:] = between = whole.block(first, second)
-        K[cut:, :cut] = between.T
-        self.diagonal = whole.diagonal[points]
-        self.scale = float(self.diagonal.max()) or 1.0
 
 
 def rough_factor(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -95,7 +95,12 @@ class Gram(ABC):
 
     def uncertainty(self, coef: FloatArray) -> FloatArray:
         """How far c'Kc may be from what `multiply` gives. It is added to every duality gap."""
-        return np.asarray(np.square(coef) @ (EPSILON * self.diagonal + self.defect))
+        return np.asarray(np.square(coef) @ self.doubt)
+
+    @property
+    def doubt(self) -> FloatArray:
+        """What each squared coefficient adds to that, if K is dense."""
+        return np.asarray(EPSILON * self.diagonal + self.defect)
 
     def rounding_error(self, coef: FloatArray) -> FloatArray:
         """A generous estimate of the error in the values of h, for each row of `coef`."""

@@ -9,8 +9,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from ..errors import require
-from ..numerics import FloatArray, IntArray
-from .base import Kernel
+from ..numerics import FloatArray, IntArray, compiled
+from .base import Blockwise, Kernel
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,13 @@ class Polynomial(Kernel):
             block = out[start : start + rows]
             block *= block * block  # several times as fast as pow
         return out
+
+    def prepared(self, s: FloatArray, t: FloatArray) -> Blockwise:
+        return super().prepared(s, t) if self.is_own else Blockwise(s, t, self._write)
+
+    def _write(self, s: FloatArray, t: FloatArray, out: FloatArray, first: int) -> None:
+        np.matmul(s, t.T, out=out[:, first : first + len(t)])
+        _raise_columns(out, first, first + len(t), float(self.offset), int(self.degree))
 
     def diag(self, x: FloatArray) -> FloatArray:
         return np.asarray(np.power(np.einsum("ij,ij->i", x, x) + self.offset, self.degree))
@@ -62,6 +69,19 @@ class Polynomial(Kernel):
             out *= x.take(each, axis=1)
         out *= factors
         return out
+
+
+@compiled
+def _raise_columns(out: FloatArray, first: int, end: int, offset: float, degree: int) -> None:
+    base = np.empty(end - first)
+    for i in range(len(out)):
+        row = out[i, first:end]
+        for j in range(row.size):
+            base[j] = row[j] + offset
+            row[j] = base[j] * base[j] if degree > 1 else base[j]
+        for _ in range(degree - 2):
+            for j in range(row.size):
+                row[j] *= base[j]
 
 
 @lru_cache(maxsize=16)

@@ -124,10 +124,18 @@ class Radial(Kernel):
         return self.sigma
 
 
-def _exp_of_products(left: FloatArray, right: FloatArray) -> FloatArray:
-    out: FloatArray = left @ right.T
-    exponentiate(out.ravel("K"))
-    return out
+@compiled
+def _exponentiate_columns(out: FloatArray, first: int, end: int) -> None:
+    for i in range(len(out)):
+        exponentiate(out[i, first:end])
+
+
+def _exp_of_products(left: FloatArray, right: FloatArray, out: FloatArray, first: int) -> None:
+    np.matmul(left, right.T, out=out[:, first : first + len(right)])
+    if len(right) == out.shape[1]:
+        exponentiate(out.reshape(-1))
+    else:
+        _exponentiate_columns(out, first, first + len(right))
 
 
 @dataclass(frozen=True)
@@ -137,8 +145,8 @@ class Gaussian(Radial):
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
         if s.shape[1] < 4 or min(len(s), len(t)) < 8:
             return super().__call__(s, t)
-        left, right, block = self._expanded(s, t)
-        return block(left, right)
+        expanded = self._expanded(s, t)
+        return expanded.block(expanded.left, expanded.right)
 
     def prepared(self, s: FloatArray, t: FloatArray) -> Blockwise:
         return super().prepared(s, t) if self.is_own else self._expanded(s, t)
@@ -149,13 +157,19 @@ class Gaussian(Radial):
         Its rounding error grows with the points' distance from their centre, so it serves only
         while that is a few σ.
         """
-        centre = t.mean(axis=0)
-        left, right = (s - centre) / self.sigma, (t - centre) / self.sigma
-        near, far = (np.einsum("ij,ij->i", side, side) / 2 for side in (left, right))
-        if near.max() + far.max() > LARGEST_EXPANDED:
-            return Blockwise(s, t, super().__call__)
-        left = np.column_stack([left, -near, np.ones(len(s))])
-        return Blockwise(left, np.column_stack([right, np.ones(len(t)), -far]), _exp_of_products)
+        centre = np.full(len(t), 1 / len(t)) @ t
+        right = self._lifted(t, centre)
+        left = right.copy() if s is t else self._lifted(s, centre)
+        if -left[:, -1].min() - right[:, -1].min() > LARGEST_EXPANDED:
+            return Blockwise.plain(super().__call__, s, t)
+        left[:, -2], left[:, -1] = left[:, -1], 1.0
+        return Blockwise(left, right, _exp_of_products)
+
+    def _lifted(self, x: FloatArray, centre: FloatArray) -> FloatArray:
+        """Rows (u, 1, -|u|²/2), with u = (x - centre)/σ."""
+        u, out = (x - centre) / self.sigma, np.empty((len(x), x.shape[1] + 2))
+        out[:, :-2], out[:, -2], out[:, -1] = u, 1.0, np.einsum("ij,ij->i", u, u) / -2
+        return out
 
     def profile(self, half_square: FloatArray) -> None:
         exponentiate(half_square)

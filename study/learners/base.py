@@ -294,6 +294,13 @@ class Learner(ABC, Generic[Model]):
     def fit(self, samples: Sequence[Sample], path: LambdaPath[Model]) -> Sequence[Fitted]:
         """The fits of each sample. They all have the same x, so they can share its matrices."""
 
+    def fit_pairs(
+        self, sample: Sample, weight: FloatArray, shares: FloatArray, path: LambdaPath[Model]
+    ) -> Fitted | None:
+        """A column for each pair of classes, if a binary learner has a faster way than `fit`.
+        Every class is present, and each pair has its own `Sample.share`."""
+        return None
+
     def offers(self, model: Model) -> set[Offer]:
         return set()
 

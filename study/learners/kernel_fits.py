@@ -19,8 +19,8 @@ from ..losses import Loss, MarginLoss
 from ..numerics import TIE, BoolArray, FloatArray, compiled
 from ..solvers.box import holding_is_cheaper
 from ..solvers.left_out import left_out_values
-from ..solvers.problem import DUST, Problem, Solutions
-from ..solvers.routing import support_counts
+from ..solvers.problem import Problem, Solutions
+from ..solvers.routing import support_of
 from ..sources import Sample
 from .base import ByDistance, Fitted, Resolution, Solution, joint_status
 from .inputs import ROUNDING_SPREAD
@@ -221,13 +221,11 @@ class KernelFit(Fitted):
 
     def solution(self) -> Solution:
         solved = self.solved
-        n_support = support_counts(self.loss, solved)
+        n_support = np.where(solved.support_known, self.support().sum(axis=1), np.nan)
         return Solution(solved.objective, self.norm_share * solved.norm2(), n_support, solved.gap)
 
     def support(self) -> BoolArray:
-        size = np.abs(self.solved.coef).max(axis=2)
-        dust = DUST if getattr(self.loss, "corners", None) else 0
-        return np.asarray(size > dust * size.max(axis=1, keepdims=True))
+        return support_of(self.loss, self.f.rows.reshape(len(self.C), -1, self.gram.n))
 
     def left_out(self) -> FloatArray:
         if not (isinstance(self.loss, MarginLoss) and self.is_plain):

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..costs import as_cost_matrix, class_weights
 from ..errors import InputError, require
+from ..fit_status import CERTIFIED_GAP
 from ..kernels import Kernel
-from ..kernels.dense_gram import PartGram
+from ..kernels.dense_gram import DenseGram
 from ..kernels.gram import Gram
 from ..kernels.operators import MOST_RANK
 from ..kernels.polynomial import Polynomial
@@ -19,10 +20,11 @@ from ..losses import Loss, MarginLoss, MulticategoryLoss, is_convex_binary
 from ..numerics import FloatArray, IntArray
 from ..population.multicategory import terms_under
 from ..solvers.angle import solve_angle
+from ..solvers.class_pairs import solve_class_pairs
 from ..solvers.mirror import solve_mirrored
 from ..solvers.multicategory_rows import MANY_OPTIONS, solve_multicategory
 from ..solvers.problem import Solutions
-from ..solvers.routing import constant, gram_for, is_small_part, solve_binary, works_by_columns
+from ..solvers.routing import constant, gram_for, pairs_go_together, solve_binary, works_by_columns
 from ..solvers.working_set import MOST_POINTS
 from ..sources import Sample
 from .base import LambdaPath, Learner, Offer, Recipe
@@ -46,6 +48,11 @@ def sharing_grams() -> Iterator[None]:
         yield
     finally:
         _latest_gram.reset(token)
+
+
+def _rising(C: FloatArray) -> tuple[FloatArray, IntArray | None]:
+    """The distinct values in order, and the place of each among them unless that is its own."""
+    return np.unique(C, return_inverse=True) if np.count_nonzero(C[1:] <= C[:-1]) else (C, None)
 
 
 def offers_of(loss: Loss, kernel: object, convex_penalty: bool = True) -> set[Offer]:
@@ -93,15 +100,13 @@ class KernelMachine(Learner[Kernel]):
         scaled = path.model.scaled_to(x)
         kernel: Kernel | None = None
         C = 0.5 / path.n_lambdas
-        rising, position = C, None
-        if np.count_nonzero(C[1:] <= C[:-1]):
-            rising, position = np.unique(C, return_inverse=True)
+        rising, position = _rising(C)
         fits = []
         for sample in samples:
             classes = sample.labels if sample.classes is None else sample.classes
             former, kernel = kernel, scaled.scaled_between(x, classes)
             if kernel is not former and kernel != former:
-                gram = self._gram(kernel, x, len(C))
+                gram = self._gram(kernel, x, len(C), is_shared=sample.classes is not None)
             weight = self.weights(sample)
             solved = self._solve_rows(gram, sample, weight, rising / sample.share)
             if self.loss.penalised:
@@ -113,18 +118,18 @@ class KernelMachine(Learner[Kernel]):
             )
         return fits
 
-    def _gram(self, kernel: Kernel, x: FloatArray, fits: int) -> Gram:
-        operator, intercept = self.recipe.operator, self.recipe.intercept
+    def _gram(self, kernel: Kernel, x: FloatArray, fits: int, is_shared: bool = False) -> Gram:
+        options = fits, self.recipe.operator, self.recipe.intercept, is_shared
         if (
             (latest := _latest_gram.get()) is None
             or kernel.is_own
             or getattr(self.loss, "is_own", False)
         ):
-            return gram_for(self.loss, kernel, x, fits, operator, intercept)
-        key = self.loss, kernel, x.shape, x.tobytes(), fits, operator, intercept
+            return gram_for(self.loss, kernel, x, *options)
+        key = self.loss, kernel, x.shape, x.tobytes(), options
         if key not in latest:
             latest.clear()
-            latest[key] = gram_for(self.loss, kernel, x, fits, operator, intercept)
+            latest[key] = gram_for(self.loss, kernel, x, *options)
         return latest[key]
 
     def _solve_rows(
@@ -136,17 +141,8 @@ class KernelMachine(Learner[Kernel]):
             return self.solve(gram, sample.labels, weight, C)
         if not len(points := rows.nonzero()[0]):
             return constant(len(C), gram.n, np.array([0.0 - self.recipe.intercept]), 0.0)
-        own: Gram
-        labels = sample.labels[points]
-        cut = len(points) - int(np.count_nonzero(labels))
-        is_pair = 0 < cut < len(points) and self.recipe.operator == "auto"
-        if is_pair and is_small_part(gram, self.loss, len(points), len(C)):
-            order = labels.argsort(kind="stable")
-            points, labels = points[order], labels[order]
-            own = PartGram(gram, points, cut)
-        else:
-            own = self._gram(gram.kernel, gram.x[points], len(C))
-        solved = self.solve(own, labels, weight[points], C)
+        own = self._gram(gram.kernel, gram.x[points], len(C))
+        solved = self.solve(own, sample.labels[points], weight[points], C)
         coef, fitted = np.zeros((len(C), gram.n, 1)), np.zeros((len(C), gram.n, 1))
         coef[:, points], fitted[:, points] = solved.coef, solved.fitted
         solved.coef, solved.fitted = coef, fitted
@@ -206,6 +202,35 @@ class BinaryMachine(KernelMachine):
         solved.fitted = solved.fitted[..., None]
         solved.intercept = solved.intercept[..., None]
         return solved
+
+    def fit_pairs(
+        self, sample: Sample, weight: FloatArray, shares: FloatArray, path: LambdaPath[Kernel]
+    ) -> KernelFit | None:
+        loss, x, labels = self.loss, sample.x, sample.labels
+        is_usual = self.recipe.intercept and self.recipe.operator == "auto" and not loss.floor
+        if not (is_usual and pairs_go_together(loss, path.model, *x.shape)):
+            return None
+        kernel, C = path.model.scaled_to(x).scaled_between(x, labels), 0.5 / path.n_lambdas
+        gram, (rising, position) = self._gram(kernel, x, len(C)), _rising(C)
+        assert isinstance(gram, DenseGram)
+        assert loss.corners
+        each = solve_class_pairs(gram, loss.corners, labels, weight, rising / shares[:, None])
+        if each.gap.max() > CERTIFIED_GAP / 2:
+            return None  # on its own, each pair has more ways to try
+        by_fit = len(rising), len(shares)
+        solved = Solutions(
+            coef=each.coef.reshape(*by_fit, -1).mT,
+            fitted=each.fitted.reshape(*by_fit, -1).mT,
+            intercept=each.intercept.reshape(by_fit),
+            objective=each.objective.reshape(by_fit) @ (1 / (len(x) * shares)),
+            gap=each.gap.reshape(by_fit).max(axis=1),
+            status=each.status[: len(rising)],
+            support_known=each.support_known[: len(rising)],
+        )
+        solved = solved if position is None else solved.take(position)
+        fit = KernelFit(sample, gram, loss, weight, C, solved, is_plain=False)
+        fit.has_all_rows = False
+        return fit
 
 
 class AngleMachine(KernelMachine):

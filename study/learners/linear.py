@@ -174,3 +174,8 @@ class SparseRows(Wrapper):
         if not issparse(samples[0].x):
             return self.inner.fit(samples, path)
         return self._linear(path.model).fit(samples, path)
+
+    def fit_pairs(
+        self, sample: Sample, weight: FloatArray, shares: FloatArray, path: LambdaPath[Kernel]
+    ) -> Fitted | None:
+        return None if issparse(sample.x) else self.inner.fit_pairs(sample, weight, shares, path)

@@ -95,15 +95,30 @@ class Pairwise(Reduction):
         super().__init__(inner, recipe)
         self.decision = Votes(recipe.classes)
 
-    def contests(self, sample: Sample) -> Iterator[Sample]:
+    def fit(self, samples: Sequence[Sample], path: LambdaPath[Any]) -> Sequence[Fitted]:
+        together = [self._together(sample, path) for sample in samples]
+        rest = [sample for sample, fit in zip(samples, together, strict=True) if fit is None]
+        in_turn = iter(super().fit(rest, path) if rest else ())
+        return [fit or next(in_turn) for fit in together]
+
+    def _together(self, sample: Sample, path: LambdaPath[Any]) -> Fitted | None:
+        counts = np.bincount(sample.labels, minlength=self.recipe.classes)
+        if not (counts.all() and (weight := self.weights(sample)).all()):
+            return None
+        return self.inner.fit_pairs(sample, weight, self._shares(sample), path)
+
+    def _shares(self, sample: Sample) -> FloatArray:
         """A pair is fitted on its own points, with λ kept and n cut to their share of weight."""
-        weight = np.ones(len(sample.labels)) if sample.weight is None else sample.weight
-        for first, second in combinations(range(self.recipe.classes), 2):
+        mass = np.bincount(sample.labels, sample.weight, self.recipe.classes).tolist()
+        total = sum(mass)
+        return sample.share * np.array([(a + b) / total or 1.0 for a, b in combinations(mass, 2)])
+
+    def contests(self, sample: Sample) -> Iterator[Sample]:
+        pairs = combinations(range(self.recipe.classes), 2)
+        for (first, second), share in zip(pairs, self._shares(sample).tolist(), strict=True):
             positive = sample.labels == second
             rows = positive | (sample.labels == first)
-            share = weight[rows].sum() / weight.sum() or 1.0
-            labels = positive.astype(np.int64)
-            yield sample._replace(labels=labels, rows=rows, share=sample.share * share)
+            yield sample._replace(labels=positive.astype(np.int64), rows=rows, share=share)
 
 
 REDUCTIONS: dict[str, type[OneVsRest | Pairwise]] = {"one_vs_rest": OneVsRest, "pairwise": Pairwise}

@@ -24,6 +24,7 @@ from .updated_cholesky import (
 
 FEW_FREE = 48
 LEAST_PIVOT = 0.03
+MOST_WITHOUT_LAPACK = 96  # free points, in a factor that is made anew
 INDEX_BITS = 2**20 - 1
 MOST_CANDIDATES = 32
 ENTRIES_FOR_A_CANDIDATE = 4096
@@ -203,16 +204,25 @@ def solve_from_vertex(
     return solve_by_active_set(K, rho, box, path, beta, may_stop), beta
 
 
+@compiled
+def shifted_triangle(K: FloatArray, points: IntArray, rho: float) -> FloatArray:
+    """The upper triangle of K + ρ11' on some points."""
+    block = np.empty((points.size, points.size))
+    for i in range(points.size):
+        for j in range(np.uint64(i), np.uint64(points.size)):
+            block[i, j] = K[points[i], np.uint64(points[j])] + rho
+    return block
+
+
 def finish_by_active_set(
     K: FloatArray, rho: float, box: BoxDual, C: float, beta: FloatArray, residual: FloatArray
 ) -> FloatArray:
     """β for one C, from a start that may have many free points. It and its residual are moved."""
     free = ((box.lower < beta) & (beta < box.upper)).nonzero()[0]
     factor, out, failed = empty_factor(len(beta)), np.empty((1, len(beta))), True
-    if len(free) > FEW_FREE:
-        block = K[np.ix_(free, free)]
-        block += rho
-        block, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True)
+    if len(free) > MOST_WITHOUT_LAPACK:
+        block = shifted_triangle(K, free, rho)
+        block, failed = lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)
         factor[: len(free), : len(free)] = block.T
     follow_path(K, rho, box, np.array([C]), beta, residual, factor, not failed, False, out)
     return np.asarray(out[0])

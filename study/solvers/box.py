@@ -10,7 +10,6 @@ import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.column_gram import ColumnGram
-from ..kernels.dense_gram import PartGram
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import FeatureGram
 from ..kernels.operators import make_gram
@@ -18,10 +17,10 @@ from ..kernels.spline_gram import SplineGram
 from ..losses import MarginLoss
 from ..numerics import FloatArray, compiled
 from .active_set import solve_by_active_set, solve_from_vertex
-from .certificate import certify_box
-from .coordinate_descent import solve_by_coordinate_descent, with_twins_gathered
+from .certificate import box_gaps, certify_box
+from .coordinate_descent import solve_by_coordinate_descent, twin_numbers, with_twins_gathered
+from .growing_set import LeadingRows, solve_on_growing_set
 from .interior_point import Dual, solve_by_interior_point
-from .pair_descent import has_free_twins, solve_from_zero
 from .problem import BoxDual, Problem, Solutions, centre_of
 from .working_set import (
     MOST_DOUBTFUL,
@@ -31,9 +30,9 @@ from .working_set import (
     from_interior_fit,
 )
 
-LEAST_FOR_PAIRS = 300  # points; a smaller fit is too quick to be worth compiling more
+MOST_WITHOUT_GROWING = 300  # points; so small a fit is too quick to be worth compiling more
+LONGEST_SHORT_PATH = 12
 MOST_FOR_COLD_START = 2**15
-CROWDED = 0.2  # the share of free points from which it pays to hold K
 
 BoxSolver = Callable[[Gram, BoxDual, FloatArray], Solutions]
 
@@ -116,8 +115,10 @@ def holding_is_cheaper(gram: Gram, path_length: int) -> bool:
     return active_set_is_cheaper(gram.n, path_length)
 
 
-def columns_are_cheaper(n: int, path_length: int) -> bool:
-    """The longer the path, the more of K it reads, and the more often."""
+def columns_are_cheaper(n: int, path_length: int, is_shared: bool) -> bool:
+    """A long path reads most of K, and often. So do several problems that share it."""
+    if path_length <= LONGEST_SHORT_PATH and not is_shared:
+        return n > MOST_WITHOUT_GROWING
     return n > min(750 + 250 * path_length, MOST_POINTS)
 
 
@@ -133,9 +134,11 @@ def most_useful_rank(n: int, dimension: int, path_length: int) -> int | None:
     return int(n * (0.01 + 0.05 / path_length)) if n <= 4096 else None
 
 
-def box_solver_for(gram: Gram, may_hold_matrix: bool) -> BoxSolver:
+def box_solver_for(gram: Gram, path_length: int, may_hold_matrix: bool) -> BoxSolver:
     if isinstance(gram, ColumnGram):
-        return solve_on_working_sets
+        return solve_by_growing if gram.n <= MOST_POINTS else solve_on_working_sets
+    if gram.is_dense and gram.is_definite and path_length == 1 and gram.n > MOST_WITHOUT_GROWING:
+        return solve_by_growing  # since β = 0 is nearer to one fit than the active set's vertex
     if gram.is_dense or may_hold_matrix:
         return solve_with_matrix
     # The others can fit the margin over whole intervals, where every point is nearly free.
@@ -143,42 +146,39 @@ def box_solver_for(gram: Gram, may_hold_matrix: bool) -> BoxSolver:
 
 
 def solve_box(gram: Gram, box: BoxDual, path: FloatArray, may_hold_matrix: bool) -> Solutions:
-    solver = box_solver_for(gram, may_hold_matrix)
-    is_single = len(path) == 1 and solver is solve_with_matrix and gram.is_definite
-    if is_single and (isinstance(gram, PartGram) or (gram.is_dense and gram.n > LEAST_FOR_PAIRS)):
-        solver = solve_by_pairs
-    return solver(gram, box, path)
+    return box_solver_for(gram, len(path), may_hold_matrix)(gram, box, path)
 
 
-def solve_by_pairs(gram: Gram, box: BoxDual, C: FloatArray) -> Solutions:
-    """One fit from β = 0, which is nearer to it than the active set's vertex."""
-    betas = solve_from_zero(gram.matrix, gram.scale, box, C[0])[None]
-    if has_free_twins(gram.matrix, gram.scale, box, betas[0]):
-        betas = with_twins_gathered(gram, box, betas)
-    solution = certify_box(gram, box, C, betas)
-    if solution.gap[0] > CERTIFIED_GAP / 2:
-        solution.keep_better(0, solve_with_matrix(gram, box, C))
-    return solution
-
-
-def solve_with_matrix(
-    gram: Gram, box: BoxDual, path: FloatArray, crowded: FloatArray | None = None
-) -> Solutions:
-    """The active set, which hands over to coordinate descent if many points come free. `crowded`
-    is a start at which they are already."""
-    K, scale = gram.matrix, gram.scale
-    if crowded is None:
-        betas, beta = solve_from_vertex(K, scale, box, path, gram.is_definite)
+def solve_by_growing(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
+    if isinstance(gram, ColumnGram):
+        held: Gram = gram.held
+        rows = LeadingRows.none(gram.blockwise, np.arange(gram.n))
     else:
-        betas, beta = np.empty((0, gram.n)), crowded
+        held, rows = gram, LeadingRows.whole(gram.matrix)
+    twins = twin_numbers(gram.x, box.target)
+    betas, fitted = solve_on_growing_set(rows, gram.scale, box, path, twins)
+    del rows  # before a restart holds K
+    coef = betas * path[:, None]
+    sums = box_gaps(box, path, betas, fitted, gram.uncertainty(coef), 1.0)
+    return _restarted(held, box, path, betas, Solutions.graded(coef, fitted, *sums))
+
+
+def solve_with_matrix(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
+    """The active set, which hands over to coordinate descent if many points come free."""
+    betas, beta = solve_from_vertex(gram.matrix, gram.scale, box, path, gram.is_definite)
     if len(betas) < len(path):
         rest = solve_by_coordinate_descent(gram, box, path[len(betas) :], beta)
         betas = np.vstack([betas, rest])
-    solutions = certify_box(gram, box, path, betas)
+    return _restarted(gram, box, path, betas, certify_box(gram, box, path, betas))
+
+
+def _restarted(
+    gram: Gram, box: BoxDual, path: FloatArray, betas: FloatArray, solutions: Solutions
+) -> Solutions:
+    """A restart of each fit that missed sheds the rounding gathered on the path."""
     for row in (solutions.gap > CERTIFIED_GAP / 2).nonzero()[0].tolist():
         C = path[row : row + 1]
-        # A restart sheds the rounding gathered on the path.
-        beta = solve_by_active_set(K, scale, box, C, betas[row], False)
+        beta = solve_by_active_set(gram.matrix, gram.scale, box, C, betas[row], False)
         solutions.keep_better(row, _stretched(gram, box, C, beta))
         if solutions.gap[row] > CERTIFIED_GAP and gram.is_definite:
             solutions.keep_better(row, _by_interior_point(gram, box, C))
@@ -201,11 +201,10 @@ def solve_on_working_sets(gram: Gram, box: BoxDual, path: FloatArray) -> Solutio
         if len(path) == 1:
             return fits[0]
         sets = after_interior_fit(gram, box, path[0], fits[0].coef[0])
-    has_other_way = gram.n <= MOST_POINTS or not gram.is_dense
-    most_free = CROWDED * gram.n if gram.is_dense else MOST_DOUBTFUL
+    most_free = np.inf if gram.is_dense else MOST_DOUBTFUL
     path, betas = path[len(fits) :], []
     for C in path.tolist():
-        if not sets.solve(C, most_free if has_other_way else np.inf) and has_other_way:
+        if not sets.solve(C, most_free) and not gram.is_dense:
             break
         betas.append(sets.beta.copy())
     if betas:
@@ -213,11 +212,7 @@ def solve_on_working_sets(gram: Gram, box: BoxDual, path: FloatArray) -> Solutio
         fits.append(certify_box(gram, box, path[: len(found)], found))
         _rescue(gram, box, path, found, fits[-1])
     if len(rest := path[len(betas) :]):
-        if isinstance(gram, ColumnGram):
-            start = sets.beta if betas and sets.is_crowded else None
-            fits.append(solve_with_matrix(gram.held, box, rest, start))
-        else:
-            fits.append(solve_by_interior_points(gram, box, rest))
+        fits.append(solve_by_interior_points(gram, box, rest))
     return Solutions.joined(fits)
 
 
@@ -230,12 +225,8 @@ def _rescue(
         sets = WorkingSets(gram, box, C[0], betas[row])
         sets.solve(C[0])
         solutions.keep_better(row, _stretched(gram, box, C, sets.beta[None]))
-        if solutions.gap[row] <= CERTIFIED_GAP:
-            continue
-        if not isinstance(gram, ColumnGram):
+        if solutions.gap[row] > CERTIFIED_GAP and not gram.is_dense:
             solutions.keep_better(row, _by_interior_point(gram, box, C))
-        elif gram.n <= MOST_POINTS:
-            solutions.keep_better(row, solve_with_matrix(gram.held, box, C))
 
 
 def _stretched(gram: Gram, box: BoxDual, C: FloatArray, beta: FloatArray) -> Solutions:

@@ -20,26 +20,41 @@ MOST_ROUNDS = 6
 
 
 @compiled
-def steering_copy(K: FloatArray, scale: float) -> tuple[FloatArray, float]:
-    """K/scale in float32, centred, plus the ρ that is returned too.
+def steering_copy(K: FloatArray, scale: float, out: FloatArray) -> float:
+    """Fill `out`, which is float32, with K's corner over `scale`, centred, plus the ρ returned.
 
     While Σβ = 0 neither changes the problem. Centring takes away the part of K that no feasible
     step feels, and ρ makes the method of multipliers keep Σβ near zero.
     """
-    n, trace, shares = len(K), 0.0, np.empty(len(K))
+    n = len(out)
+    means, shares, rows, trace = np.zeros(n), np.empty(n), np.empty(n, np.int64), 0.0
     for i in range(n):
-        shares[i] = 1 / (n * scale)
+        rows[i], shares[i] = i, -1 / (n * scale)
         trace += K[i, i]
-    means = np.dot(K, shares)
+    subtract_rows(means, K, rows, n, shares)
     mean = means.sum() / n
     rho = 8 * (trace / (n * scale) - mean) / n
     for i in range(n):
         means[i] -= (mean + rho) / 2
-    out = np.empty((n, n), np.float32)
     for i in range(n):
         for j in range(n):
             out[i, j] = K[i, j] * (1 / scale) - means[i] - means[j]
-    return out, rho
+    return float(rho)
+
+
+@compiled
+def rescale(box: BoxDual, beta: FloatArray, residual: FloatArray, growth: float) -> None:
+    """Start the fit for a C that is `growth` times the last. With few points held at a bound it is
+    Cβ that stays, and else β."""
+    free = held = 0
+    for i in range(beta.size):
+        is_free = box.lower[i] < beta[i] < box.upper[i]
+        free, held = free + is_free, held + (not is_free and beta[i] != 0)
+    for i in range(beta.size):
+        if 8 * held < free:
+            beta[i] /= growth
+        else:
+            residual[i] = box.target[i] - growth * (box.target[i] - residual[i])
 
 
 @compiled
@@ -142,7 +157,7 @@ def converge(
 def gather_twins(box: BoxDual, twins: IntArray, beta: FloatArray) -> None:
     """Leave one free point among those with the same number in `twins`, as the active set would."""
     _, lower, upper = box
-    holder = np.full(beta.size, -1)
+    holder = np.full(twins.max() + 1, -1)
     for i in range(beta.size):
         j = holder[twins[i]]
         if lower[i] < beta[i] < upper[i]:
@@ -160,25 +175,31 @@ def solve_by_coordinate_descent(
     """β for each C. `beta` is the start, and is moved."""
     K, scale, n = gram.matrix, gram.scale, gram.n
     require_square_memory(n, copies=1.5)
-    steering, rho = steering_copy(K, scale)
+    steering = np.empty((n, n), np.float32)  # NumPy asks for large pages, and Numba does not
+    rho = steering_copy(K, scale, steering)
     out = np.empty((len(path), n))
     residual = box.target - path[0] * (K @ beta)
     for row, C in enumerate(path.tolist()):
-        growth = C / path[max(row - 1, 0)]
-        free = (box.lower < beta) & (beta < box.upper)
-        if np.count_nonzero(beta[~free]) < free.sum() / 8:
-            beta /= growth  # with few points held at a bound, it is Cβ that stays
-        else:
-            residual = box.target - growth * (box.target - residual)
+        rescale(box, beta, residual, C / path[max(row - 1, 0)])
         if not converge(K, scale, steering, rho, box, C, beta, residual):
             finish_by_active_set(K, scale, box, C, beta, residual)
         out[row] = np.clip(beta, box.lower, box.upper)
     return with_twins_gathered(gram, box, out)
 
 
+def twin_numbers(x: FloatArray, labels: FloatArray) -> IntArray:
+    """One number for the points that have the same x and label. Empty if no two do."""
+    first = np.sort(x[:, 0])
+    if np.count_nonzero(first[1:] == first[:-1]):
+        rows = np.ascontiguousarray(np.column_stack([x, labels]) + 0.0)  # so that no zero is -0
+        distinct, numbers = np.unique(rows.view(f"V{rows[0].nbytes}"), return_inverse=True)
+        if len(distinct) < len(x):
+            return numbers.ravel()
+    return np.empty(0, np.int64)
+
+
 def with_twins_gathered(gram: Gram, box: BoxDual, betas: FloatArray) -> FloatArray:
-    if len(np.unique(gram.x[:, 0])) < gram.n:
-        twins = np.unique(np.column_stack([gram.x, box.target]), axis=0, return_inverse=True)[1]
+    if len(twins := twin_numbers(gram.x, box.target)):
         for each in betas:
-            gather_twins(box, twins.ravel(), each)
+            gather_twins(box, twins, each)
     return betas

@@ -3,13 +3,12 @@ of Fan, Chen and Lin (2005). A step is cheap however many points are free."""
 
 import numpy as np
 
-from ..numerics import EPSILON, FloatArray, compiled
-from .active_set import INDEX_BITS, finish_by_active_set, tolerance
+from ..numerics import FloatArray, compiled
+from .active_set import INDEX_BITS
 from .problem import BoxDual
 
 LEAST_CURVATURE = 1e-12  # relative to K's scale; twins have none
 FEW_FREE = 32  # up to which the active set's steps are as cheap as those of pairs
-ROUGH_VIOLATION = 0.01
 
 
 @compiled
@@ -73,42 +72,6 @@ def descend_by_pairs(
     return False
 
 
-@compiled
 def steps_worth_a_factor(n: int, free: int) -> int:
     """About as many as the active set would cost, on n points of which so many are free."""
     return 4 * n + (12 * free**2 + free**3 // 150) // n
-
-
-@compiled
-def _descend_from_zero(
-    K: FloatArray, rho: float, box: BoxDual, C: float, beta: FloatArray, residual: FloatArray
-) -> bool:
-    n, capacity, free = beta.size, 0.0, 0
-    is_near = descend_by_pairs(K, rho, box, C, beta, residual, ROUGH_VIOLATION, 4 * n)
-    for i in range(n):
-        capacity += box.upper[i] - box.lower[i]
-        free += box.lower[i] < beta[i] < box.upper[i]
-    if not is_near or free <= FEW_FREE:
-        return False
-    wanted = tolerance(beta, capacity, EPSILON * C * rho) / 10
-    return descend_by_pairs(K, rho, box, C, beta, residual, wanted, steps_worth_a_factor(n, free))
-
-
-@compiled
-def has_free_twins(K: FloatArray, rho: float, box: BoxDual, beta: FloatArray) -> bool:
-    free, size = np.empty(beta.size, np.int64), 0
-    for i in range(beta.size):
-        if box.lower[i] < beta[i] < box.upper[i]:
-            for j in free[:size]:
-                if K[i, i] + K[j, j] - 2 * K[i, j] < LEAST_CURVATURE * rho:
-                    return True
-            free[size] = i
-            size += 1
-    return False
-
-
-def solve_from_zero(K: FloatArray, rho: float, box: BoxDual, C: float) -> FloatArray:
-    beta, residual = np.zeros(len(K)), box.target.copy()
-    if _descend_from_zero(K, rho, box, C, beta, residual):
-        return beta
-    return finish_by_active_set(K, rho, box, C, beta, residual)

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from typing import TypeGuard
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from ..errors import InputError, unknown
 from ..fit_status import Status
 from ..kernels import Kernel
 from ..kernels.conditional import NEEDS_INTERCEPT
-from ..kernels.dense_gram import DenseGram
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import LowRankGram
 from ..kernels.operators import make_gram
@@ -58,19 +56,23 @@ def gram_for(
     path_length: int,
     operator: str,
     intercept: bool = True,
+    is_shared: bool = False,
 ) -> Gram:
+    """`is_shared` says that each sample gives several problems on the same points."""
     n, dimension = x.shape
     has_box = loss.structure in USES_ACTIVE_SET
     most_rank = most_useful_rank(n, dimension, path_length) if has_box else None
     most_rank = 0 if loss.structure == "multicategory" else most_rank
-    by_columns = works_by_columns(loss, kernel, n, dimension, path_length) and operator == "auto"
-    gram = make_gram(kernel, x, operator, most_rank, intercept, by_columns)
+    by_columns = works_by_columns(loss, kernel, n, dimension, path_length, is_shared)
+    gram = make_gram(kernel, x, operator, most_rank, intercept, by_columns and operator == "auto")
     if gram.needs_intercept:
         raise InputError(NEEDS_INTERCEPT)
     return gram
 
 
-def works_by_columns(loss: Loss, kernel: Kernel, n: int, dimension: int, path_length: int) -> bool:
+def works_by_columns(
+    loss: Loss, kernel: Kernel, n: int, dimension: int, path_length: int, is_shared: bool = False
+) -> bool:
     """Whether a dense K is left uncomputed. A user's kernel must be examined whole."""
     if kernel.is_own:
         return False
@@ -78,7 +80,8 @@ def works_by_columns(loss: Loss, kernel: Kernel, n: int, dimension: int, path_le
         return n > MOST_HELD_IF_SMOOTH and is_smooth_and_flat(loss)
     # The others solve many problems on one K, and a linear K is one fast product.
     if loss.structure == "box" and kernel.feature_count(dimension) > dimension + 1:
-        return columns_are_cheaper(n, path_length)
+        # In few dimensions the design is often fixed, and then the replicates share K.
+        return columns_are_cheaper(n, path_length, is_shared or dimension <= 2)
     return n > MOST_POINTS
 
 
@@ -89,10 +92,12 @@ def is_smooth_and_flat(loss: Loss) -> bool:
     return not loss.derivative(np.array([4.0]))[0]
 
 
-def is_small_part(whole: Gram, loss: Loss, n: int, path_length: int) -> TypeGuard[DenseGram]:
-    """Whether a fit on n of the points takes its K from the whole sample's operator."""
-    is_plain = whole.is_dense and loss.structure == "box" and not whole.kernel.is_own
-    return is_plain and whole.x.shape[1] > 1 and not columns_are_cheaper(n, path_length)
+def pairs_go_together(loss: MarginLoss, kernel: Kernel, n: int, dimension: int) -> bool:
+    """Whether `solve_class_pairs` suits, which needs one kink and a dense K that is definite."""
+    if loss.is_own or kernel.is_own or loss.structure != "box" or not loss.corners:
+        return False
+    is_dense = dimension > 1 and kernel.feature_count(dimension) > max(n, 64)
+    return is_dense and n <= MOST_POINTS and len(loss.corners.kinks) == 1
 
 
 def solver_for(loss: MarginLoss, gram: Gram, path_length: int) -> Solver:
@@ -165,27 +170,26 @@ def check_structure(loss: MarginLoss) -> None:
         warnings.warn(caution, RuntimeWarning, stacklevel=2)
 
 
-def support_counts(loss: Loss, solutions: Solutions) -> FloatArray:
-    """`solutions` has a last axis of columns."""
+def support_of(loss: Loss, coef: FloatArray) -> BoolArray:
+    """The points that carry each fit. `coef` has the axes (fit, column, point)."""
     bounded = loss.structure in (*USES_ACTIVE_SET, "multicategory")
-    coef = np.ascontiguousarray(solutions.coef)
-    return _count_support(coef, DUST if bounded else 0.0, solutions.support_known)
+    return _above_dust(np.ascontiguousarray(coef), DUST if bounded else 0.0)
 
 
 @compiled
-def _count_support(coef: FloatArray, dust: float, known: BoolArray) -> FloatArray:
-    counts, size = np.empty(len(coef)), np.empty(coef.shape[1])
-    for fit in range(len(coef)):
-        largest, count = 0.0, 0
-        for i in range(size.size):
-            size[i] = 0.0
-            for column in range(coef.shape[2]):
-                size[i] = max(size[i], abs(coef[fit, i, column]))
+def _above_dust(coef: FloatArray, dust: float) -> BoolArray:
+    fits, columns, n = coef.shape
+    found, size = np.empty((fits, n), np.bool_), np.empty(n)
+    for fit in range(fits):
+        size[:] = largest = 0.0
+        for column in range(columns):
+            for i in range(n):
+                size[i] = max(size[i], abs(coef[fit, column, i]))
+        for i in range(n):
             largest = max(largest, size[i])
-        for value in size:
-            count += int(value > dust * largest)
-        counts[fit] = count if known[fit] else np.nan
-    return counts
+        for i in range(n):
+            found[fit, i] = size[i] > dust * largest
+    return found
 
 
 def constant(fits: int, n: int, intercept: FloatArray, objective: float) -> Solutions:

@@ -60,7 +60,6 @@ class WorkingSets:
         self.residual = box.target - C * gram.multiply(beta[None])[0]
         self.capacity = float((box.upper - box.lower).sum())
         self.cache = ColumnCache(gram) if isinstance(gram, ColumnGram) else None
-        self.is_crowded = False
 
     def solve(self, C: float, most_free: float = np.inf, first: BoolArray | None = None) -> bool:
         """Says whether β became optimal. It gives up if more than `most_free` points come free.
@@ -89,8 +88,7 @@ class WorkingSets:
                 free = _most_moving(free, lead, MOST_POINTS - new)
             is_fine = size + new <= MOST_POINTS and int(np.count_nonzero(violates)) <= new
             fine_rounds += is_fine
-            self.is_crowded = size > most_free
-            if self.is_crowded or fine_rounds > MOST_FINE_ROUNDS:
+            if size > most_free or fine_rounds > MOST_FINE_ROUNDS:
                 return False
             former, working = working, free.copy()
             for side in sides:

@@ -97,10 +97,12 @@ def test_no_factor_is_made_for_a_solver_that_would_rather_hold_the_matrix(loss, 
 @pytest.mark.parametrize(
     ("loss", "kernel", "n", "dimension", "path_length", "expected"),
     [
-        ("hinge", gaussian(1), 1000, 5, 1, DenseGram),
-        ("hinge", gaussian(1), 1001, 5, 1, ColumnGram),
-        ("hinge", gaussian(1), 3500, 5, 11, DenseGram),
-        ("hinge", gaussian(1), 3501, 5, 11, ColumnGram),
+        ("hinge", gaussian(1), 300, 3, 1, DenseGram),
+        ("hinge", gaussian(1), 301, 3, 12, ColumnGram),
+        ("hinge", gaussian(1), 4000, 3, 13, DenseGram),
+        ("hinge", gaussian(1), 4001, 3, 13, ColumnGram),
+        ("hinge", gaussian(1), 1000, 2, 1, DenseGram),
+        ("hinge", gaussian(1), 1001, 2, 1, ColumnGram),
         ("hinge", gaussian(1), 7001, 5, 100, ColumnGram),
         ("hinge", gaussian(50), 7000, 2, 1, ColumnGram),
         ("hinge", gaussian(50), 7001, 2, 1, LowRankGram),
@@ -182,7 +184,9 @@ ALGORITHMS = {
     ("box", "solve_with_matrix"): "active set",
     ("coordinate_descent", "solve_by_coordinate_descent"): "coordinate descent",
     ("interior_point", "solve_by_interior_point"): "interior point",
-    ("box", "solve_by_pairs"): "pairs",
+    ("growing_set", "solve_on_growing_set"): "growing set",
+    ("class_pairs", "solve_class_pairs"): "class pairs",
+    ("active_set", "solve_by_active_set"): "from a vertex or a miss",
     ("working_set", "solve"): "working set",
     ("least_squares", "solve_by_factoring"): "factoring",
     ("least_squares", "solve_by_spectrum"): "spectrum",
@@ -213,8 +217,9 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, form=np.a
     for (file, _, function), (_, calls, *_) in pstats.Stats(profile).stats.items():
         if Path(file).is_relative_to(solvers.__path__[0]):
             counts[ALGORITHMS.get((Path(file).stem, function))] += calls
+    counts["restart"] = counts.pop("from a vertex or a miss", 0) - counts["active set"]
     del counts[None]
-    return counts
+    return +counts
 
 
 @pytest.mark.parametrize(
@@ -225,18 +230,14 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, form=np.a
         (1350, 1, 3, "hinge", "spline", {"active set": 1}),
         (1351, 1, 3, "hinge", "spline", {"interior point": 3}),
         (300, 5, 1, "hinge", gaussian(4), {"active set": 1}),
-        (301, 5, 1, "hinge", gaussian(4), {"pairs": 1}),
+        (301, 5, 1, "hinge", gaussian(4), {"growing set": 1}),
+        (301, 5, 1, "hinge", own_kernel, {"growing set": 1}),
         (811, 1, 3, "hinge", gaussian(10), {"interior point": 3}),
-        (1500, 5, 3, "hinge", gaussian(4), {"active set": 1}),
-        (1501, 5, 3, "hinge", gaussian(4), {"working set": 3}),
-        (
-            1001,
-            20,
-            1,
-            "hinge",
-            gaussian(1),
-            {"working set": 1, "active set": 1, "coordinate descent": 1},
-        ),
+        (301, 5, 12, "hinge", gaussian(4), {"growing set": 1}),
+        (301, 5, 13, "hinge", gaussian(4), {"active set": 1}),
+        (600, 20, 1, "hinge", gaussian(1), {"growing set": 1}),
+        (7000, 5, 2, "hinge", gaussian(8), {"growing set": 1}),
+        (7001, 5, 2, "hinge", gaussian(8), {"working set": 2}),
         (810, 5, 3, "hinge", "linear", {"active set": 1}),
         (811, 5, 3, "hinge", "linear", {"working set": 3}),
         (2**15 + 1, 5, 3, "hinge", "linear", {"interior point": 1, "working set": 2}),
@@ -280,9 +281,18 @@ def test_a_ridge_on_sparse_rows_needs_only_dual_ascent(loss):
     assert algorithms_run(40, 400, 3, loss, "linear", form=csr_array) == {"dual ascent": 3}
 
 
-def test_each_pair_of_classes_starts_a_single_fit_from_zero():
-    counts = algorithms_run(200, 5, 1, "hinge", gaussian(2), classes=4, multiclass="pairwise")
-    assert counts == {"pairs": 6}
+@pytest.mark.parametrize(
+    ("n", "kernel", "scheme", "expected"),
+    [
+        (800, gaussian(2), "pairwise", {"class pairs": 1}),
+        (801, gaussian(2), "pairwise", {"class pairs": 1, "growing set": 6}),
+        (200, "linear", "pairwise", {"active set": 6}),
+        (400, gaussian(4), "one_vs_rest", {"active set": 4}),
+    ],
+    ids=str,
+)
+def test_pairs_of_classes_go_together_if_k_is_dense(n, kernel, scheme, expected):
+    assert algorithms_run(n, 5, 2, "hinge", kernel, classes=4, multiclass=scheme) == expected
 
 
 def test_psi_learning_is_a_sequence_of_hinge_problems():

@@ -181,3 +181,26 @@ def test_scores_folds_and_left_out_values_are_those_of_a_path_that_holds_the_mat
     on_path = scored(method | {"n_lambda": [0.5, 1, 2]}, twonorm, 1300, points=256)[0]
     for field in alone.keys() - {"gap"}:
         assert alone[field][0] == pytest.approx(on_path[field][0], abs=1e-7), field
+
+
+@pytest.mark.parametrize("n", [150, 900])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"loss": "pinball", "lambdas": [1e-3, 1e-1, 1e-3]},
+        {"kernel": "distance", "cost": [[0, 1, 1], [4, 0, 4], [2, 2, 0]]},
+        {"kernel": {"name": "gaussian", "sigma": 0.5}},
+    ],
+    ids=lambda options: str(options)[:40],
+)
+def test_pairs_of_classes_together_give_the_fits_of_each_alone(n, options):
+    x, y = sample(n, classes=3)
+    weight = np.linspace(0.1, 3, n)
+    usual = {"loss": "hinge", "kernel": GAUSSIAN, "lambdas": [1e-2, 1e-3], "sample_weight": weight}
+    ours, alone = (
+        fit_path(x, y, multiclass="pairwise", operator=each, **usual | options)
+        for each in ("auto", "dense")
+    )
+    assert_same_fits(ours, alone, x)
+    assert ours.n_support.tolist() == alone.n_support.tolist()
