@@ -11,7 +11,8 @@ from .estimates.choices import choices
 from .estimates.comparison import compare
 from .estimates.estimation_error import bias_variance, risk_bounds
 from .estimates.means import health, quantiles, replicates_needed, summarize
-from .estimates.rates import predicted_rate, rate, verdict
+from .estimates.predictions import predicted_rate, verdict
+from .estimates.rates import rate
 from .estimates.tuning import select
 from .tables.export import export
 from .tables.formats import Table

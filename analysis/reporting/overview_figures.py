@@ -13,7 +13,8 @@ from svmstudy.errors import InputError
 from ..estimates.coordinates import RATIO, ratio_sweep
 from ..estimates.datasets import cells, kept_dimensions
 from ..estimates.meanings import label_titles, scoring_note, title_of, uses_labels, with_basis
-from ..estimates.rates import STATED, is_no_rate, predicted_rate
+from ..estimates.predictions import STATED, predicted_rate
+from ..estimates.rates import is_no_rate
 from ..figures.scores import draw_rates, nested_loops, reference_line, score_spreads, sweep
 from ..figures.style import canvas, legend, literal
 from ..tables.entries import Entry, entries_of, factors_of, headings, means_of, ordered, varying

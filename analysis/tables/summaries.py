@@ -16,7 +16,8 @@ from ..estimates.datasets import as_dataset, require_numbers, require_type
 from ..estimates.estimation_error import bias_variance, has_curve, risk_bounds
 from ..estimates.meanings import main_score, scoring_note, uses_labels
 from ..estimates.means import notes_of, quantiles, replicates_needed
-from ..estimates.rates import SMOOTHNESS, TREND_LEVEL, predicted_rate, rate, verdict
+from ..estimates.predictions import SMOOTHNESS, predicted_rate, verdict
+from ..estimates.rates import TREND_LEVEL, rate
 from ..estimates.tuning import Overrides, tuning_warnings
 from .entries import as_frame, means_of, stacked
 from .formats import Table
