@@ -13,7 +13,7 @@ import svmstudy
 from svmstudy.errors import InputError, require, unknown
 
 from .coordinates import with_dimension
-from .meanings import method_of, parameter_of, uses_labels, variables_in
+from .meanings import method_of, parameter_of, title_of, uses_labels, variables_in
 
 WANTED = "replicates_wanted"  # the coordinate that `open_results` gives a study in rounds
 PENDING = "fields_pending"  # and the one that it gives a store that is gaining fields
@@ -205,6 +205,10 @@ def cells(data: xr.Dataset | xr.DataArray, dimensions: list[str]) -> Iterator[di
     """Every combination of labels on these dimensions."""
     for labels in product(*(data[name].values.tolist() for name in dimensions)):
         yield dict(zip(dimensions, labels, strict=True))
+
+
+def describe_titled(dataset: xr.Dataset, cell: dict[str, Any]) -> str:
+    return ", ".join(describe_cell({title_of(dataset, k): value}) for k, value in cell.items())
 
 
 def describe_cell(cell: dict[str, Any]) -> str:

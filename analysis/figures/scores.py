@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import NullLocator
@@ -24,7 +25,7 @@ from ..estimates.datasets import (
     Data,
     as_dataset,
     cells,
-    describe_cell,
+    describe_titled,
     field_of,
     kept_dimensions,
     require_dimension,
@@ -44,29 +45,37 @@ from .style import (
     label_axis,
     legend,
     literal,
+    spread,
     style,
 )
+
+MOST_LINES = 12
+MOST_NAMED_SHADES = 6
 
 
 def _bands(
     ax: Axes, result: xr.Dataset, along: str, label: str | None, slopes: xr.Dataset | None = None
 ) -> None:
     """A line with its interval for each cell of the other dimensions. The legend says which
-    of the `slopes` are still moving."""
+    of the `slopes` are still moving. Many lines are shades, without intervals and not all named."""
     require_type(label, str | None, "label must be text")
     runs = leading_dimension(result[along].variable)
     others = [str(name) for name in result["estimate"].dims if name != runs]
-    for cell in cells(result, others):
+    every = [*cells(result, others)]
+    named = spread(len(every), MOST_LINES if len(every) <= MOST_LINES else MOST_NAMED_SHADES)
+    for position, cell in enumerate(every):
         one = result.sel(cell).sortby(along)
         look = style(sum(line.get_gid() == "series" for line in ax.lines))
-        name = ", ".join(filter(None, [label, describe_cell(cell)]))
+        if is_shade := len(every) > MOST_LINES:
+            look = {"color": colormaps["viridis"](0.9 * position / len(every)), "linewidth": 1}
+        name = ", ".join(filter(None, [label, describe_titled(result, cell)]))
         if slopes and has_trend(own := slopes.sel(cell)):
             moving = f"slope {own['last_slope'].item():.2f} from n = {own['last_from'].item()}"
             name = f"{name}\n({NOT_REACHED}: {moving})".lstrip()
-        name = literal(name)
+        name = literal(name) if position in named else ""
         x = [literal(v) if isinstance(v, str) else v for v in one[along].values.tolist()]
         ax.plot(x, one["estimate"], label=name or None, gid="series", **look)
-        if "low" in one:
+        if "low" in one and not is_shade:
             ax.fill_between(
                 x, one["low"], one["high"], color=look["color"], alpha=0.18, linewidth=0
             )
@@ -156,6 +165,17 @@ def reference_line(ax: Axes, means: xr.DataArray, slope: float, log_power: float
     if text not in ax.get_legend_handles_labels()[1]:
         look: dict[str, Any] = {"color": GREY, "linestyle": dashes, "linewidth": 1}
         ax.plot(n, level * shape, label=text, gid="slope", **look)
+
+
+def level(ax: Axes, mean: xr.Dataset, label: str) -> None:
+    """One mean across a whole sweep, which its method does not have."""
+    look = style(sum(line.get_gid() == "series" for line in ax.lines)) | {"marker": ""}
+    estimate, low, high = (mean[name].item() for name in ("estimate", "low", "high"))
+    if np.isfinite(estimate):
+        ax.axhline(estimate, label=literal(label), gid="series", **look)
+    if np.isfinite(high - low):
+        ax.axhspan(low, high, color=look["color"], alpha=0.18, linewidth=0)
+    legend(ax)
 
 
 def sweep(

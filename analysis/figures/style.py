@@ -38,6 +38,11 @@ def style(index: int) -> dict[str, Any]:
     }
 
 
+def spread(count: int, most: int) -> list[int]:
+    """At most `most` positions, with both ends."""
+    return sorted({*np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()})
+
+
 def class_label(text: str, classes: int) -> str | None:
     """None once colours repeat, since a legend could then not tell the classes apart."""
     return text if classes <= len(COLOURS) else None
@@ -68,8 +73,11 @@ def canvas(
 
 
 def is_geometric(values: Any) -> bool:
-    """Whether a log axis suits the values: they span a wide range, or have a constant ratio."""
+    """Whether a log axis suits the values: they have a constant ratio, or span a wide range in
+    uneven steps."""
     if not (values.dtype.kind in "iuf" and values.size and values.min() > 0):
+        return False
+    if len(gaps := np.diff(np.unique(values))) > 1 and np.ptp(gaps) < 1e-6 * gaps[0]:
         return False
     steps = np.diff(np.log(np.unique(values)))
     return bool(values.max() > 12 * values.min() or (len(steps) > 1 and np.ptp(steps) < 1e-9))

@@ -1,7 +1,8 @@
-"""The report's sentences on the design: aims, data, targets, methods and measures."""
+"""The report's sentences on the design: data, targets, methods and measures."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,16 +55,20 @@ SAID_APART = (
 )
 
 
-def design(views: list[GroupView], aims: str, metrics: Sequence[str]) -> dict[str, str]:
-    """A paragraph under each heading."""
+def design(
+    views: list[GroupView], metrics: Sequence[str], said: Collection[str] = ()
+) -> dict[str, str]:
+    """A paragraph under each heading, without the sentences that the page has `said` already."""
     paragraphs = {
-        "Aims": [aims],
         "Data": _data(views),
         "Targets": _targets(views),
         "Methods": _methods(views),
         "Measures": _measures(views, [*dict.fromkeys(metrics)]),
     }
-    return {title: text for title, said in paragraphs.items() if (text := " ".join(said))}
+    return {
+        title: " ".join(sentence for sentence in sentences if sentence not in said)
+        for title, sentences in paragraphs.items()
+    }
 
 
 def _capped(sentences: Sequence[str], things: str) -> Iterator[str]:
@@ -104,7 +109,6 @@ def _targets(views: list[GroupView]) -> Iterator[str]:
             risks.append(f"{ends} in “{distribution_title(first)}”")
     if risks:
         yield f"The target is the Bayes rule, whose risk is {joined(risks[:MOST_DESCRIBED])}."
-        yield "The excess risk of a rule is its risk less that one."
     if len(risks) < len(by_distribution(views)):
         yield "Where the class probabilities are unknown, the target is a low risk on new points."
 
@@ -114,7 +118,20 @@ def _methods(views: list[GroupView]) -> Iterator[str]:
     for view in views:
         rules = methods.setdefault(view.group.partition("/")[2], {})
         rules.setdefault(view.labels["method"], view)
-    yield from _capped([_method([*rules.values()]) for rules in methods.values()], "methods")
+    ways = {label: _tuning([*rules.values()]) for label, rules in methods.items()}
+    # A way of tuning that several methods have is said once.
+    shared = [way for way, count in Counter(ways.values()).items() if way and count > 1]
+    titles, sentences = {}, []
+    for label, rules in methods.items():
+        first, way = next(iter(rules.values())), ways[label]
+        titles[label] = f"“{label_titles(first.whole, first.path)['method']}”"
+        tuned = f"; it was tuned {way}" if way and way not in shared else ""
+        sentences.append(f"{titles[label]} is {method_phrase(first.whole)}{tuned}.")
+    yield from _capped(sentences, "methods")
+    for way in shared:
+        users = [titles[label] for label in methods if ways[label] == way]
+        who = "Each was" if len(users) == len(methods) else f"{joined(users)} were"
+        yield f"{who} tuned {way}."
     specs: list[Mapping[str, Any]] = [stored(view.whole, "spec") for view in views]
     if any("loss" in spec["method"] for spec in specs):
         yield (
@@ -127,12 +144,9 @@ def _methods(views: list[GroupView]) -> Iterator[str]:
         yield f"Cross-validation had {folds} folds, the same for all methods."
 
 
-def _method(rules: Sequence[GroupView]) -> str:
-    first = rules[0]
-    title = label_titles(first.whole, first.path)["method"]
-    ways = [words for words in map(tuning_words, rules) if words != "none"]
-    tuned = f"; it was tuned by the {joined(ways, '; and by the ', '; by the ')}" if ways else ""
-    return f"“{title}” is {method_phrase(first.whole)}{tuned}."
+def _tuning(rules: Sequence[GroupView]) -> str:
+    ways = [f"by the {words}" for words in map(tuning_words, rules) if words != "none"]
+    return joined(ways, "; and ", "; ")
 
 
 def _measures(views: list[GroupView], metrics: Sequence[str]) -> Iterator[str]:
@@ -150,7 +164,7 @@ def _measures(views: list[GroupView], metrics: Sequence[str]) -> Iterator[str]:
             f"In several dimensions, scores with no closed form are unbiased estimates on "
             f"{span(points)} Sobol points, scrambled anew for each replicate."
         )
-    yield from scoring_notes(views)
+    yield from scoring_notes(views, titled=True)
     yield (
         "Every mean has its Monte Carlo standard error. Intervals have the level 95%: Student's "
         "for means and paired differences, and the delta method's for ratios and for the "

@@ -8,14 +8,14 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from ..estimates.choices import tuned_parameters
-from ..estimates.datasets import describe_cell, field_of, kept_dimensions
+from ..estimates.datasets import describe_titled, field_of, kept_dimensions
 from ..estimates.estimation_error import has_curve
-from ..estimates.meanings import is_penalty_strength, method_of, variables_in
+from ..estimates.meanings import is_penalty_strength, method_of, title_of, variables_in
 from ..estimates.means import summarize
 from ..estimates.tuning import BEST, Overrides, tune
 from ..figures import scores
 from ..figures.fits import bias_variance, coefficient_paths, has_beta, mean_curve, selection_shares
-from ..figures.style import canvas
+from ..figures.style import canvas, literal, spread
 from ..tables.views import GroupView
 
 MOST_SIZES = 6
@@ -27,11 +27,6 @@ class Illustration(NamedTuple):
     figure: Figure
 
 
-def spread(count: int, most: int) -> list[int]:
-    """At most `most` positions, with both ends."""
-    return sorted({*np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()})
-
-
 def first_cell(view: GroupView) -> dict[str, Any]:
     """Figures of one group show the first cell of its sweeps that has results."""
     kept = kept_dimensions(view.tuned)
@@ -41,8 +36,8 @@ def first_cell(view: GroupView) -> dict[str, Any]:
     return {name: view.tuned[name][i].item() for name, i in zip(kept, position, strict=True)}
 
 
-def at_cell(cell: dict[str, Any]) -> str:
-    return f" At {describe_cell(cell)}." if cell else ""
+def at_cell(view: GroupView, cell: dict[str, Any]) -> str:
+    return f" At {describe_titled(view.whole, cell)}." if cell else ""
 
 
 def penalty_of(view: GroupView) -> str | None:
@@ -56,6 +51,7 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
     if not (parameters and view.has_scores):
         return
     metric = view.tuned.attrs["tuned_by"]
+    title = title_of(view.whole, metric)
     sizes = spread(view.whole.sizes["n"], MOST_SIZES)
     whole = view.whole.sel(cell).isel(n=sizes)
     whole = whole.drop_vars({*whole} - {"status", *variables_in(whole, metric)})
@@ -69,23 +65,28 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
             metric,
             name,
             ax=ax,
-        )
+        ).set_ylabel(literal(f"mean {title}"))
     others = ", with the other parameters at their best" if len(parameters) > 1 else ""
-    yield Illustration("tuning", f"Mean {metric} along each grid{others}.{at_cell(cell)}", figure)
+    yield Illustration(
+        "tuning", f"Mean {title} along each grid{others}.{at_cell(view, cell)}", figure
+    )
 
     if view.tuned.attrs["over"] == "replicate":
         figure, axes = canvas(len(parameters))
         for ax, name in zip(axes, parameters, strict=True):
             scores.chosen(view.tuned.sel(cell).isel(n=sizes), name, ax=ax)
-        yield Illustration("chosen", f"How often each value was chosen.{at_cell(cell)}", figure)
+        yield Illustration(
+            "chosen", f"How often each value was chosen.{at_cell(view, cell)}", figure
+        )
 
     largest = whole.isel(n=-1)
     if (pair := numeric_pair(view)) and has_mean.isel(n=-1).any():
         figure, (ax,) = canvas(size=(6.4, 3.8))
         scores.heat_map(largest, metric, *pair, ax=ax)
-        caption = f"Mean {metric} over both grids at n = {int(largest['n'])}. "
+        figure.axes[-1].set_ylabel(literal(f"mean {title}"))
+        caption = f"Mean {title} over both grids at n = {int(largest['n'])}. "
         caption += f"The cross marks the {BEST[view.tuned.attrs['better']]}."
-        yield Illustration("heat-map", caption + at_cell(cell), figure)
+        yield Illustration("heat-map", caption + at_cell(view, cell), figure)
 
 
 def numeric_pair(view: GroupView) -> tuple[str, str] | None:
@@ -112,7 +113,7 @@ def curve_figures(view: GroupView) -> Iterator[Illustration]:
         for ax, (data, along, _) in zip(axes, panels, strict=True):
             bias_variance(data, along, ax=ax)
         where = ", and ".join(words for *_, words in panels)
-        caption = f"Bias and variance of f {where}, with 95% bands.{at_cell(cell)}"
+        caption = f"Bias and variance of f {where}, with 95% bands.{at_cell(view, cell)}"
         yield Illustration("bias-variance", caption, figure)
     if "curve_x" in tuned and tuned["curve_x"].notnull().all():
         figure, (ax,) = canvas()
@@ -120,7 +121,7 @@ def curve_figures(view: GroupView) -> Iterator[Illustration]:
         caption = (
             f"The mean tuned fit at n = {n}, within one standard deviation. Any target is dashed."
         )
-        yield Illustration("mean-curve", caption + at_cell(cell), figure)
+        yield Illustration("mean-curve", caption + at_cell(view, cell), figure)
 
 
 def _is_sparse(dataset: xr.Dataset) -> bool:
@@ -148,9 +149,11 @@ def coefficient_figures(view: GroupView, with_paths: bool) -> Iterator[Illustrat
         coefficient_paths(path.isel(replicate=0), penalty, ax=axes[0])
         coefficient_paths(path, penalty, ax=axes[1])
         caption = f"Coefficient paths at n = {n}: those of the first sample, and their means."
-        yield Illustration("coefficient-paths", caption + at_cell(cell | first), figure)
+        yield Illustration("coefficient-paths", caption + at_cell(view, cell | first), figure)
     if _is_sparse(view.whole):
         figure, (ax,) = canvas(size=(7.0, 3.2))
         selection_shares(view.tuned.sel(cell).sel(n=n), ax=ax)
-        caption = f"How often each variable is chosen after tuning, at n = {n}.{at_cell(cell)}"
+        caption = (
+            f"How often each variable is chosen after tuning, at n = {n}.{at_cell(view, cell)}"
+        )
         yield Illustration("selection", caption, figure)

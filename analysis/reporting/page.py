@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 import xarray as xr
 
 import svmstudy
@@ -26,18 +25,19 @@ from svmstudy.paths import local_namesake, user_path
 from svmstudy.store.catalogue import Catalogue, Ending
 
 from ..estimates.coordinates import RATIO, ratio_sweep
-from ..estimates.datasets import describe_cell, require_type
+from ..estimates.datasets import require_type
 from ..estimates.meanings import stored, uses_labels
-from ..estimates.rates import CHANGING, has_trend, last_slope_words
 from ..tables.entries import as_frame, stacked
 from ..tables.formats import Table
 from ..tables.paper import main_metric, paper_table
 from ..tables.published import figures_table
-from ..tables.remarks import scoring_notes
+from ..tables.ranks import LEAST_DISTRIBUTIONS, rank_table
+from ..tables.remarks import SAID_OF_GROUPS, with_advice_once
 from ..tables.summaries import comparison_table, rate_table, summary_table
-from ..tables.tabular import rounded
 from ..tables.views import GroupView, Views, by_distribution, one_for_each_group, views_of
 from .design import design
+from .fields import legend_of_fields
+from .findings import findings
 from .group_figures import (
     Illustration,
     coefficient_figures,
@@ -47,16 +47,17 @@ from .group_figures import (
 )
 from .overview_figures import (
     MOST_LEADING,
+    diagram,
     distribution_figures,
     distribution_title,
     main_figures,
+    method_title,
     scored_by_distribution,
 )
 from .sample_figures import SampleFigures
 from .svg import as_svg
 
 PROGRESS_SECONDS = 3.0
-MOST_FINDINGS = 40
 MOST_DETAILED_GROUPS = 40
 
 
@@ -99,22 +100,31 @@ def report(
     study = load_beside(catalogue, scenario) if scenario is not None else None
     replay = replayer(catalogue, tree, study)
     gallery = Gallery(replay, user_path(figures) if figures else None, _progress(len(views)))
-    main, tables = main_metric(views), _long_tables(views)
-    means, rates = tables["Means"].frame, tables["Rates"].frame
-    warnings = [text for table in tables.values() for text in table.warnings]
+    main, rated = main_metric(views), _rated(views)
+    tables = _long_tables(views, rated)
+    ranks = _ranks(views, main)
+    published, unpublished = _published(tree, views)
+    wide = [_main_table(views, main), *ranks, *published]
+    warnings = [text for table in [*tables.values(), *ranks] for text in table.warnings]
     ending = Ending.of(tree.attrs) or Ending([], ["The study has not ended: rounds may follow."])
-    question, description = stored(tree, "question") or "", tree.attrs.get("description", "")
+    metrics = [main, *(name for view in views for name in view.main_metrics())]
+    said: set[str] = set()
+    wide = [_with_new_notes(table, said) for table in wide]
+    paragraphs = design(views, metrics, said)
+    # The design has these in words.
+    said |= {n for each in tables.values() for n in each.notes if n.startswith(SAID_OF_GROUPS)}
     page = _template().render(
         name=tree.attrs.get("name", ""),
-        question=question,
-        description=description,
-        main_figure=gallery.rendered("study", main_figures(views, main)),
-        wide_tables=[replace(table, warnings=[]) for table in _wide_tables(tree, views, main)],
-        findings=[*findings(means, rates), *scoring_notes(views), *ending.achieved],
-        warnings=dict.fromkeys(warnings + ending.shortfalls),
-        design=design(views, f"{question} {description}".strip(), [main, *means["metric"]]),
+        question=stored(tree, "question") or "",
+        description=tree.attrs.get("description", ""),
+        main_figure=gallery.rendered("study", [*main_figures(views, main), *map(diagram, ranks)]),
+        wide_tables=wide,
+        findings=[*findings(views, main, rated), *ending.achieved],
+        warnings=with_advice_once([*unpublished, *warnings, *ending.shortfalls]),
+        design=paragraphs,
         sections=[*gallery.sections(views, main)],
-        tables={title: table for title, table in tables.items() if len(table.frame)},
+        fields=legend_of_fields(views, metrics),
+        tables={k: _with_new_notes(table, said) for k, table in tables.items() if len(table.frame)},
         specs={v.group: json.dumps(stored(v.whole, "spec"), ensure_ascii=False) for v in views},
     )
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -142,22 +152,49 @@ def _progress(total: int) -> Callable[[], None]:
     return drawn
 
 
-def _wide_tables(tree: xr.DataTree, views: Views, metric: str) -> list[Table]:
+def _with_new_notes(table: Table, said: set[str]) -> Table:
+    """The page says each thing once, and has all warnings in one place."""
+    notes = [note for note in table.notes if note not in said]
+    said.update(notes)
+    return replace(table, notes=notes, warnings=[])
+
+
+def _main_table(views: Views, metric: str) -> Table:
     by_ratio = len(by_distribution(views)) == 1 and all(ratio_sweep(view.whole) for view in views)
-    tables = [paper_table(views, metric, rows=RATIO if by_ratio else None)]
-    with suppress(InputError):  # there may be no published figures
-        tables.append(figures_table(stored(tree, "published") or [], views))
-    return tables
+    return paper_table(views, metric, rows=RATIO if by_ratio else None)
 
 
-def _long_tables(views: Views) -> dict[str, Table]:
-    rated = [
+def _published(tree: xr.DataTree, views: Views) -> tuple[list[Table], list[str]]:
+    """The table of any published figures, or else why it cannot be made."""
+    figures = stored(tree, "published")
+    try:
+        return [figures_table(figures, views)] if figures else [], []
+    except InputError as error:
+        return [], [f"The published table cannot be shown. {error}."]
+
+
+def _ranks(views: Views, metric: str) -> list[Table]:
+    if len(by_distribution(views)) >= LEAST_DISTRIBUTIONS:
+        with suppress(InputError):  # there may be one method, or a metric with no direction
+            return [rank_table(views, metric)]
+    return []
+
+
+def _rated(views: Views) -> Views:
+    return Views(
         view
         for view in views
         if stored(view.whole, "expected")
         or (view.whole.sizes["n"] > 2 and not (uses_labels(view.whole) or ratio_sweep(view.whole)))
-    ]
-    tables = {"Means": summary_table(views), "Rates": rate_table(Views(rated))}
+    )
+
+
+def _long_tables(views: Views, rated: Views) -> dict[str, Table]:
+    means, rates = summary_table(views), rate_table(rated)
+    if len(rates.frame):  # the findings say which slopes still move, and the details go here
+        own = with_advice_once([*means.warnings, *rates.warnings])[len(means.warnings) :]
+        rates = replace(rates, notes=[*rates.notes, *own], warnings=[])
+    tables = {"Means": means, "Rates": rates}
     with suppress(InputError):  # there may be no two methods to compare
         tables["Paired comparisons"] = comparison_table(views)
     with suppress(InputError):  # or no method for which the bounds hold
@@ -168,48 +205,6 @@ def _long_tables(views: Views) -> dict[str, Table]:
     health = stacked([as_frame(view.health, **view.labels) for view in groups], "missing")
     note = "The number of fits of each status, over the whole grid."
     return tables | {"Solver health": Table(health, [note])}
-
-
-def _cell_of(row: dict[Any, Any], end: str) -> str:
-    """The swept values of a row, which lie between its metric and the column `end`."""
-    names = list(row)
-    swept = names[names.index("metric") + 1 : names.index(end)]
-    text = describe_cell({name: row[name] for name in swept if pd.notna(row[name])})
-    return f"{row['distribution']}/{row['method']}" + (f" ({text})" if text else "")
-
-
-def findings(means: pd.DataFrame, rates: pd.DataFrame) -> Iterator[str]:
-    """Verdicts on predicted rates first, and then each method's excess risk at the largest n."""
-    lines = []
-    slopes = {}
-    for row in rates.to_dict("records"):
-        if pd.isna(row["estimate"]):
-            continue
-        slope = f"{rounded(row['estimate'], row['se'])} (s.e. {rounded(row['se'], row['se'])})"
-        moving = f"; {last_slope_words(row)}" * has_trend(row)
-        said = f", and has not reached its limit{moving}" * has_trend(row)
-        said = f", while {CHANGING}" if CHANGING in row["source"] else said
-        slopes[_cell_of(row, "estimate"), row["metric"]] = slope + said
-        if row["verdict"]:
-            lines.append(
-                f"{_cell_of(row, 'estimate')}: {row['metric']} has the slope {slope}, against "
-                f"{row['predicted']:.3g} from {row['source']}: {row['verdict']}{moving}."
-            )
-    scored = means[means["replicates"] > 0]
-    for _, own in scored.groupby(["distribution", "method"], sort=False):
-        first = own[own["metric"] == own["metric"].iloc[0]]
-        for row in first[first["n"] == first["n"].max()].to_dict("records"):
-            error = f" (s.e. {rounded(row['se'], row['se'])})" if row["replicates"] > 1 else ""
-            slope = slopes.get((_cell_of(row, "n"), row["metric"]), "")
-            lines.append(
-                f"{_cell_of(row, 'n')}: mean {row['metric']} is "
-                f"{rounded(row['estimate'], row['se'])}"
-                f"{error} at n = {row['n']}"
-                + (f", and its slope on n is {slope}." if slope else ".")
-            )
-    yield from lines[:MOST_FINDINGS]
-    if len(lines) > MOST_FINDINGS:
-        yield f"The tables hold {len(lines) - MOST_FINDINGS} more."
 
 
 class Gallery:
@@ -247,7 +242,7 @@ class Gallery:
                         drawn += self.rendered(view.path, samples.figures())
                     except InputError as error:
                         note = f"No single samples are drawn: {error}. {note}".strip()
-                details.append({"title": view.path, "figures": drawn, "note": note})
+                details.append({"title": method_title(view), "figures": drawn, "note": note})
                 self.drawn()
             title = distribution_title(here[0])
             yield {"title": title, "figures": probability + scores, "details": details}

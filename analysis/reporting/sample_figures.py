@@ -13,9 +13,21 @@ from ..estimates.choices import tuned_parameters
 from ..estimates.coordinates import dimension_of, follows_n
 from ..estimates.datasets import describe_cell, field_of, kept_dimensions
 from ..estimates.meanings import is_penalty_strength, is_standard_binary, parameter_of
-from ..figures.fits import MOST_POINTS, decision_regions, fitted
+from ..figures.fits import MOST_POINTS, decision_regions
+from ..figures.panels import small_multiples
 from ..figures.scores import heat_map, sweep
-from ..figures.style import DASHES, GREY, canvas, class_label, legend, literal, power, style, symbol
+from ..figures.style import (
+    DASHES,
+    GREY,
+    canvas,
+    class_label,
+    legend,
+    literal,
+    power,
+    spread,
+    style,
+    symbol,
+)
 from ..tables.entries import SOURCE_PARTS
 from ..tables.views import GroupView, set_apart
 from .group_figures import (
@@ -25,7 +37,6 @@ from .group_figures import (
     first_cell,
     numeric_pair,
     penalty_of,
-    spread,
 )
 
 MOST_PANELS = 25
@@ -115,7 +126,9 @@ class SampleFigures:
             legend(ax)
             cell = ({"n": max(self.usable)} if follows_n(self.tuned) else {}) | self.swept
             whose = " in the test population" * bool(self._whose_truth)
-            yield Illustration("p", f"The class probability p(x){whose}.{at_cell(cell)}", figure)
+            yield Illustration(
+                "p", f"The class probability p(x){whose}.{at_cell(self.view, cell)}", figure
+            )
 
     def figures(self) -> Iterator[Illustration]:
         if not self.usable or "curve" not in self.largest:
@@ -128,7 +141,7 @@ class SampleFigures:
                 caption += " The black line is the Bayes boundary." + self._whose_truth
             if self.largest.sizes["point"] > MOST_POINTS:
                 caption += f" The first {MOST_POINTS} points are drawn."
-            yield Illustration("regions", caption + at_cell(self.cell), figure)
+            yield Illustration("regions", caption + at_cell(self.view, self.cell), figure)
             return
         yield self._tuned_fits()
         yield from self._mean_fit()
@@ -142,20 +155,9 @@ class SampleFigures:
     def _draw_each(
         self, fits: list[xr.Dataset], titles: list[str], across: int, size: tuple[float, float]
     ) -> Any:
-        figure, axes = canvas(len(fits), across, size, sharex=True, sharey=True)
-        for ax, one, title in zip(axes, fits, titles, strict=True):
-            fitted(one, ax=ax).set_title(literal(title), fontsize="small", y=1)
-            place = ax.get_subplotspec()
-            ax.xaxis.set_visible(place.is_last_row())
-            ax.yaxis.set_visible(place.is_first_col())
-        low, high = axes[0].get_ylim()
         aim = abs(fits[0].get("target", fits[0].get("bayes", xr.DataArray([1.0]))))
         reach = min(2.5 * max(float(aim.where(np.isfinite(aim), 1).quantile(0.9)), 1), 12)
-        axes[0].set_ylim(max(low, -reach), min(high, reach))  # one wild fit must not flatten all
-        handles, labels = axes[0].get_legend_handles_labels()
-        if labels:
-            figure.legend(handles, labels, loc="lower center", ncols=len(labels), frameon=False)
-        return figure
+        return small_multiples(fits, titles, across, size, reach)
 
     def _tuned_fits(self) -> Illustration:
         sizes = [sorted(self.usable)[i] for i in spread(len(self.usable), MOST_SIZES)]
@@ -172,14 +174,14 @@ class SampleFigures:
     @property
     def _key(self) -> str:
         if "p" not in self.largest:
-            return at_cell(self.cell)
+            return at_cell(self.view, self.cell)
         shading = (
             " No class reaches 1/2 in the shaded intervals."
             if "label" in self.largest["p"].dims
             else ""
         )
         dashed = " Dashed: the target, or the Bayes rule if there is no finite target."
-        return dashed + self._whose_truth + shading + at_cell(self.cell)
+        return dashed + self._whose_truth + shading + at_cell(self.view, self.cell)
 
     def _mean_fit(self) -> Iterator[Illustration]:
         """Beyond the standard case, where a fit aims is the question, and one sample cannot say."""
@@ -225,11 +227,8 @@ class SampleFigures:
             ),
         )
         legend(ax)
-        return Illustration(
-            "gckl",
-            f"GCKL and twice the error rate, for {self.about}{fixed}.{at_cell(self.cell)}",
-            figure,
-        )
+        caption = f"GCKL and twice the error rate, for {self.about}{fixed}."
+        return Illustration("gckl", caption + at_cell(self.view, self.cell), figure)
 
     def _panel(self, name: str) -> Illustration:
         path, fixed = self._along(name)
@@ -250,7 +249,7 @@ class SampleFigures:
             )
             ax.set_title(literal(self._named({other: line[other].item()})[0]), fontsize="small")
         caption = f"GCKL over both grids for {self.about}, and the slices through its least value."
-        return Illustration("gckl-surface", caption + at_cell(self.cell), figure)
+        return Illustration("gckl-surface", caption + at_cell(self.view, self.cell), figure)
 
     def _named(self, choice: dict[str, Any]) -> list[str]:
         """Penalties that are powers of two are written as such."""

@@ -109,7 +109,11 @@ def published_table(tree: Results) -> Table:
 
 def figures_table(figures: list[dict[str, Any]], views: list[GroupView]) -> Table:
     checks = [*_checks(figures, views)]
-    require(checks, 'there are no figures to compare. List them under "published", and run again')
+    require(figures, 'there are no figures to compare. List them under "published", and run again')
+    held = {view.path for view in views}
+    absent = ", ".join(dict.fromkeys(f["path"] for f in figures if f["path"] not in held))
+    lacked = f"There are published figures for {absent}, which the store lacks"
+    require(checks, lacked)
     entries = [check.ours for check in checks]
     factors = factors_of(entries)
     names = sorted(varying(entries, factors), key=lambda name: name != "metric")
@@ -128,7 +132,7 @@ def figures_table(figures: list[dict[str, Any]], views: list[GroupView]) -> Tabl
     )
     return Table(
         pd.DataFrame(map(_row, checks)),
-        [*_notes(checks), *notes_on_entries(entries)],
+        [*_notes(checks), *[f"{lacked}."] * bool(absent), *notes_on_entries(entries)],
         warnings_on(
             views_in(entries), [*dict.fromkeys(check.figure["metric"] for check in checks)]
         ),

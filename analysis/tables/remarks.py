@@ -6,9 +6,10 @@ from ..estimates.meanings import are_paired, label_titles, scoring_note, title_o
 from ..estimates.means import SHARED_NOTE, TROUBLE
 from ..estimates.tuning import BEST
 from .entries import TEST_LEVEL, Entry, Factor, count, heading
-from .views import LABELS, GroupView, one_for_each_group
+from .views import LABELS, WIDEN, GroupView, one_for_each_group
 
 LEFT_OUT, INEXACT, ONE_CLASS = "†", "‡", "§"
+SAID_OF_GROUPS = ("Tuning", "For ", "Fits")  # how those of `notes_on_groups` start
 SOUND_FITS = {
     "certified": "certified",
     "no_certificate": "of a kind that has no certificate",
@@ -20,7 +21,14 @@ def warnings_on(views: Iterable[GroupView], metrics: Sequence[str]) -> list[str]
     shown = {view: [*filter(view.has, metrics)] for view in views}
     warnings = [text for view in shown for text in (*view.troubles(shown[view]), *view.warnings)]
     warnings += [gap for view in shown for name in shown[view] for gap in view.gaps_in(name)]
-    return [*dict.fromkeys(warnings)]
+    return with_advice_once(warnings)
+
+
+def with_advice_once(warnings: Sequence[str]) -> list[str]:
+    """Without repeats. Only the first about a grid's edge says what to do."""
+    first = next((text for text in warnings if text.endswith(WIDEN)), "")
+    plain = dict.fromkeys(text.removesuffix(WIDEN) for text in warnings)
+    return [first if text + WIDEN == first else text for text in plain]
 
 
 def scoring_notes(views: Iterable[GroupView], titled: bool = False) -> list[str]:

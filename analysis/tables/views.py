@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.local import get_sync
 
 from svmstudy import Status
 from svmstudy.errors import InputError, require, unknown
@@ -48,6 +49,7 @@ from ..estimates.tuning import (
 )
 
 LABELS = ("distribution", "method", "rule")
+WIDEN = " A wider grid may do better: set `widen = true` for the method, or run with --widen."
 LOADED_BYTES = 2**27  # of a tuned group
 SMALL_STORE_BYTES = 2**25
 TROUBLE_WORDS = {
@@ -223,13 +225,13 @@ class GroupView:
 
     def _edge_warnings(self) -> Iterator[str]:
         tuned, widens = self.tuned, stored(self.whole, "widen")
-        advice = "" if widens else ": set `widen = true` for the method, or run with --widen"
-        if widens and any(edges(tuned)):
+        advice = "" if widens else WIDEN
+        if any(edges(tuned)):  # a wider grid is no use where the fits have stopped changing
             tuned = only_choices(tune(with_changes(self.whole, self.overrides), self.overrides))
         for name, end, shares in edges(tuned):
             yield (
                 f"{self.path}: the best {name} lies on the grid's edge (its {end} value)"
-                f"{self._where(shares)}. A wider grid may do better{advice}."
+                f"{self._where(shares)}.{advice}"
             )
 
     def _where(self, shares: "pd.Series[float]") -> str:
@@ -269,8 +271,9 @@ def views_of(study: Study, overrides: Overrides | None = None) -> Views:
         return study
     groups = groups_of(study)
     require(groups, "the store holds no results")
+    # A small store is read at once, and here. Even looking for a cluster would take longer.
     if sum(without_vectors(data).nbytes for data in groups.values()) <= SMALL_STORE_BYTES:
-        groups = {path: _loaded(data) for path, data in groups.items()}  # Dask would only delay it
+        groups = {path: _loaded(data, scheduler=get_sync) for path, data in groups.items()}
     overrides = overrides or Overrides()
     if overrides.metric is None:
         by_rule = (competitors(path, data) for path, data in groups.items())
@@ -281,9 +284,9 @@ def views_of(study: Study, overrides: Overrides | None = None) -> Views:
     )
 
 
-def _loaded(dataset: xr.Dataset) -> xr.Dataset:
+def _loaded(dataset: xr.Dataset, **options: Any) -> xr.Dataset:
     """But for its vectors, which are read only if they are asked for."""
-    loaded = without_vectors(dataset).compute()
+    loaded = without_vectors(dataset).compute(**options)
     return dataset.assign_coords(loaded.coords).assign(loaded.data_vars)
 
 

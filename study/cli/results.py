@@ -1,5 +1,6 @@
 """The commands that read results: the long tables, a paper's tables, `report` and `export`."""
 
+import gc
 import os
 import sys
 from itertools import dropwhile
@@ -176,6 +177,7 @@ def report(
     scenario: OwnScenario = None,
 ) -> None:
     """Write one self-contained HTML page of findings, tables and figures."""
+    gc.set_threshold(100_000)  # at the usual 700, collections take a quarter of the time
     from svmstudy.analysis import report
 
     print(report(store, out, figures=figures, scenario=scenario))

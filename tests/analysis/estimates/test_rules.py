@@ -129,5 +129,5 @@ def test_a_bad_rule_is_refused_before_a_run(rule, message):
 @pytest.mark.slow
 def test_the_report_has_every_rule(store):
     page = analysis.report(store).read_text()
-    assert all(f"d/m/{name}" in page for name in RULES)
+    assert all(f"<summary>m, {name}<" in page for name in RULES)
     assert "No single samples" not in page

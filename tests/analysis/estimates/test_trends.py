@@ -7,7 +7,8 @@ import pytest
 import xarray as xr
 
 from svmstudy import analysis
-from svmstudy.analysis.reporting.page import findings
+from svmstudy.analysis.reporting.findings import findings
+from svmstudy.analysis.tables.views import views_of
 
 SIZES = np.array([50, 100, 200, 400, 1000, 3000])
 DRIFTING = 20 * SIZES**-1.5 + SIZES**-0.5 / 20
@@ -73,6 +74,7 @@ def test_tables_figures_and_findings_give_the_slope_over_the_largest_sizes():
     for table in (rates, analysis.table(analysis.rate(data, "excess_risk"))):
         assert "has not reached its limit at dist_trial = 0" in table.warnings[0]
         assert words in table.warnings[0]
-    assert all(words in line for line in findings(analysis.summary_table(tree).frame, rates.frame))
+    views = views_of(tree)
+    assert [words in line for line in findings(views, "excess_risk", views)] == [True, False]
     (label,) = analysis.plots.rates(data, "excess_risk").get_legend_handles_labels()[1]
     assert "limit not reached: slope -0.78 from n = 400" in label

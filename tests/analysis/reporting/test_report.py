@@ -89,7 +89,7 @@ def test_a_sweep_whose_first_cell_has_no_results_is_reported(run, tmp_path):
         if path.name.split(".")[3] == "0":
             path.unlink()
     page = analysis.report(store).read_text()
-    assert "At dist_a = 0.2, loss_q = 2." in page
+    assert "At a = 0.2, loss q = 2." in page
     assert "excess_risk is missing for 6 of 12 fits, since it, or the tuning metric" in page
     rates = analysis.rate_table(store, "SUP_ERROR")
     assert rates.frame["estimate"].notnull().tolist() == [False, False, False, True]
@@ -134,7 +134,7 @@ def test_every_output_is_made_whatever_has_failed(unharmed, tmp_path, command, h
     assert command("export", store, "--tuned").out.count("\n") == 13
     page = analysis.report(store).read_text()
     assert said.get(harm, "fits failed, and are left out") in page
-    assert "d/sound: mean excess_risk is" in page
+    assert "sound: at n = 12 the mean excess risk is" in page
 
 
 @pytest.mark.slow
@@ -151,7 +151,7 @@ def test_a_refit_that_raises_costs_the_report_only_its_figures_of_samples(
     monkeypatch.setenv("SHORT_OF_MEMORY", "1")
     page = analysis.report(tmp_path / "s.zarr", scenario=scenario).read_text()
     assert "No single samples are drawn: fitting one again raised MemoryError" in page
-    assert "d/m: mean excess_risk is" in page
+    assert "m: at n = 9 the mean excess risk is" in page
 
 
 @pytest.mark.slow

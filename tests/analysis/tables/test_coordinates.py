@@ -112,7 +112,7 @@ def test_the_report_goes_by_d_over_n_and_states_the_formulas(tree):
     views = views_of(tree)
     figures = [*main_figures(views, "risk")]
     assert [each.figure.axes[0].get_xlabel() for each in figures] == ["d/n", "n", "n", "n"]
-    text = design(views, "", [])
+    text = design(views, [])
     assert "dimension = r * n), with r = 0.1, 0.5 or 2." in text["Data"]
     assert "at λ = k * d / n, with k = 1 or 10;" in text["Methods"]
 
