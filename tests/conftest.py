@@ -3,11 +3,9 @@ import os
 # Before NumPy loads: the test processes already take a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-import shutil
 import sys
 import uuid
 from contextlib import nullcontext
-from importlib.util import find_spec
 from itertools import count
 
 import pytest
@@ -80,9 +78,6 @@ def command(capsys, monkeypatch):
 
 @pytest.fixture(scope="session")
 def s3_port(tmp_path_factory):
-    if not (shutil.which("weed") and find_spec("obstore")):
-        assert not os.environ.get("REQUIRE_S3"), "an S3 server is required and cannot be started"
-        pytest.skip("needs obstore, and SeaweedFS's `weed` on the PATH")
     with s3_server.seaweed(tmp_path_factory.mktemp("seaweed")) as port:
         yield port
 
@@ -95,3 +90,11 @@ def s3(s3_port, monkeypatch):
     for name, value in s3_server.variables(s3_port).items():
         monkeypatch.setenv(name, value)
     return f"s3://{s3_server.BUCKET}/{uuid.uuid4().hex}/s.zarr"
+
+
+@pytest.fixture
+def proxy(s3, s3_port, monkeypatch):
+    """All requests for `s3` go through it."""
+    with s3_server.Proxy(s3_port) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+        yield proxy

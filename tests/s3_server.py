@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import threading
@@ -9,9 +10,14 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 BUCKET, KEY_ID, SECRET = "studies", "TESTKEYID0123456789", "test-secret-0123456789"
+SILENCE, HALF = "silence", "half"
 PORTS = [
     f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
 ]
@@ -38,6 +44,9 @@ def variables(port):
 @contextmanager
 def seaweed(folder, prefix=()):
     """Gives its port. `prefix` is a command that enters a network namespace."""
+    if not (shutil.which("weed") and find_spec("obstore")):
+        assert not os.environ.get("REQUIRE_S3"), "an S3 server is required and cannot be started"
+        pytest.skip("needs obstore, and SeaweedFS's `weed` on the PATH")
     ports = dict(zip(PORTS, free_ports(len(PORTS)), strict=True))
     keys = [{"accessKey": KEY_ID, "secretKey": SECRET}]
     user = {"name": "test", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
@@ -62,6 +71,7 @@ def seaweed(folder, prefix=()):
     master = f"-master=127.0.0.1:{ports['master.port']}.{ports['master.port.grpc']}"
     filer = f"-filer=127.0.0.1:{ports['filer.port']}.{ports['filer.port.grpc']}"
     env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    env["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"  # it would wait 12 s before making six more
     with (folder / "log").open("w") as log:
         command = [*prefix, "weed", "server", *flags]
         server = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
@@ -83,6 +93,9 @@ def seaweed(folder, prefix=()):
     finally:
         server.kill()  # it takes half a minute over any gentler signal
         server.wait()
+        for port in ports.values():
+            for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                left.unlink()
 
 
 class Request(NamedTuple):
@@ -93,15 +106,22 @@ class Request(NamedTuple):
 
 
 class Proxy(ThreadingHTTPServer):
-    """`before` and `after` see each request, and may wait, or give a status to answer with."""
+    """`before` and `after` see each request, and may wait, or give a status to answer with,
+    SILENCE, or after it HALF of the answer.
+    The condition in the header `ignored` seems to hold. It cannot be dropped, since it is signed.
+    """
 
     request_queue_size = 256
 
     def __init__(self, upstream):
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.upstream, self.requests, self.dropped_headers = upstream, [], ()
+        self.upstream, self.requests, self.ignored = upstream, [], ""
         self.before = self.after = lambda request: None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *error):
+        self.shutdown()
+        super().__exit__(*error)
 
 
 class _Relay(BaseHTTPRequestHandler):
@@ -115,22 +135,25 @@ class _Relay(BaseHTTPRequestHandler):
             answer, data = self.forward(body)
             status = proxy.after(request)
         with suppress(ConnectionError):  # the client was killed
-            if status:
+            if status == SILENCE:
+                return
+            if status and status != HALF:
                 self.send_error(status)
                 return
+            if proxy.ignored in self.headers and answer.status == 412:
+                answer.status, answer.headers["ETag"] = 200, '"0"'
             self.send_response_only(answer.status)
             for name, value in answer.getheaders():
                 if name.lower() not in ("transfer-encoding", "content-length", "connection"):
                     self.send_header(name, value)
             self.send_header("Content-Length", len(data))
             self.end_headers()
-            self.wfile.write(data)
+            self.wfile.write(data[: len(data) // 2] if status == HALF else data)
 
     def forward(self, body):
-        headers = {k: v for k, v in self.headers.items() if k not in self.server.dropped_headers}
         connection = HTTPConnection("127.0.0.1", self.server.upstream)
         try:
-            connection.request(self.command, self.path, body, headers)
+            connection.request(self.command, self.path, body, self.headers)
             return (answer := connection.getresponse()), answer.read()
         finally:
             connection.close()

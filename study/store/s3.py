@@ -38,6 +38,7 @@ class Lease:
 
     client: Client
     key: str
+    expiry: float  # how long others must wait, if it is ours
     token: bytes = field(default_factory=lambda: uuid.uuid4().hex.encode())
     taken: bool = False
 
@@ -54,12 +55,12 @@ class Lease:
             if text and text.startswith(self.token):
                 self.taken = True
                 return True
-            free = not text or text.startswith(FREE)
-            if free and seen:
+            held = re.fullmatch(rb"[0-9a-f]{32} ([\d.]+) \w+", text or b"")
+            if seen and not held:
                 return False
             if version != seen:
                 seen, since = version, time.monotonic()
-            if free or time.monotonic() - since > EXPIRY_SECONDS:
+            if not held or time.monotonic() - since > float(held[1]):
                 self._write(self.token, version)
             else:
                 time.sleep(random.uniform(0.1, 0.5) * RENEWAL_SECONDS)
@@ -70,7 +71,7 @@ class Lease:
         if not (text and text.startswith(self.token)):
             raise NotHeldError(
                 f"s3://{self.client.bucket}/{self.key}: this process stalled, and another has "
-                "taken the lock. The same command goes on from there"
+                "taken the lock. Run the same command again"
             )
         return version
 
@@ -93,9 +94,10 @@ class Lease:
             with suppress(StoreError):  # then it expires
                 self._write(FREE, self.check())
 
-    def _write(self, word: bytes, version: str | None) -> None:
+    def _write(self, holder: bytes, version: str | None) -> None:
         """Never the same bytes twice, since a version is a hash of them."""
-        self.client.swap(self.key, b"%s %s" % (word, uuid.uuid4().hex.encode()), version)
+        text = b"%s %.1f %s" % (holder, self.expiry, uuid.uuid4().hex.encode())
+        self.client.swap(self.key, text, version)
 
 
 # That under which the running code writes.
@@ -136,7 +138,7 @@ class Bucket(Storage):
         self, changes: Changes, condition: Callable[[], bool], drafts_of: Callable[[str], str]
     ) -> bool:
         if (lease := _lease.get()) and not lease.taken:
-            lease.check()
+            lease.check()  # which raises
         files = {self._full(key): data for key, data in changes.items() if data is not None}
         stale = [self._full(key) for key, data in changes.items() if data is None]
         for _ in range(MOST_TRIES):
@@ -173,7 +175,7 @@ class Bucket(Storage):
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        lease = self._new_lease()
+        lease = self._new_lease(EXPIRY_SECONDS)
         while not lease.take():
             pass
         with _writing_under(lease), lease.kept():
@@ -182,8 +184,9 @@ class Bucket(Storage):
     def exclusively(self, work: Callable[[], Value]) -> Value:
         """First without the lease, so that shards with nothing to change do not queue for it. What
         looks wrong then may be another's change in hand, and is judged again under the lease."""
+        expiry = EXPIRY_SECONDS
         while True:
-            lease = self._new_lease()
+            lease = self._new_lease(expiry)
             with _writing_under(lease):
                 with suppress(NotHeldError, DamagedStoreError, InputError):
                     return work()
@@ -194,6 +197,8 @@ class Bucket(Storage):
                         except (DamagedStoreError, InputError):
                             lease.check()
                             raise
+                    # Native code may keep the renewing thread from running, and do so every time.
+                    expiry *= 2
 
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
         return side_by_side(function, items)
@@ -204,12 +209,12 @@ class Bucket(Storage):
     def _full(self, key: str) -> str:
         return "/".join(filter(None, (self.root, key)))
 
-    def _new_lease(self) -> Lease:
+    def _new_lease(self, expiry: float) -> Lease:
         """Beside the store, as a folder's lock is."""
         folder, slash, name = self.root.rpartition("/")
         key = f"{folder}{slash}.{name}.lock"
         _require_conditional_writes(self, key, self.client.settings)
-        return Lease(self.client, key)
+        return Lease(self.client, key, expiry)
 
 
 @contextmanager

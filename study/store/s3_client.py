@@ -2,9 +2,10 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import timedelta
@@ -24,6 +25,7 @@ except ImportError:
 AT_ONCE = 16
 # How long a request is tried again. A server that has never answered is more likely a typing error.
 FIRST_PATIENCE, PATIENCE = 10.0, 120.0
+MOST_BREAKS = 10
 # With none of these, obstore would look for a cloud's metadata service, and a laptop would hang.
 CREDENTIALS = (
     "AWS_ACCESS_KEY_ID",
@@ -34,9 +36,14 @@ CREDENTIALS = (
     "AWS_SKIP_SIGNATURE",
 )
 ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+ENDPOINT = re.compile(r"https?://(\S+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[\w./%~-]*)?", re.ASCII)
 
 Settings = tuple[str, frozenset[tuple[str, str]]]  # a bucket, and the AWS_ variables
 _answered: set[Settings] = set()
+
+
+class _AbsentError(StoreError):
+    """The server has no such key."""
 
 
 def side_by_side(function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
@@ -63,63 +70,85 @@ class Client:
 
     def get(self, key: str) -> tuple[bytes, str | None] | tuple[None, None]:
         """With its version."""
-        with self._request(key) as store:
+
+        def get(store: S3Store) -> tuple[bytes, str | None]:
             found = store.get(key)
             version = found.meta["e_tag"]
             return bytes(found.bytes()), version
+
+        with suppress(_AbsentError):
+            return self._request(key, get)
         return None, None
 
     def put(self, key: str, data: bytes) -> str | None:
-        with self._request(key, must_exist=True) as store:
-            return store.put(key, data)["e_tag"]
+        return self._request(key, lambda store: store.put(key, data))["e_tag"]
 
     def swap(self, key: str, data: bytes, version: str | None) -> bool:
         """Only over that version, or with None over nothing. If an answer is lost, the next try
         meets the first, so False does not prove that nothing was written."""
         mode: Any = {"e_tag": version} if version else "create"
-        with self._request(key) as store:
-            try:
+
+        def swap(store: S3Store) -> bool:
+            with suppress(AlreadyExistsError, PreconditionError):
                 store.put(key, data, mode=mode)
-            except (AlreadyExistsError, PreconditionError):
-                return False
-            return True
+                return True
+            return False
+
+        with suppress(_AbsentError):
+            return self._request(key, swap)
         return False
 
     def copy(self, key: str, to: str) -> bool:
         """False if there is no such key."""
-        with self._request(to) as store:
-            store.copy(key, to)
-            return True
-        return False
+        try:
+            self._request(to, lambda store: store.copy(key, to))
+        except _AbsentError:
+            return False
+        except StoreError as error:
+            # SeaweedFS calls that an invalid argument.
+            if "InvalidArgument" not in str(error) or self.get(key)[0] is not None:
+                raise
+            return False
+        return True
 
     def delete(self, keys: Sequence[str]) -> None:
         if keys:
-            with self._request(keys[0], must_exist=True) as store:
-                store.delete(keys)
+            self._request(keys[0], lambda store: store.delete(keys))
 
     def level(self, prefix: str) -> tuple[list[str], list[str]]:
         """The keys and the prefixes directly below."""
-        with self._request(prefix, must_exist=True) as store:
-            found = store.list_with_delimiter(prefix)
-            return [each["path"] for each in found["objects"]], [*found["common_prefixes"]]
+        found = self._request(prefix, lambda store: store.list_with_delimiter(prefix))
+        keys, prefixes = [each["path"] for each in found["objects"]], [*found["common_prefixes"]]
+        # Some servers go on listing a prefix whose keys were all deleted.
+        if prefixes and not keys and not self._request(prefix, lambda s: any(s.list(prefix))):
+            return [], []
+        return keys, prefixes
 
     def below(self, prefix: str) -> list[str]:
-        with self._request(prefix, must_exist=True) as store:
-            return [each["path"] for each in store.list(prefix).collect()]
+        found = self._request(prefix, lambda store: store.list(prefix).collect())
+        return [each["path"] for each in found]
 
-    @contextmanager
-    def _request(self, key: str, must_exist: bool = False) -> Iterator[S3Store]:
-        """A key that is absent ends the block quietly."""
-        settings = self.settings
-        try:
-            yield _connect(settings, PATIENCE if settings in _answered else FIRST_PATIENCE)
-        except InputError:
-            raise
-        except (BaseError, OSError, ValueError) as error:
-            absent = isinstance(error, FileNotFoundError) and "NoSuchBucket" not in str(error)
-            if must_exist or not absent:
-                raise StoreError(f"s3://{self.bucket}/{key}: {self._cause(error)}") from None
-        _answered.add(settings)
+    def _request(self, key: str, ask: Callable[[S3Store], Value]) -> Value:
+        """obstore tries again after any passing error, except an answer that breaks off."""
+        settings, breaks = self.settings, 0
+        while True:
+            patience = PATIENCE if settings in _answered else FIRST_PATIENCE
+            try:
+                answer = ask(_connect(settings, patience))
+            except InputError:
+                raise
+            except (BaseError, OSError, ValueError) as error:
+                if "response body" in str(error) and (breaks := breaks + 1) < MOST_BREAKS:
+                    time.sleep(patience * breaks**2 / 1000)
+                    continue
+                message = f"s3://{self.bucket}/{key}: {self._cause(error)}"
+                if not isinstance(error, FileNotFoundError) or "NoSuchBucket" in str(error):
+                    _answered.discard(settings)  # so that those in line do not each wait as long
+                    raise StoreError(message) from None
+                _answered.add(settings)
+                raise _AbsentError(message) from None
+            _answered.add(settings)
+            return answer
 
     def _cause(self, error: Exception) -> str:
         """Never the server's own words, which may quote the key and the token of the request."""
@@ -135,12 +164,12 @@ class Client:
                 f"{server} refuses the request ({said}). Check AWS_ACCESS_KEY_ID and "
                 "AWS_SECRET_ACCESS_KEY, and that they may list, read and write the bucket"
             )
-        if "region" in text.lower() or said == "AuthorizationHeaderMalformed":
+        if "configured region" in text or said == "AuthorizationHeaderMalformed":
             return f"{server} has the bucket in another region. Set AWS_REGION"
         if not said and "Error performing" not in text and "HTTP error" not in text:
             return f"the URL or an AWS_ variable is not valid ({text.splitlines()[0]})"
         failed = f"answers {said}" if said else "does not answer. Check AWS_ENDPOINT_URL"
-        if not said and "ertificate" in text:
+        if not said and "InvalidCertificate" in text:
             failed = "has a certificate that is not trusted. Name its issuer in SSL_CERT_FILE"
         return f"{server} {failed}. What was stored is intact"
 
@@ -157,6 +186,16 @@ def _connect(settings: Settings, patience: float) -> S3Store:
         "a store in S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the environment. For "
         "the role of an EC2 instance, set AWS_METADATA_ENDPOINT. ~/.aws is not read",
     )
+    # On any of these obstore would panic.
+    for name, value in sorted(settings[1]):
+        require(
+            value.isprintable(),
+            f"{name} holds a line break, or another character that is not printed",
+        )
+        require(
+            name not in ENDPOINTS or ENDPOINT.fullmatch(value),
+            f"{name} must be a URL such as https://HOST:PORT, with no spaces",
+        )
     return S3Store(
         settings[0],
         client_options={"allow_http": _endpoint().startswith("http://")},
