@@ -1,5 +1,6 @@
 """A real Slurm, used as `nobody`: with no home, a read-only install and a hidden partition."""
 
+import io
 import os
 import shlex
 import shutil
@@ -8,7 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,6 +18,7 @@ import psutil
 import pytest
 import xarray as xr
 
+import s3_server
 from helpers import (
     GROWN_TOML,
     SMALL_TOML,
@@ -26,7 +29,7 @@ from helpers import (
     wait_for,
     write_travelling_study,
 )
-from svmstudy import open_results
+from svmstudy import analysis, open_results, status
 from svmstudy.cluster import slurm as commands
 from svmstudy.cluster.slurm import SlurmJob
 
@@ -216,3 +219,86 @@ def test_each_rounds_last_job_submits_the_next(slurm, folder, run):
     slurm.wait_until_idle()
     xr.testing.assert_equal(open_results(folder / "results/small.zarr"), whole)
     assert "1 of 1 means reached" in (folder / "results/small.html").read_text()
+
+
+ENDLESS = SMALL_TOML + '[until]\nmetric = "risk"\nabsolute_error = 1e-6\n'
+
+
+@contextmanager
+def nothing_starts(slurm):
+    slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=DOWN")
+    try:
+        yield
+    finally:
+        slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=UP")
+
+
+def test_submit_knows_its_queued_jobs_and_cancel_ends_those_of_one_store(slurm, folder):
+    (folder / "s.toml").write_text(ENDLESS)
+    (folder / "p.toml").write_text(PROFILE.format(jobs=2))
+    user = partial(cli, cwd=folder, prefix=slurm.user, env=os.environ | FILTERS)
+    submit = partial(user, "submit", "s.toml", "--cluster", "p.toml", "--out")
+    with nothing_starts(slurm):
+        submit("other.zarr")
+        others = slurm.queued("%F")
+        submit("s.zarr")
+        ours = sorted({*slurm.queued("%F")} - {*others}, key=int)
+        again = submit(folder / "s.zarr").stderr
+        assert f"in the queue: {', '.join(ours)}. They have this work in hand" in again
+        assert len(slurm.queued()) == 6
+        assert "Warning: The store has jobs" in submit("s.zarr", "--replicates=6").stderr
+        assert len(slurm.queued()) == 9
+        assert user("cancel", "s.zarr").stdout.startswith(f"Cancelled the jobs {ours[0]}, ")
+        assert slurm.queued("%F") == others
+        assert "no jobs" in user("cancel", "s.zarr").stdout
+        assert "no such store" in user("cancel", "z.zarr", expect=2).stderr
+        user("cancel", "other.zarr")
+        assert not slurm.queued()
+
+
+def test_an_array_that_is_cancelled_by_hand_ends_the_rounds(slurm, folder):
+    (folder / "s.toml").write_text(ENDLESS.replace("replicates = 4", "replicates = 2000"))
+    (folder / "p.toml").write_text(PROFILE.format(jobs=1))
+    store = folder / "results/small.zarr"
+    submitted = cli("submit", "s.toml", "--cluster", "p.toml", cwd=folder, prefix=slurm.user).stdout
+    wait_for(lambda: chunk_files(store))
+    slurm.as_root("scancel", array := submitted.split()[2].rstrip(":"))
+    slurm.wait_until_idle()
+    (log,) = folder.glob("results/*.logs/round-*")
+    assert f"job {array} was cancelled, so no round follows" in log.read_text()
+    assert 0 < status(store).done < status(store).fits
+    assert store.with_suffix(".html").is_file()
+
+
+@pytest.mark.parametrize(
+    ("ending", "cancelled"),
+    [
+        ("", True),
+        (" DUE to SIGNAL Terminated", True),
+        (" DUE TO TIME LIMIT", False),
+        (" DUE TO PREEMPTION", False),
+    ],
+)
+def test_only_a_person_cancels_a_round(tmp_path, ending, cancelled):
+    line = f"slurmstepd: error: *** JOB 7 ON node CANCELLED AT 2026-01-02T03:04:05{ending} ***"
+    (log := tmp_path / "shard.log").write_text(f"8 fits to run\n{line}\nStopped by SIGTERM.\n")
+    assert commands.was_cancelled(log) is cancelled
+    assert commands.was_cancelled(tmp_path / "never started.log")
+
+
+def test_a_study_is_submitted_to_s3_and_no_script_or_log_holds_a_key(slurm, folder, run, tmp_path):
+    analysis.export(run(folder / "s.toml"), expected := io.StringIO())
+    (folder / "p.toml").write_text(PROFILE.format(jobs=1))
+    store = f"s3://{s3_server.BUCKET}/s.zarr"
+    with s3_server.seaweed(tmp_path, [slurm.state / "in"]) as port:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        user = partial(cli, cwd=folder, prefix=slurm.user, env=env | s3_server.variables(port))
+        with nothing_starts(slurm):
+            user("submit", "s.toml", "--cluster", "p.toml", "--out", store)
+            jobs = slurm.queued("%F")
+            texts = [slurm.as_root("scontrol", "write", "batch_script", job, "-") for job in jobs]
+        slurm.wait_until_idle()
+        assert user("export", store).stdout == expected.getvalue()
+    texts += [file.read_text() for file in (*folder.glob("s.zarr.logs/*"), folder / "s.html")]
+    assert len(texts) == 5
+    assert not any(key in text for text in texts for key in (s3_server.KEY_ID, s3_server.SECRET))
