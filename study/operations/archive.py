@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -39,6 +39,8 @@ from .stored import load_beside, stored_group
 
 # In the message of an error: the folders of a path, and the password of a URL.
 PRIVATE = re.compile(r"(?<![\w.:/)\]])(?:/[^/\s'\"]+)+/|(?<=://)[^/\s]*@")
+
+Item = StoredGroup | Keys  # what a scenario may have to do without: a group, or a key of `write_up`
 
 
 @dataclass(frozen=True, repr=False)
@@ -190,7 +192,7 @@ class Rehearsal:
     needs: Needs
     place: str
     studies: Sequence[Scenario]
-    is_complete: bool = True
+    remarks: list[str] = field(default_factory=list)
     sample: str = ""  # the arguments of `replay` for one
 
     def best(self) -> tuple[Keys, list[str]]:
@@ -199,32 +201,39 @@ class Rehearsal:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(source)
         groups, gaps = [*self.catalogue], []
-        rounds = next((study for study in self.studies if study.has_rounds), None)
-        if not rounds and any(array.wanted for group in groups for array in group.arrays):
+        if not self.rounds and any(array.wanted for group in groups for array in group.arrays):
             gaps.append(
                 "The scenario lacks `until` and `widen`, so a new run would have fewer replicates "
                 "or grid values than the store. `svmstudy archive --scenario` takes them over."
             )
-        if self._fault(keys := respelled(self.catalogue, groups, self.place, rounds), groups):
-            keys, kept = {}, list[StoredGroup]()
-            for group in groups:
-                wider = respelled(self.catalogue, [*kept, group], self.place, rounds)
-                if fault := self._fault(wider, [*kept, group]):
-                    gaps.append(f"The scenario leaves out {group.path}, since {fault}.")
-                else:
-                    keys, kept = wider, [*kept, group]
-        if not self.is_complete:
-            gaps.append("Some fits have not run. `svmstudy run` computes them.")
-        extras = [*write_up(self.catalogue)] if keys else []
-        if extras and self._fault(_with(keys, extras), []):
-            extras = [extra for extra in extras if not self._fault(_with(keys, [extra]), [])]
-        return _with(keys, extras), gaps
+        kept, faults = _sifted([*groups, *write_up(self.catalogue)], self._fault)
+        for item, fault in faults:
+            if isinstance(item, StoredGroup):
+                gaps.append(f"The scenario leaves out {item.path}, since {fault}.")
+        return self._keys(kept), gaps + self.remarks
 
-    def _fault(self, keys: Keys, groups: Sequence[StoredGroup]) -> str:
+    @property
+    def rounds(self) -> Scenario | None:
+        return next((study for study in self.studies if study.has_rounds), None)
+
+    def _keys(self, items: Sequence[Item]) -> Keys:
+        if not (groups := [item for item in items if isinstance(item, StoredGroup)]):
+            return {}
+        keys = respelled(self.catalogue, groups, self.place, self.rounds)
+        for key, value in (
+            pair for item in items if isinstance(item, dict) for pair in item.items()
+        ):
+            keys[key] = keys.get(key, {}) | value if key == "titles" else value
+        return keys
+
+    def _fault(self, items: Sequence[Item]) -> str:
         """Empty if the scenario describes the store."""
-        for name in (name for group in groups for name in references(group.spec)):
+        specs = (item.spec for item in items if isinstance(item, StoredGroup))
+        for name in (name for spec in specs for name in references(spec)):
             if name.startswith("__main__:") or "<" in name:
                 return f"{name} cannot be imported. Define it at the top of a module"
+        if not (keys := self._keys(items)):
+            return ""
         try:
             (file := self.folder / "scenario.toml").write_text(tomli_w.dumps(keys), "utf-8")
             study = load_beside(
@@ -234,7 +243,14 @@ class Rehearsal:
         except (InputError, TypeError) as error:
             lines = [line.strip() for line in PRIVATE.sub("", str(error)).splitlines()]
             return f"a file cannot describe it ({lines[len(lines) > 2]})"
-        self.is_complete = not any(flags.any() for flags in missing_chunks(*planned, Shard()))
+        self.remarks = []
+        if any(flags.any() for flags in missing_chunks(*planned, Shard())):
+            self.remarks.append("Some fits have not run. `svmstudy run` computes them.")
+        if narrower := ", ".join(_narrower(study, self.catalogue)):
+            self.remarks.append(
+                f"The store has more sizes, replicates or grid values of {narrower} than the "
+                "scenario, which lists what all groups have. A new run would give other tables."
+            )
         first = planned.scenario.groups[0]
         words = [first.path, "--n", str(min(planned.scenario.sizes(first)))]
         words += (f"--at={name}={grid[0]}" for name, grid in first.distribution.axes.items())
@@ -242,10 +258,28 @@ class Rehearsal:
         return ""
 
 
-def _with(keys: Keys, extras: Sequence[Keys]) -> Keys:
-    for key, value in (pair for extra in extras for pair in extra.items()):
-        keys = keys | {key: keys.get(key, {}) | value if key == "titles" else value}
-    return keys
+def _sifted(
+    items: Sequence[Item], fault_of: Callable[[Sequence[Item]], str], kept: Sequence[Item] = ()
+) -> tuple[Sequence[Item], list[tuple[Item, str]]]:
+    """Those that go together, and each other with its fault. By halves, since a try is slow."""
+    if not (fault := fault_of([*kept, *items])):
+        return [*kept, *items], []
+    if len(items) == 1:
+        return kept, [(items[0], fault)]
+    kept, early = _sifted(items[: len(items) // 2], fault_of, kept)
+    kept, late = _sifted(items[len(items) // 2 :], fault_of, kept)
+    return kept, early + late
+
+
+def _narrower(study: Scenario, catalogue: Catalogue) -> Iterator[str]:
+    """Where one method has run further than another, a scenario can only ask for the lesser."""
+    for group in study.groups:
+        first, lengths = (stored := catalogue[group.path]).arrays[0], stored.lengths
+        fewer = study.replicates < first.replicates and not first.wanted
+        thinner = any(len(group.axes.get(name, [0])) < lengths[name] for name in lengths)
+        widened = stored.rules.get("widen")
+        if fewer or {*first.sizes} - {*study.sizes(group)} or (thinner and not widened):
+            yield group.path
 
 
 def _with_files(keys: Keys, studies: Sequence[Scenario]) -> Keys:
@@ -289,9 +323,11 @@ def _histories(catalogue: Catalogue) -> list[dict[str, str]]:
 
 
 def _requirements(catalogue: Catalogue, needs: Needs) -> str:
-    """Those of the last run, and of the libraries that the user's code imports here."""
+    """Those of the last run, and of the libraries that the user's code imports here. svmstudy is
+    not among them, since it is installed from its repository."""
     pins = needs.libraries | _histories(catalogue)[-1]
-    return "".join(f"{name}=={pins[name]}\n" for name in sorted(pins.keys() - {"python"}))
+    names = sorted(pins.keys() - {"python", "svmstudy"})
+    return "".join(f"{name}=={pins[name]}\n" for name in names)
 
 
 def _readme(catalogue: Catalogue, keys: Keys, **facts: Any) -> str:
@@ -301,6 +337,7 @@ def _readme(catalogue: Catalogue, keys: Keys, **facts: Any) -> str:
     return environment.from_string(template).render(
         description=catalogue.attributes.get("description", ""),
         histories=_histories(catalogue),
+        release=versions()["svmstudy"],
         has_scenario=bool(keys),
         **facts,
     )

@@ -4,6 +4,7 @@ import shutil
 import sys
 import tomllib
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -111,8 +112,9 @@ def test_it_holds_what_is_needed_and_no_path_of_this_machine(paper, here):
     files = contents(unpacked(paper / "paper.zip", here))
     beside = "README.txt mine.py paper.toml requirements.txt tools/__init__.py tools/means.py"
     assert [name for name in files if not name.startswith("results/paper.zarr/")] == beside.split()
-    for pin in (f"numpy=={np.__version__}", f"pandas=={pd.__version__}", "svmstudy=="):
+    for pin in (f"numpy=={np.__version__}", f"pandas=={pd.__version__}"):
         assert pin in files["requirements.txt"].decode()
+    assert f"made with svmstudy {version('svmstudy')}" in files["README.txt"].decode()
     for private in (paper.parent.name, sys.prefix):
         assert [name for name, data in files.items() if private.encode() in data] == []
 
@@ -218,6 +220,15 @@ def test_a_study_in_rounds_is_repeated_with_its_rules(run, here):
         assert_same_results(store, "s.zarr")
     run(folder / "study.toml", "again.zarr")
     assert_same_results("again.zarr", "s.zarr")
+
+
+def test_it_says_where_the_scenario_asks_for_less_than_the_store_has(run, here):
+    scenario = study(RIDGE, n=20, points=64, replicates=2)
+    run(scenario, "s.zarr")
+    run(scenario | {"methods": {"longer": RIDGE}, "replicates": 4}, "s.zarr")
+    with pytest.warns(UserWarning, match="replicates or grid values of d/longer than the scenario"):
+        archive("s.zarr")
+    assert "d/longer than" in (unpacked(here / "study.zip", here) / "README.txt").read_text()
 
 
 def tables():
