@@ -14,6 +14,8 @@ from .certificate import intercept_range
 from .problem import BoxDual
 
 GREED = 0.55  # a pass moves the points whose violation is above this share of the last worst
+# Updates overshoot more with each pass, since only an ill-conditioned K needs many.
+STRIDE_GAIN, LONGEST_STRIDE = 0.005, 1.35
 ROUND_GAIN = 1e-6  # float32 can shrink the violation by about this much
 LEAST_GAIN = 1e-3  # from a round that gains less, the active set takes over
 MOST_ROUNDS = 6
@@ -72,29 +74,56 @@ def descend(
     `gradient` is the residual less the intercept, in the units of `steering`.
     """
     _, lower, upper = box
-    pending = np.zeros(beta.size, np.float32)
-    total, threshold = 0.0, np.inf
+    n, total, threshold, stride = beta.size, 0.0, np.inf, 1.0
+    pending, changes = np.zeros(n, np.float32), np.empty(4, np.float32)
+    marks, chosen = np.zeros(n // 8 * 8 + 8, np.uint8), np.empty(n + 8, np.int64)
     while budget > 0:
-        worst = 0.0
-        for i in range(beta.size):
-            here = gradient[i] - pending[i]
-            violation = max(here * (beta[i] < upper[i]), -here * (beta[i] > lower[i]))
-            worst = max(worst, violation)
-            if violation > threshold:
-                moved = min(max(beta[i] + here / steering[i, i], lower[i]), upper[i])
-                change, row = np.float32(moved - beta[i]), steering[i]
-                total += moved - beta[i]
-                beta[i] = moved
-                for j in range(beta.size):
-                    pending[j] += change * row[j]
-                budget -= 1
-        if max(worst, abs(total) * rho) <= wanted:
-            return
-        for i in range(beta.size):
+        bits = np.int64(0)  # a maximum of integers, as in `worst_violator`
+        for i in range(n):
             gradient[i] -= pending[i] + rho * total
             pending[i] = 0.0
-        threshold = GREED * worst
-        budget -= 10  # a pass costs about as much as so many updates
+        for i in range(n):
+            violation = max(gradient[i] * (beta[i] < upper[i]), -gradient[i] * (beta[i] > lower[i]))
+            marks[i] = violation > threshold
+            bits = max(bits, np.float64(violation).view(np.int64))
+        worst = np.int64(bits).view(np.float64)
+        if max(worst, abs(total) * rho) <= wanted:
+            return
+        waiting = 0  # updates go four at a time, and `chosen` keeps their rows where it is spent
+        for i in chosen[: list_marked(marks, chosen)]:
+            here = gradient[i] - pending[i]
+            for k in range(waiting):
+                here -= changes[k] * steering[chosen[k], i]
+            if abs(here) <= threshold:
+                continue
+            moved = min(max(beta[i] + stride * here / steering[i, i], lower[i]), upper[i])
+            chosen[waiting], changes[waiting] = i, moved - beta[i]
+            total += moved - beta[i]
+            beta[i], waiting, budget = moved, (waiting + 1) % 4, budget - 1
+            if not waiting:
+                a, b = steering[chosen[0]], steering[chosen[1]]
+                c, d = steering[chosen[2]], steering[chosen[3]]
+                p, q, r, s = changes[0], changes[1], changes[2], changes[3]
+                for j in range(n):
+                    pending[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+        for k in range(waiting):
+            a, p = steering[chosen[k]], changes[k]
+            for j in range(n):
+                pending[j] += p * a[j]
+        threshold, stride = GREED * worst, min(stride + STRIDE_GAIN, LONGEST_STRIDE)
+        budget -= 5  # a pass costs about as much as so many updates
+
+
+@compiled
+def list_marked(marks: FloatArray, out: IntArray) -> int:
+    """`marks` are bytes of 0 and 1, and few are 1, so it looks at eight at once."""
+    words, count = marks.view(np.uint64), 0
+    for word in range(words.size):
+        if words[word]:
+            for i in range(8 * word, 8 * word + 8):
+                out[np.uint64(count)] = i
+                count += marks[np.uint64(i)]
+    return count
 
 
 @compiled
@@ -141,8 +170,8 @@ def converge(
         for i in range(n):
             start[i], gradient[i] = beta[i], (residual[i] - intercept) / (C * scale)
             free += box.lower[i] < beta[i] < box.upper[i]
-        # About the cost of the Cholesky factor that the active set would need.
-        budget = 2 * n + 20 * free + free * free * free // (8 * n)
+        # Less than the cost of the Cholesky factor that the active set would need.
+        budget = 2 * n + 20 * free + free * free * free // (32 * n)
         wanted = max(ROUND_GAIN * violation, accepted / 10) / (C * scale)
         descend(steering, rho, box, beta, gradient, wanted, budget)
         rebalance(box, beta)
