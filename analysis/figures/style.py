@@ -102,6 +102,8 @@ def label_axis(ax: Axes, axis: str, dataset: xr.Dataset, coordinate: str) -> Non
         rest = grid.values[grid.values > 0]
         if rest.size and rest.max() > 100 * rest.min():
             getattr(ax, f"set_{axis}scale")("symlog", linthresh=rest.min())
+    if grid.dtype.kind in "iuf" and len(pair := np.unique(grid)) == 2:
+        getattr(ax, f"set_{axis}ticks")(pair, [f"{value:g}" for value in pair])
 
 
 def legend(ax: Axes) -> None:

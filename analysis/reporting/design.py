@@ -96,8 +96,9 @@ def _data(views: list[GroupView]) -> Iterator[str]:
     seeds = [*dict.fromkeys(str(seed_of(view.whole)) for view in views)]
     sizes = f", at n = {_sizes(views)}" if alike else ""
     yield f"For each setting we drew {count} samples from the seed {joined(seeds, ' or ')}{sizes}."
-    which = "Only methods of one seed" if len(seeds) > 1 else "All methods on a distribution"
-    yield f"{which} saw the same samples."
+    if any(len(here) > 1 for here in distributions):
+        which = "Only methods of one seed" if len(seeds) > 1 else "All methods on a distribution"
+        yield f"{which} saw the same samples."
 
 
 def _targets(views: list[GroupView]) -> Iterator[str]:
@@ -270,8 +271,8 @@ def _population(table: Mapping[str, Any]) -> Iterator[str]:
     rest |= rest.pop("parameters", {})
     rest = {key: value for key, value in rest.items() if value != key}  # p names n or a constant
     if "classes" in table:
-        laws = [f"{_law_of_x(law)} in class {j}" for j, law in enumerate(table["classes"])]
-        yield f"x was {joined(laws)}{_arguments(rest)}"
+        laws = [f"class {j} was {_law_of_x(law)}" for j, law in enumerate(table["classes"])]
+        yield f"{joined(laws, ', and ')}{_arguments(rest)}"
     elif "p" in table:
         p = table["p"]
         said = "P(Y = +1 | x) = " if isinstance(p, str) else "the class probabilities were "
@@ -279,7 +280,7 @@ def _population(table: Mapping[str, Any]) -> Iterator[str]:
         yield f"x was {_law_of_x(table)}, and {said}{_arguments(rest)}"
     else:
         design = f", with x {_law_of_x(table)}" if {"design", "where"} & {*table} else ""
-        yield f"the population was {_word(table['name'])}{_arguments(rest)}{design}"
+        yield f"the population was “{_word(table['name'])}”{_arguments(rest)}{design}"
     if "correlation" in table:
         yield f"x had {_component(table['correlation'], 'correlation')}"
 
@@ -333,7 +334,7 @@ def method_phrase(dataset: xr.Dataset) -> str:
             parts.append(f"at {_setting(key, given)}")
     parts += ["on standardised features"] * ("standardize" in method)
     parts += ["with no weights for costs or sampling"] * ("weighted" in method)
-    parts += [f"with the threshold {span(method['threshold'])}"] if "threshold" in method else []
+    parts += [f"with {_setting('threshold', method['threshold'])}"] if "threshold" in method else []
     if weights := method.get("penalty_weights"):
         parts.append(f"with the penalty weights {span(weights)}")
     parts += ["with no intercept"] * ("intercept" in method)

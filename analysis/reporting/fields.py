@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..estimates.meanings import title_of, variables_in
-from ..tables.views import GroupView
+from ..estimates.meanings import label_titles, title_of, variables_in
+from ..tables.views import LABELS, GroupView
 
 # For the fields whose titles do not say it all.
 MEANINGS = {
@@ -33,12 +33,19 @@ class Field(NamedTuple):
 
 
 def legend_of_fields(views: list[GroupView], metrics: list[str]) -> list[Field]:
-    """Those that the page shows or tunes by, and the grids."""
+    """Those that the page shows or tunes by, the grids, and then the labels that have a title."""
     found: dict[str, Field] = {}
     for view in views:
         for name in _names(view, metrics):
             found.setdefault(name, Field(title_of(view.whole, name), name, MEANINGS.get(name, "")))
-    return [each for each in found.values() if each.meaning or each.title != each.name]
+    labels = (
+        Field(title, view.path_labels[kind], "")
+        for kind in LABELS
+        for view in views
+        if (title := label_titles(view.whole, view.path).get(kind))
+    )
+    fields = dict.fromkeys([*found.values(), *labels])
+    return [each for each in fields if each.meaning or each.title != each.name]
 
 
 def _names(view: GroupView, metrics: list[str]) -> Iterator[str]:

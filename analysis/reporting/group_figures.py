@@ -15,7 +15,7 @@ from ..estimates.means import summarize
 from ..estimates.tuning import BEST, Overrides, tune
 from ..figures import scores
 from ..figures.fits import bias_variance, coefficient_paths, has_beta, mean_curve, selection_shares
-from ..figures.style import canvas, literal, spread
+from ..figures.style import canvas, literal, spread, symbol
 from ..tables.views import GroupView
 
 MOST_SIZES = 6
@@ -66,10 +66,9 @@ def tuning_figures(view: GroupView) -> Iterator[Illustration]:
             name,
             ax=ax,
         ).set_ylabel(literal(f"mean {title}"))
-    others = ", with the other parameters at their best" if len(parameters) > 1 else ""
-    yield Illustration(
-        "tuning", f"Mean {title} along each grid{others}.{at_cell(view, cell)}", figure
-    )
+    along = "along each grid, with the other parameters at their best"
+    along = along if len(parameters) > 1 else f"against {symbol(view.whole, parameters[0])}"
+    yield Illustration("tuning", f"Mean {title} {along}.{at_cell(view, cell)}", figure)
 
     if view.tuned.attrs["over"] == "replicate":
         figure, axes = canvas(len(parameters))

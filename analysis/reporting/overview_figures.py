@@ -37,6 +37,8 @@ MOST_CURVES = 8
 MOST_LEADING = 6
 MOST_SPREADS = 30
 MOST_SETTINGS = 200
+MOST_TICKS = 7
+WIDE_RANGE = 30  # the greatest mean over the least
 REPLICATE = "replicate"
 WIDE = (6.0, 3.8)
 SPREADS = "Bars hold the middle half of the scores, and lines 90%. A diamond is the mean."
@@ -131,9 +133,9 @@ def _means(axes: Sequence[str], views: Sequence[GroupView], metric: str) -> Iter
                 where = f" against {swept}{_draw_sweep(ax, together, metric, along)}"
             ax.set(xlabel=literal(swept), ylabel=literal(f"mean {_axis_title(views[0], metric)}"))
             name = f"{'rates' if along == 'n' else f'sweep-{along}'}-{metric}"
-            tuned = " after tuning" * any("tuned_by" in view.tuned.attrs for view in together)
+            tuned = ", after tuning" * any("tuned_by" in view.tuned.attrs for view in together)
             bands = ", with 95% bands" * bool(ax.collections)
-            yield Illustration(name, f"Mean {title}{tuned}{where}{bands}.", figure)
+            yield Illustration(name, f"Mean {title}{where}{tuned}{bands}.", figure)
 
 
 def _has_axis(view: GroupView, along: str) -> bool:
@@ -173,7 +175,7 @@ def _draw_rates(ax: Axes, views: Sequence[GroupView], metric: str) -> str:
                 reference_line(ax, means["estimate"].sel(cell, drop=True), *own)
             legend(ax)
     has_zero = any((means_of(view, metric)["estimate"] <= 0).any() for view in views)
-    return ", where it is positive" * has_zero
+    return " against n" + ", where it is positive" * has_zero
 
 
 def _draw_sweep(ax: Axes, views: Sequence[GroupView], metric: str, along: str) -> str:
@@ -188,7 +190,23 @@ def _draw_sweep(ax: Axes, views: Sequence[GroupView], metric: str, along: str) -
                 sweep(means_of(view, metric).sel(n=n), along, label=label, ax=ax)
             else:
                 level(ax, means_of(view, metric).sel(n=n), label)
+    _suit_axes(ax)
     return f", at n = {sizes[0]:,}" * (len(sizes) == 1)
+
+
+def _suit_axes(ax: Axes) -> None:
+    """Few swept values are the ticks, and means of very different sizes get a log scale."""
+    series = [line for line in ax.lines if line.get_marker()]
+    x = np.unique([value for line in series for value in np.asarray(line.get_xdata()).tolist()])
+    if x.dtype.kind in "iuf" and 0 < len(x) <= MOST_TICKS:
+        places = ax.xaxis.get_transform().transform(x.astype(float))
+        if np.diff(places).min(initial=np.inf) >= np.ptp(places) / (1.5 * MOST_TICKS):
+            ax.set_xticks(x, [f"{value:g}" for value in x])
+            ax.set_xticks([], minor=True)
+    means = np.array([y for line in ax.lines for y in np.asarray(line.get_ydata(), float)])
+    if (means := means[np.isfinite(means)]).size and means.max() > WIDE_RANGE * means.min() > 0:
+        ax.set_yscale("log")
+        ax.set_ylim(means.min() / 2, means.max() * 2)
 
 
 def _spreads(views: Sequence[GroupView], metric: str) -> Iterator[Illustration]:
@@ -203,6 +221,7 @@ def _spreads(views: Sequence[GroupView], metric: str) -> Iterator[Illustration]:
     figure, (ax,) = canvas(size=(WIDE[0], 1.3 + 0.26 * len(shown)))
     score_spreads(ax, [*zip(headings(shown, names), (e.scores for e in shown), strict=True)])
     ax.set_xlabel(literal(_axis_title(shown[0].view, metric)))
+    ax.locator_params(axis="x", nbins=5)
     caption = f"The {shown[0].titles['metric']} over the replicates, at n = {n:,}. {SPREADS}"
     yield Illustration(f"spreads-{metric}", caption, figure)
 
@@ -213,7 +232,8 @@ def _loops(entries: Sequence[Entry]) -> Iterator[Illustration]:
     outer = [name for name in free if factors[name].side in ("source", "setting")]
     rivals = [name for name in free if name not in outer]
     settings, methods = ordered(entries, outer), ordered(entries, rivals)
-    if len(outer) < 2 or len(settings) > MOST_SETTINGS:
+    is_swept = any(factors[name].side == "source" for name in outer)
+    if len(outer) < 2 or not is_swept or len(settings) > MOST_SETTINGS:
         return
     at = {(entry.at(outer), entry.at(rivals)): entry.estimate for entry in entries}
     means = {
@@ -246,5 +266,6 @@ def _slopes(views: Sequence[GroupView], metric: str) -> Iterator[Illustration]:
                 sweep(slopes, along, label=method_title(view), ax=ax)
             title, swept = title_of(views[0].whole, metric), _swept_title(rated, along)
             ax.set(xlabel=literal(swept), ylabel="slope on n")
+            _suit_axes(ax)
             caption = f"The slope of the mean {title} on n against {swept}, with 95% bands."
             yield Illustration(f"slopes-{metric}-{along}", caption, figure)

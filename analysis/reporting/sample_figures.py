@@ -12,7 +12,7 @@ from svmstudy import InputError, Status
 from ..estimates.choices import tuned_parameters
 from ..estimates.coordinates import dimension_of, follows_n
 from ..estimates.datasets import describe_cell, field_of, kept_dimensions
-from ..estimates.meanings import is_penalty_strength, is_standard_binary, parameter_of
+from ..estimates.meanings import is_penalty_strength, is_standard_binary, parameter_of, stored
 from ..figures.fits import MOST_POINTS, decision_regions
 from ..figures.panels import small_multiples
 from ..figures.scores import heat_map, sweep
@@ -105,6 +105,10 @@ class SampleFigures:
         return f"replicate {int(self.largest['replicate'])} at n = {int(self.largest['n'])}"
 
     @property
+    def _tuned(self) -> str:
+        return "tuned " * bool(tuned_parameters(self.tuned))
+
+    @property
     def _whose_truth(self) -> str:
         said = " That is for the test population."
         return said if self.view.whole.attrs.get("shifted") else ""
@@ -136,7 +140,7 @@ class SampleFigures:
         if "at2" in self.largest.dims:
             figure, (ax,) = canvas(size=(5.6, 4.4))
             decision_regions(self.largest.sel(self.choice(self.largest)), ax=ax)
-            caption = f"The tuned rule for {self.about}."
+            caption = f"The {self._tuned}rule for {self.about}."
             if "bayes" in self.largest:
                 caption += " The black line is the Bayes boundary." + self._whose_truth
             if self.largest.sizes["point"] > MOST_POINTS:
@@ -166,10 +170,10 @@ class SampleFigures:
         titles = [
             ", ".join([f"n = {n}", *self._named(c)]) for n, c in zip(sizes, choices, strict=True)
         ]
-        figure = self._draw_each(fits, titles, 4 if len(sizes) == 4 else 3, (3.0, 2.7))
-        return Illustration(
-            "tuned-fits", f"The tuned fit to one sample at each n.{self._key}", figure
-        )
+        across = len(sizes) if len(sizes) in (4, 5) else 3
+        figure = self._draw_each(fits, titles, across, (2.4 if across == 5 else 3.0, 2.7))
+        caption = f"The {self._tuned}fit to one sample at each n.{self._key}"
+        return Illustration("tuned-fits", caption, figure)
 
     @property
     def _key(self) -> str:
@@ -195,8 +199,8 @@ class SampleFigures:
         ]
         mean = fits[0].reset_coords(drop=True).assign(curve=xr.concat(curves, "replicate"))
         figure = self._draw_each([mean], [f"n = {n}"], 1, (6.4, 4.0))
-        caption = f"The mean of {count} tuned fits, with a band of two standard errors.{self._key}"
-        yield Illustration("mean-fit", caption, figure)
+        caption = f"The mean of {count} {self._tuned}fits, with a band of two standard errors."
+        yield Illustration("mean-fit", caption + self._key, figure)
 
     def _along(self, name: str) -> tuple[xr.Dataset, str]:
         others = {key: value for key, value in self.choice(self.largest).items() if key != name}
@@ -204,13 +208,15 @@ class SampleFigures:
 
     def _gckl_and_error(self, penalty: str) -> Illustration:
         path, fixed = self._along(penalty)
+        table = stored(self.view.whole, "spec")["distribution"]
+        risk = "expected cost" if "cost" in table else "error rate"
         figure, (ax,) = canvas()
         x = -np.log2(path["lam"] * path["n"])
         ax.plot(x, path["gckl"], label="GCKL", **style(0))
         ax.plot(
             x,
             2 * path["risk"],
-            label="twice the error rate",
+            label=f"twice the {risk}",
             **style(1) | {"linestyle": "--"},
         )
         if "bayes_risk" in path.coords:
@@ -227,7 +233,7 @@ class SampleFigures:
             ),
         )
         legend(ax)
-        caption = f"GCKL and twice the error rate, for {self.about}{fixed}."
+        caption = f"GCKL and twice the {risk}, for {self.about}{fixed}."
         return Illustration("gckl", caption + at_cell(self.view, self.cell), figure)
 
     def _panel(self, name: str) -> Illustration:
@@ -239,13 +245,14 @@ class SampleFigures:
         return Illustration(f"fits-{name}", caption, figure)
 
     def _surface(self, *pair: str) -> Illustration:
-        figure, (whole, *slices) = canvas(3, size=(3.6, 3.2))
+        figure, (whole, *slices) = canvas(3, size=(3.8, 3.2))
         heat_map(self.largest, "gckl", *pair, ax=whole)
+        figure.axes[-1].set_ylabel("GCKL")
         best = self.largest["gckl"].argmin(list(pair))
         for ax, name, other in zip(slices, pair, pair[::-1], strict=True):
             line = self.largest["gckl"].isel({other: best[other]})
             sweep(xr.Dataset({"estimate": line}, attrs=self.largest.attrs), name, ax=ax).set_ylabel(
-                "gckl"
+                "GCKL"
             )
             ax.set_title(literal(self._named({other: line[other].item()})[0]), fontsize="small")
         caption = f"GCKL over both grids for {self.about}, and the slices through its least value."

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from dask.local import get_sync
 from scipy.sparse import coo_array, issparse
 
 from ..errors import require
@@ -99,7 +100,7 @@ def _replayed(
     index = cell_index(spec, cell)
     position = np.unravel_index(index, [*map(len, spec.distribution.axes.values())])
     where = dict(zip(spec.distribution.axes, map(int, position), strict=True))
-    stored = results.sel(n=n, replicate=replicate).isel(where).load()
+    stored = results.sel(n=n, replicate=replicate).isel(where).load(scheduler=get_sync)
 
     with one_thread():
         drawn = spec.replicate(index, int(n), int(replicate))

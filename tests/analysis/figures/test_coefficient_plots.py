@@ -34,6 +34,6 @@ def test_a_report_without_coefficients_says_how_to_get_them(run, tmp_path):
     run(study(L1, PROBIT | {"label_noise": [0, 0.1]}))
     page = analysis.report(next(tmp_path.glob("*.zarr"))).read_text()
     assert "to see coefficient paths" in page
-    assert "Mean excess risk after tuning against label noise, at n = 40" in page
+    assert "Mean excess risk against label noise, at n = 40, after tuning" in page
     assert "A nested-loop plot" in page
     assert "training labels were changed with probability 0 or 0.1" in page

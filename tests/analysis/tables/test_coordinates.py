@@ -132,7 +132,7 @@ def test_a_report_draws_only_the_sizes_at_which_x_can_be_drawn(stored):
     population = TWONORM | {"dimension": "r * n", "constants": {"r": [0.1, 0.2]}}
     page = analysis.report(stored(scenario({"d": population}, {"m": LINEAR | {"lambda": 1}})))
     text = re.sub(r"base64,[^\"]*", "", page.read_text("utf-8"))
-    assert "The tuned rule for replicate 0 at n = 20" in text
+    assert "The rule for replicate 0 at n = 20" in text
     assert "slope on n" not in text
 
 
