@@ -100,6 +100,8 @@ def archive(
     inside = f"{catalogue.storage.locate()}/"
     require(not str(target).startswith(inside), f"{target} would lie inside the store")
 
+    if without_data:
+        _require_no_rows(catalogue)
     given: Any = scenario if isinstance(scenario, list | tuple) else [scenario]
     studies = [load_beside(catalogue, each) for each in given if each is not None]
     needs = _needs(catalogue, studies)
@@ -134,6 +136,23 @@ def archive(
     top = file[: -len(".zip")].lstrip(".") or name
     folder.put(file, zipped((f"{top}/{key}", data) for key, data in entries()))
     return Archive(target, [*beside, place], tables, lacking)
+
+
+def _require_no_rows(catalogue: Catalogue) -> None:
+    """The points of a curve on a table are rows of it."""
+    paths = [
+        group.path
+        for group in catalogue
+        if digests_in([group])
+        for node in (node for array in group.arrays for node in catalogue.nodes_of(array.path))
+        if node.count("/") == 2 and node.endswith(("/curve_x", "/curve_x1"))
+    ]
+    require(
+        not paths,
+        f"the points of `curve` in {', '.join(dict.fromkeys(paths))} are rows of a table, which "
+        "the zip would give away. Take those groups out with `svmstudy drop`, or run them again "
+        "without that metric, by --replace",
+    )
 
 
 def _needs(catalogue: Catalogue, studies: Sequence[Scenario]) -> Needs:

@@ -255,6 +255,15 @@ def test_the_scenario_names_the_stored_groups(here, name):
     assert specs == {group.path: group.spec for group in Catalogue.at(store)}
 
 
+@pytest.mark.parametrize("name", ["split", "covariates"])
+def test_without_data_is_refused_where_a_curve_holds_rows(here, name):
+    scenario = study(RIDGE | {"metrics": ["default", "curve"]}, tables()[name], n=20)
+    prepare_store("s.zarr", svmstudy.load_scenario(scenario))
+    with pytest.raises(InputError, match="`curve` in d/m are rows of a table"):
+        archive("s.zarr", without_data=True)
+    assert not [*here.glob("*.zip")]
+
+
 def test_a_damaged_or_strange_zip_is_refused(paper, here):
     file = paper / "paper.zip"
     (here / "cut.zip").write_bytes(file.read_bytes()[:-200])
