@@ -22,6 +22,7 @@ from .coordinate_descent import solve_by_coordinate_descent, twin_numbers, with_
 from .growing_set import LeadingRows, solve_on_growing_set
 from .interior_point import Dual, solve_by_interior_point
 from .problem import BoxDual, Problem, Solutions, centre_of
+from .spline_sets import SplineSets
 from .working_set import (
     MOST_DOUBTFUL,
     MOST_POINTS,
@@ -115,6 +116,17 @@ def holding_is_cheaper(gram: Gram, path_length: int) -> bool:
     return active_set_is_cheaper(gram.n, path_length)
 
 
+def suits_spline_sets(gram: SplineGram, box: BoxDual, path_length: int) -> bool:
+    """Between the active set and an interior point. At order 1 more points come free.
+
+    They are slow where β = 0 is inside the box, as for the absolute loss, or where points repeat.
+    """
+    largest = min(1500 * path_length, 10_000 if gram.order > 1 else 4500)
+    if path_length < 3 or not min(450 * path_length, 2000) < gram.n <= largest:
+        return False
+    return not (box.lower * box.upper).any() and not len(twin_numbers(gram.x, box.target))
+
+
 def columns_are_cheaper(n: int, path_length: int, is_shared: bool) -> bool:
     """A long path reads most of K, and often. So do several problems that share it."""
     if path_length <= LONGEST_SHORT_PATH and not is_shared:
@@ -134,11 +146,13 @@ def most_useful_rank(n: int, dimension: int, path_length: int) -> int | None:
     return int(n * (0.01 + 0.05 / path_length)) if n <= 4096 else None
 
 
-def box_solver_for(gram: Gram, path_length: int, may_hold_matrix: bool) -> BoxSolver:
+def box_solver_for(gram: Gram, box: BoxDual, path_length: int, may_hold_matrix: bool) -> BoxSolver:
     if isinstance(gram, ColumnGram):
         return solve_by_growing if gram.n <= MOST_POINTS else solve_on_working_sets
     if gram.is_dense and gram.is_definite and path_length == 1 and gram.n > MOST_WITHOUT_GROWING:
         return solve_by_growing  # since β = 0 is nearer to one fit than the active set's vertex
+    if isinstance(gram, SplineGram) and suits_spline_sets(gram, box, path_length):
+        return solve_on_working_sets
     if gram.is_dense or may_hold_matrix:
         return solve_with_matrix
     # The others can fit the margin over whole intervals, where every point is nearly free.
@@ -146,7 +160,7 @@ def box_solver_for(gram: Gram, path_length: int, may_hold_matrix: bool) -> BoxSo
 
 
 def solve_box(gram: Gram, box: BoxDual, path: FloatArray, may_hold_matrix: bool) -> Solutions:
-    return box_solver_for(gram, len(path), may_hold_matrix)(gram, box, path)
+    return box_solver_for(gram, box, len(path), may_hold_matrix)(gram, box, path)
 
 
 def solve_by_growing(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
@@ -195,7 +209,8 @@ def solve_on_working_sets(gram: Gram, box: BoxDual, path: FloatArray) -> Solutio
     point makes the first fit."""
     fits = []
     if gram.is_dense or gram.n <= MOST_FOR_COLD_START:
-        sets = WorkingSets(gram, box, path[0], np.zeros(gram.n))
+        kind = SplineSets if isinstance(gram, SplineGram) else WorkingSets
+        sets = kind(gram, box, path[0], np.zeros(gram.n))
     else:
         fits.append(_by_interior_point(gram, box, path[:1]))
         if len(path) == 1:

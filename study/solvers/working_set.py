@@ -55,6 +55,9 @@ class ColumnCache:
 class WorkingSets:
     """β is feasible, and `residual` is target - C Kβ. Both are kept from one C to the next."""
 
+    few_free: float = FEW_FREE
+    least_new = LEAST_NEW
+
     def __init__(self, gram: Gram, box: BoxDual, C: float, beta: FloatArray) -> None:
         self.gram, self.box, self.C, self.beta = gram, box, C, beta
         self.residual = box.target - C * gram.multiply(beta[None])[0]
@@ -81,7 +84,7 @@ class WorkingSets:
             violates = np.maximum(*sides) > accepted
             if is_settled and not (violates & ~working).any():
                 return True
-            new = int(min(max(LEAST_NEW, SHARE_NEW * n, size), MOST_NEW))
+            new = int(min(max(self.least_new, SHARE_NEW * n, size), MOST_NEW))
             if size + new > MOST_POINTS:
                 if count and low - high <= accepted:
                     return True
@@ -113,7 +116,7 @@ class WorkingSets:
         K, scale = self.gram.block(points), self.gram.scale
         box = BoxDual(*(values[points] for values in self.box))
         beta, residual = self.beta[points], self.residual[points]
-        if free > FEW_FREE or not self.beta.any():
+        if free > self.few_free or not self.beta.any():
             low, high = intercept_range(box, beta, residual, 0.0)
             goal = wanted or ROUGH_GAIN * (low - high)
             budget = steps_worth_a_factor(len(points), min(free, len(points)))
@@ -127,7 +130,7 @@ class WorkingSets:
         points, amounts = points[amounts != 0], amounts[amounts != 0]
         if self.cache:
             if may_keep:
-                free = _is_free(self.box, self.beta)
+                free = is_free(self.box, self.beta)
                 self.cache.keep(points[free[points]], free)
             left = self.cache.subtract(self.residual, points, amounts)
             points, amounts = points[left], amounts[left]
@@ -171,7 +174,7 @@ def from_interior_fit(gram: Gram, box: BoxDual, C: float, coef: FloatArray) -> F
     Those go to their bounds first, since it is cheaper to release a few than to bind many.
     """
     beta = _snapped(box, coef / C)
-    doubtful, carried = _is_free(box, beta), 0.0
+    doubtful, carried = is_free(box, beta), 0.0
     if doubtful.sum() > MOST_DOUBTFUL:
         return None
     for i in sorted(np.flatnonzero(doubtful), key=lambda i: gram.x[i, 0]):
@@ -186,7 +189,7 @@ def from_interior_fit(gram: Gram, box: BoxDual, C: float, coef: FloatArray) -> F
     return sets.beta if sets.solve(C, MOST_DOUBTFUL, doubtful) else None
 
 
-def _is_free(box: BoxDual, beta: FloatArray) -> BoolArray:
+def is_free(box: BoxDual, beta: FloatArray) -> BoolArray:
     return np.asarray((box.lower < beta) & (beta < box.upper))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from helpers import scored
+from helpers import scored, tent_sample
 from svmstudy import fit_path
 from svmstudy.kernels import KERNELS
 from svmstudy.kernels.column_gram import ColumnGram
@@ -15,6 +15,7 @@ from svmstudy.kernels.gram import Gram
 from svmstudy.learners import LambdaPath, Recipe, learner_for
 from svmstudy.losses import LOSSES
 from svmstudy.solvers import box, routing, working_set
+from svmstudy.solvers.spline_sets import SplineSets
 from svmstudy.sources import Sample
 
 GAUSSIAN = {"name": "gaussian", "sigma": 2}
@@ -102,6 +103,22 @@ def test_a_single_fit_from_zero_is_that_at_the_end_of_a_path(sigma, options):
     assert alone.decision_function(x)[0] == pytest.approx(path.decision_function(x)[0], abs=2e-9)
     if "multiclass" not in options:  # twins of unequal weights can share in several ways
         assert alone.n_support[0] == path.n_support[0]
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_spline_that_freezes_its_inner_points_gives_the_fit_of_the_whole_matrix(
+    monkeypatch, order
+):
+    far_from, frozen = SplineSets._far_from, []
+    monkeypatch.setattr(
+        SplineSets, "_far_from", lambda *given: frozen.append(far_from(*given)) or frozen[-1]
+    )
+    x, y = tent_sample(1400)
+    lambdas = 2.0 ** -np.array([10, 12, 13]) / len(x)
+    options = {"loss": "hinge", "kernel": {"name": "spline", "order": order}, "lambdas": lambdas}
+    ours, whole = (fit_path(x, y, operator=each, **options) for each in ("auto", "dense"))
+    assert np.any(frozen)
+    assert_same_fits(ours, whole, x[::28, None])
 
 
 def test_repeated_points_give_the_fit_of_the_whole_matrix():
