@@ -410,3 +410,17 @@ def test_a_killed_drop_loses_nothing_and_the_same_command_finishes_it(made, tmp_
         merge([*shelves, store], out=store.with_name("back.zarr"))
         assert status(store.with_name("back.zarr")).done == status(whole).done
     assert survived > 4
+
+
+def test_an_interrupted_merge_into_s3_leaves_no_store_and_is_mended(s3, monkeypatch, out):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Catalogue, "root_file", interrupted)
+        merge([DATA / "format1.zarr"], out=s3)
+    with pytest.raises(InputError, match="has not finished"):
+        open_results(s3)
+    merge([DATA / "format1.zarr"], out=s3)
+    merge([s3], out=out)
+    assert_same(out, DATA / "format1.zarr")
