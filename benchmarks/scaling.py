@@ -1,4 +1,4 @@
-"""`lin2002` on more and more workers, beside a bare loop, and the cost of a task."""
+"""`lin2002` on more and more workers, beside a bare loop."""
 
 import argparse
 import tempfile
@@ -16,7 +16,6 @@ from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
 
 REPLICATES_A_WORKER = 800
-EMPTY_TASKS = 1000
 
 
 def bare_loop(store: Path) -> float:
@@ -41,14 +40,6 @@ def rates(folder: Path, workers: int) -> tuple[float, float]:
     return replicates / seconds, replicates / np.mean(bare)
 
 
-def task_seconds() -> float:
-    with local_client(1) as client:
-        started = time.process_time()  # the scheduler and the client are both in this process
-        for _ in range(EMPTY_TASKS):
-            client.submit(len, b"payload" * 1000, pure=False).result()
-        return (time.process_time() - started) / EMPTY_TASKS
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 2])
@@ -59,4 +50,3 @@ if __name__ == "__main__":
             ours, bare = rates(Path(temporary), workers)
         first = first or ours
         print_row([workers, f"{ours:.1f}", f"{ours / first:.2f}×", f"{ours / bare:.2f}×"])
-    print(f"\nA task costs the scheduler and the client {1e3 * task_seconds():.1f} ms of CPU time.")

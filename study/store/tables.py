@@ -47,8 +47,8 @@ def read_table(storage: Storage, digest: str) -> Rows:
             "your copy of the table, `svmstudy run` puts it back",
         )
         raise DamagedStoreError(
-            f"{storage.locate(table_key(storage, digest))}, the store's copy of a table, is lost, "
-            "damaged or out of this machine's sight. `svmstudy run` writes it again, as does "
+            f"{storage.locate(table_key(storage, digest))}, the store's copy of a table, is lost "
+            "or damaged. `svmstudy run` writes it again, as does "
             "`svmstudy verify --repair --scenario`"
         )
     _in_use[storage, digest] = rows
