@@ -8,6 +8,7 @@ import asyncio
 import logging
 import multiprocessing
 import resource
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -47,6 +48,7 @@ def serve(address: str, count: int, block_seconds: float) -> None:
 
     compute.compute_chunks = wait
     logging.disable(logging.WARNING)
+    sys.setswitchinterval(1)  # or a thousand threads would spend the core on asking for the GIL
 
     async def workers() -> None:
         options = {"nthreads": 1, "host": "127.0.0.1", "memory_limit": 0, **QUIET}
