@@ -54,7 +54,9 @@ def with_new_keys(profile: Profile, options: Options, logs: Path) -> Iterator[Op
                 name: value for name, value in given.items() if name.lower() not in transfer
             } | transfer
 
-        class Job(options["job_cls"]):  # type: ignore[misc]
+        plain_job: Any = options["job_cls"]
+
+        class Job(plain_job):  # type: ignore[misc]
             def __init__(self, *arguments: Any, **given: Any) -> None:
                 super().__init__(*arguments, **given | {"security": _security(theirs)})
 
