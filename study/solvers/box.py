@@ -11,7 +11,7 @@ import numpy as np
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.column_gram import ColumnGram
 from ..kernels.gram import Gram
-from ..kernels.low_rank_gram import FeatureGram
+from ..kernels.low_rank_gram import FeatureGram, has_plain_features
 from ..kernels.operators import make_gram
 from ..kernels.spline_gram import SplineGram
 from ..losses import MarginLoss
@@ -19,6 +19,7 @@ from ..numerics import FloatArray, compiled
 from .active_set import solve_by_active_set, solve_from_vertex
 from .certificate import box_gaps, certify_box
 from .coordinate_descent import solve_by_coordinate_descent, twin_numbers, with_twins_gathered
+from .feature_box import solve_by_rows
 from .growing_set import LeadingRows, solve_on_growing_set
 from .interior_point import Dual, solve_by_interior_point
 from .problem import BoxDual, Problem, Solutions, centre_of
@@ -134,6 +135,12 @@ def columns_are_cheaper(n: int, path_length: int, is_shared: bool) -> bool:
     return n > min(750 + 250 * path_length, MOST_POINTS)
 
 
+def rows_are_cheaper(gram: Gram, path_length: int) -> bool:
+    """Only the linear kernel's features are likely to be well enough conditioned for an ascent."""
+    is_large = gram.n > MOST_WITHOUT_GROWING + 60 * (path_length - 1)
+    return is_large and isinstance(gram, FeatureGram) and has_plain_features(gram)
+
+
 def most_useful_rank(n: int, dimension: int, path_length: int) -> int | None:
     """The rank beyond which a factor costs more than it saves. None where K is too large to hold.
 
@@ -149,6 +156,8 @@ def most_useful_rank(n: int, dimension: int, path_length: int) -> int | None:
 def box_solver_for(gram: Gram, box: BoxDual, path_length: int, may_hold_matrix: bool) -> BoxSolver:
     if isinstance(gram, ColumnGram):
         return solve_by_growing if gram.n <= MOST_POINTS else solve_on_working_sets
+    if rows_are_cheaper(gram, path_length):
+        return solve_on_rows
     if gram.is_dense and gram.is_definite and path_length == 1 and gram.n > MOST_WITHOUT_GROWING:
         return solve_by_growing  # since β = 0 is nearer to one fit than the active set's vertex
     if isinstance(gram, SplineGram) and suits_spline_sets(gram, box, path_length):
@@ -175,6 +184,18 @@ def solve_by_growing(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
     coef = betas * path[:, None]
     sums = box_gaps(box, path, betas, fitted, gram.uncertainty(coef), 1.0)
     return _restarted(held, box, path, betas, Solutions.graded(coef, fitted, *sums))
+
+
+def solve_on_rows(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
+    """What the ascent cannot reach goes the way of any other features."""
+    fits = []
+    if len(betas := with_twins_gathered(gram, box, solve_by_rows(gram, box, path))):
+        fits.append(certify_box(gram, box, path[: len(betas)], betas))
+        _rescue(gram, box, path, betas, fits[0])
+    if len(rest := path[len(betas) :]):
+        is_small = active_set_is_cheaper(gram.n, len(rest))
+        fits.append((solve_with_matrix if is_small else solve_on_working_sets)(gram, box, rest))
+    return Solutions.joined(fits)
 
 
 def solve_with_matrix(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:

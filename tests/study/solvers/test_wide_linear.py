@@ -5,6 +5,7 @@ import pytest
 
 from svmstudy import fit_path
 from svmstudy.losses import LOSSES
+from svmstudy.numerics.lanes import rows_dot
 
 
 def classes_apart(n, d, classes=2, apart=3.0):
@@ -68,3 +69,22 @@ def test_the_usual_solver_takes_over_where_single_precision_is_not_enough(n, d):
     assert not fits.status.any()
     other = fit_path(x, y, penalty_weights=np.ones(d), **given)
     np.testing.assert_allclose(fits.objective, other.objective, rtol=1e-7)
+
+
+@pytest.mark.parametrize("length", [0, 1, 7, 8, 9, 43])
+def test_a_dot_product_in_lanes_misses_no_entry(length):
+    a, b = np.random.default_rng(0).integers(-99, 99, (2, 3, length)).astype(float)
+    assert rows_dot(a, 2, b, 1) == a[2] @ b[1]
+
+
+@pytest.mark.parametrize("loss", ["hinge", "absolute"])
+@pytest.mark.parametrize(
+    "change",
+    [np.asarray, np.sign, np.zeros_like, lambda x: x * np.logspace(-2, 1, 9)],
+    ids=["plain", "with twins", "constant", "ill-conditioned"],
+)
+def test_an_ascent_on_rows_gives_the_fit_on_the_matrix(loss, change):
+    x, y = classes_apart(500, 9)
+    x, weight = change(x), np.linspace(0.2, 2, 500)
+    given = {"loss": loss, "kernel": "linear", "lambdas": [10, 0.1, 0.01], "sample_weight": weight}
+    assert_same_fits(fit_path(x, y, **given), fit_path(x, y, operator="dense", **given), x)

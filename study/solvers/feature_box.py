@@ -1,0 +1,176 @@
+"""The box dual of the linear kernel, from the weights w = C x'β, with no K but a small block.
+
+Coordinate ascent comes near at one row of x for each step, and meets Σβ = 0 as `dual_ascent` does.
+The active set then finishes on the points at or near the margin.
+"""
+
+import numpy as np
+
+from ..kernels.gram import Gram
+from ..numerics import EPSILON, BoolArray, FloatArray, IntArray, compiled
+from ..numerics.lanes import rows_dot
+from .active_set import finish_by_active_set, tolerance
+from .certificate import intercept_range
+from .coordinate_descent import rebalance
+from .dual_ascent import in_runs
+from .problem import BoxDual
+from .working_set import MOST_POINTS
+
+NEAR_ENOUGH = (0.07, 0.01, 0.002)  # violations. The next is tried while many points are in doubt
+MOST_PASSES = 60  # over all the rows. Passes over a part of them count by their share
+MOST_ROUNDS = 12
+LEAST_NEW = 24  # bound points in a round
+NEAR_MARGIN = 0.6  # within it, a point may change sides at the next C
+
+
+@compiled
+def _ascend(
+    x: FloatArray,
+    lengths: FloatArray,
+    box: BoxDual,
+    C: float,
+    pull: float,
+    accepted: float,
+    is_active: BoolArray,
+    beta: FloatArray,
+    w: FloatArray,
+    b: float,
+) -> tuple[float, bool]:
+    """Moves β and w, which is one row. Returns b, and whether no violation exceeds `accepted`.
+
+    A point that lies well inside its bound is set aside until the rest have settled further."""
+    target, lower, upper = box
+    n, total, state, former, goal = beta.size, 0.0, 1, np.inf, accepted
+    visits, active = MOST_PASSES * n, np.empty(n, np.int64)
+    size = 0
+    for i in range(n):
+        active[size] = i
+        size += is_active[i]
+        total += beta[i]
+    while visits > 0:
+        order, state = in_runs(active[:size], state)
+        is_whole, worst = size == n, 0.0
+        visits -= size + 8
+        for i in order:
+            violation = target[i] - rows_dot(x, i, w, 0) - b - pull * total
+            is_active[i] = True
+            if beta[i] == (upper[i] if violation > 0 else lower[i]):
+                is_active[i] = abs(violation) <= former
+                continue
+            moved = beta[i] + 1.4 * violation / (C * lengths[i] + pull)
+            moved = min(max(moved, lower[i]), upper[i])
+            amount = C * (moved - beta[i])
+            for j in range(x.shape[1]):
+                w[0, j] += amount * x[i, j]
+            total += moved - beta[i]
+            beta[i], worst = moved, max(worst, abs(violation))
+        b += pull * total
+        worst = max(worst, abs(pull * total))
+        former = min(worst / 2, 0.5)
+        if is_whole:
+            goal = max(worst / 8, accepted)
+        if worst <= accepted and goal <= accepted:
+            return b, True
+        if worst <= goal:
+            size = n
+            for i in range(n):
+                active[i] = i
+        else:
+            count, size = size, 0
+            for k in range(count):
+                active[size] = active[k]
+                size += is_active[active[k]]
+    return b, False
+
+
+@compiled
+def _violations(
+    box: BoxDual, beta: FloatArray, residual: FloatArray
+) -> tuple[FloatArray, int, float]:
+    """How far each point wants to leave its bound, which is infinite for a free one. Also the
+    number of those, and the intercept."""
+    violation, free, intercept = np.empty(beta.size), 0, 0.0
+    for i in range(beta.size):
+        if box.lower[i] < beta[i] < box.upper[i]:
+            free, intercept = free + 1, intercept + residual[i]
+    if free:
+        intercept /= free
+    else:
+        low, high = intercept_range(box, beta, residual, 0.0)
+        intercept = (low + high) / 2
+    for i in range(beta.size):
+        lead = residual[i] - intercept
+        violation[i] = lead if beta[i] <= box.lower[i] else -lead
+        if box.lower[i] < beta[i] < box.upper[i]:
+            violation[i] = np.inf
+        elif box.lower[i] == box.upper[i]:
+            violation[i] = -np.inf
+    return violation, free, intercept
+
+
+class RowAscent:
+    """β is feasible between calls, and w is kept with it."""
+
+    def __init__(self, gram: Gram, box: BoxDual) -> None:
+        self.gram, self.box, self.x = gram, box, np.ascontiguousarray(gram.kernel_features)
+        self.capacity = float((box.upper - box.lower).sum())
+        self.beta, self.w = np.zeros(gram.n), np.zeros((1, self.x.shape[1]))
+        self.C, self.b, self.violation = 0.0, 0.0, np.zeros(gram.n)
+        self.most_points = min(2 * self.x.shape[1] + 300, MOST_POINTS)
+
+    def solve(self, C: float) -> bool:
+        """False if the ascent leaves too many points in doubt, as ill-conditioned features do."""
+        beta, lengths, n = self.beta, self.gram.diagonal, self.gram.n
+        growth, self.C = C / (self.C or C), C
+        self.w *= growth
+        if not np.count_nonzero(beta[self.violation < np.inf]):  # so the last w still fits
+            free = beta.nonzero()[0]
+            self._move(free, beta[free] / growth)
+        stiffness = C * float(lengths.sum()) / n or C
+        pull = min(0.01 * stiffness + 0.025 * n / self.capacity, 0.1 * stiffness)
+        for goal in NEAR_ENOUGH:
+            start = self.violation > -NEAR_MARGIN, beta, self.w, self.b
+            self.b, has_settled = _ascend(self.x, lengths, self.box, C, pull, goal, *start)
+            rebalance(self.box, balanced := beta.copy())
+            moved = (balanced != beta).nonzero()[0]
+            self._move(moved, balanced[moved])
+            if self._finish():
+                return True
+            if not has_settled:
+                break
+        return False
+
+    def _finish(self) -> bool:
+        box, beta, C, n = self.box, self.beta, self.C, self.gram.n
+        points = np.empty(0, np.int64)
+        for count in range(MOST_ROUNDS):
+            residual = box.target - self.x @ self.w[0]
+            self.violation, free, self.b = _violations(box, beta, residual)
+            rank = self.violation.copy()
+            rank[points] = np.inf  # they stay, so that none leaves and comes back for ever
+            accepted = tolerance(beta, self.capacity, EPSILON * C * self.gram.scale)
+            doubtful = int(np.count_nonzero(rank > accepted))
+            if count and doubtful == len(points):
+                return True
+            if doubtful > self.most_points:
+                break
+            first = max(n - doubtful - LEAST_NEW - free // 4, 0)
+            points = np.sort(np.argpartition(rank, first)[first:])
+            rows, part = self.x[points], BoxDual(*(values[points] for values in box))
+            given = rows @ rows.T, self.gram.scale, part, C, beta[points], residual[points]
+            self._move(points, finish_by_active_set(*given))
+        return False
+
+    def _move(self, points: IntArray, beta: FloatArray) -> None:
+        self.w += self.C * ((beta - self.beta[points]) @ self.x[points])
+        self.beta[points] = beta
+
+
+def solve_by_rows(gram: Gram, box: BoxDual, path: FloatArray) -> FloatArray:
+    """β for each C, up to the first that the ascent cannot reach."""
+    ascent, betas = RowAscent(gram, box), np.empty((len(path), gram.n))
+    for row, C in enumerate(path.tolist()):
+        if not ascent.solve(C):
+            return betas[:row]
+        betas[row] = ascent.beta
+    return betas
