@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..estimates.datasets import require_type
-from ..estimates.meanings import method_of, parameter_of
+from ..estimates.meanings import method_of, parameter_of, title_of
 
 # Okabe and Ito's palette, less its yellow, which is lost on paper.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -87,7 +87,7 @@ def symbol(dataset: xr.Dataset, coordinate: str) -> str:
     part, name, _ = parameter_of(dataset, coordinate)
     if (part, name) == ("kernel", "sigma") and "unit" in method_of(dataset).get("kernel", {}):
         return "σ / median"
-    return SYMBOLS.get((part or "", name), coordinate)
+    return SYMBOLS.get((part or "", name)) or title_of(dataset, coordinate)
 
 
 def label_axis(ax: Axes, axis: str, dataset: xr.Dataset, coordinate: str) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from svmstudy.kernels import KERNELS
+
 from ..estimates.datasets import WANTED
 from ..estimates.meanings import label_titles, method_of, seed_of, stored, title_of
 from ..estimates.means import notes_of
@@ -19,6 +21,7 @@ from .overview_figures import distribution_title
 MOST_DESCRIBED = 30
 MOST_LISTED = 5
 VECTORS = ("means", "covariances", "shares", "labels")  # lists that are no grids
+ALWAYS_SAID = {"polynomial": "degree", "spline": "order"}  # a spec leaves out their defaults
 WORDS = {
     "norm": "normal",
     "squared": "least-squares",
@@ -78,7 +81,8 @@ def _capped(sentences: Sequence[str], things: str) -> Iterator[str]:
 
 
 def _sizes(views: Sequence[GroupView]) -> str:
-    return span(sorted({n for view in views for n in view.whole["n"].values.tolist()}))
+    sizes = sorted({n for view in views for n in view.whole["n"].values.tolist()})
+    return _setting("n", sizes, " and ")
 
 
 def _data(views: list[GroupView]) -> Iterator[str]:
@@ -86,7 +90,7 @@ def _data(views: list[GroupView]) -> Iterator[str]:
     alike = len({*map(_sizes, distributions)}) == 1
     sentences = [
         f"In “{distribution_title(here[0])}”, {distribution_phrase(here[0].whole)}"
-        + ("." if alike else f"; n was {_sizes(here)}.")
+        + ("." if alike else f"; we took {_sizes(here)}.")
         for here in distributions
     ]
     yield from _capped(sentences, "distributions")
@@ -94,7 +98,7 @@ def _data(views: list[GroupView]) -> Iterator[str]:
     least, *more = np.unique(np.concatenate([*wanted])).tolist()
     count = f"{least:,} to {more[-1]:,}" if more else f"{least:,}"
     seeds = [*dict.fromkeys(str(seed_of(view.whole)) for view in views)]
-    sizes = f", at n = {_sizes(views)}" if alike else ""
+    sizes = f", at {_sizes(views)}" if alike else ""
     yield f"For each setting we drew {count} samples from the seed {joined(seeds, ' or ')}{sizes}."
     if any(len(here) > 1 for here in distributions):
         which = "Only methods of one seed" if len(seeds) > 1 else "All methods on a distribution"
@@ -120,21 +124,26 @@ def _methods(views: list[GroupView]) -> Iterator[str]:
         rules = methods.setdefault(view.group.partition("/")[2], {})
         rules.setdefault(view.labels["method"], view)
     ways = {label: _tuning([*rules.values()]) for label, rules in methods.items()}
-    # A way of tuning that several methods have is said once.
+    # What all methods share is said once, and so is a way of tuning that several have.
     shared = [way for way, count in Counter(ways.values()).items() if way and count > 1]
+    firsts = {label: next(iter(rules.values())) for label, rules in methods.items()}
+    parts = {label: _method_parts(first.whole) for label, first in firsts.items()}
+    one, *others = parts.values()
+    common = [part for part in one[1:] if others and all(part in each for each in others)]
     titles, sentences = {}, []
-    for label, rules in methods.items():
-        first, way = next(iter(rules.values())), ways[label]
+    for label, first in firsts.items():
+        way, own = ways[label], ", ".join(part for part in parts[label] if part not in common)
         titles[label] = f"“{label_titles(first.whole, first.path)['method']}”"
         tuned = f"; it was tuned {way}" if way and way not in shared else ""
-        sentences.append(f"{titles[label]} is {method_phrase(first.whole)}{tuned}.")
+        sentences.append(f"{titles[label]} is {own}{tuned}.")
     yield from _capped(sentences, "methods")
+    yield from [f"All were fitted {', '.join(common)}."] * bool(common)
     for way in shared:
         users = [titles[label] for label in methods if ways[label] == way]
         who = "Each was" if len(users) == len(methods) else f"{joined(users)} were"
         yield f"{who} tuned {way}."
     specs: list[Mapping[str, Any]] = [stored(view.whole, "spec") for view in views]
-    if any("loss" in spec["method"] for spec in specs):
+    if any("kernel" in spec["method"] for spec in specs):
         yield (
             "A machine minimises its mean loss plus its penalty, which unless stated is λ times "
             "the squared norm, and has an unpenalised intercept. A convex fit counts as exact when "
@@ -184,16 +193,12 @@ def joined(items: Sequence[str], last: str = " and ", between: str = ", ") -> st
 
 def span(value: Any, last: str = " and ") -> str:
     """A number, a grid, or a list of vectors."""
+    if type(value) is float:
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
+    if type(value) is int:
+        return f"{value:,}"
     if not isinstance(value, list):
-        return (
-            f"{value:,.4g}"
-            if type(value) is float
-            else f"{value:,}"
-            if type(value) is int
-            else _formula(value)
-            if isinstance(value, str)
-            else str(value)
-        )
+        return _formula(value) if isinstance(value, str) else str(value)
     if any(isinstance(each, list) for each in value):
         rows = (f"({span(row, ', ')})" for row in value[:MOST_LISTED])
         return joined([*rows], last) + " …" * (len(value) > MOST_LISTED)
@@ -206,8 +211,8 @@ def _word(name: str) -> str:
     return WORDS.get(name, name if ":" in name else name.replace("_", " "))
 
 
-def _setting(key: str, value: Any) -> str:
-    text = span(value, " and " if key in VECTORS else " or ")
+def _setting(key: str, value: Any, last: str = " or ") -> str:
+    text = span(value, " and " if key in VECTORS else last)
     if key == "norm":  # as a name, it is SciPy's normal law
         return f"norm = {text}"
     count, is_range, ends = text.partition(" values from ")
@@ -251,7 +256,7 @@ def _law_of_x(table: Mapping[str, Any]) -> str:
         return "on an equidistant grid"
     else:
         law = _word(design["name"]) + _arguments(design)
-        law = "uniform on the unit cube" if law == "uniform" else f"{law} in each coordinate"
+        law = f"{law}{' on [0, 1]' * (law == 'uniform')} in each coordinate"
     return law + (f", given {_formula(table['where'])}" if "where" in table else "")
 
 
@@ -304,12 +309,16 @@ def _changes(table: Mapping[str, Any]) -> Iterator[str]:
 
 def distribution_phrase(dataset: xr.Dataset) -> str:
     table = stored(dataset, "spec")["distribution"]
+    d = np.unique(dataset.attrs.get("dimension", 1)).tolist()
+    if "name" in table and "noise_features" not in table and len(d) == 1 and d != [1]:
+        table = {"dimension": d[0]} | table  # a spec leaves out the default
     clauses = [] if "data" in table else [*_population(table)]
     clauses += [f"the table had {dataset.attrs['table']}"] if "table" in dataset.attrs else []
     clauses += _changes(table)
     if dataset.attrs.get("shifted"):
         clauses.append(f"for the test, {', '.join(_test_population(table))}")
-    return ", ".join(["; ".join(clauses), *_constants(table)])
+    said = ", ".join(["; ".join(clauses), *_constants(table)])
+    return said.replace(" in each coordinate", "") if d == [1] else said
 
 
 def _constants(table: Mapping[str, Any]) -> list[str]:
@@ -317,8 +326,10 @@ def _constants(table: Mapping[str, Any]) -> list[str]:
     return [f"with {joined(said, ', and ')}"] if said else []
 
 
-def method_phrase(dataset: xr.Dataset) -> str:
+def _method_parts(dataset: xr.Dataset) -> list[str]:
     method = method_of(dataset)
+    if key := ALWAYS_SAID.get((kernel := method.get("kernel", {})).get("name")):
+        method = method | {"kernel": {key: getattr(KERNELS.build(kernel["name"]), key)} | kernel}
     if "fit" in method:
         parts = [f"the function {method['fit']['name']}{_arguments(method['fit'])}"]
     elif "estimator" in method:
@@ -341,4 +352,4 @@ def method_phrase(dataset: xr.Dataset) -> str:
     if scheme := method.get("multiclass"):
         parts.append("angle-based" if scheme == "angle" else f"combined {scheme.replace('_', '-')}")
     parts += ["with Platt's scaling"] * ("probability" in method)
-    return ", ".join([*parts, *_constants(method)])
+    return [*parts, *_constants(method)]

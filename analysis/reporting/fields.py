@@ -1,5 +1,6 @@
 """The report's legend: what its titles mean, and their names in tables, warnings and commands."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -43,9 +44,14 @@ def legend_of_fields(views: list[GroupView], metrics: list[str]) -> list[Field]:
         for kind in LABELS
         for view in views
         if (title := label_titles(view.whole, view.path).get(kind))
+        if _letters(title) != _letters(view.path_labels[kind])  # or it goes without saying
     )
     fields = dict.fromkeys([*found.values(), *labels])
     return [each for each in fields if each.meaning or each.title != each.name]
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
 
 
 def _names(view: GroupView, metrics: list[str]) -> Iterator[str]:

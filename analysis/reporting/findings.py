@@ -27,7 +27,8 @@ def findings(views: list[GroupView], main: str, rated: list[GroupView]) -> Itera
     for view in (view for view in views if view.has_scores):
         distribution, *method = label_titles(view.whole, view.path).values()
         name = ", ".join(method) + f" on {distribution}" * (len(by_distribution(views)) > 1)
-        slopes = {k: _slopes(view, k) for k in view.rate_metrics()} if view in rated else {}
+        metrics = sorted(view.rate_metrics(), key=lambda name: name != main)
+        slopes = {name: _slopes(view, name) for name in metrics} if view in rated else {}
         for metric, each in slopes.items():
             judged = [slope for slope in each if slope["verdict"]]
             verdicts += [f"{name}: {said}." for said in _verdicts(view, metric, judged)]
@@ -90,6 +91,7 @@ def _slope_sentence(slopes: list[Slope]) -> str:
     if not slopes:
         return ""
     said = _range([(slope["estimate"], slope["se"], slope["at"]) for slope in slopes])
+    said += _less_log(slopes[0])
     moving = [slope for slope in slopes if has_trend(slope)]
     if not slopes[0]["is_rate"]:
         said += f", while {CHANGING}"
@@ -98,6 +100,11 @@ def _slope_sentence(slopes: list[Slope]) -> str:
     elif moving:
         said += f". In {len(moving)} of {len(slopes)} settings it has not reached its limit"
     return f" Its slope on n {said}."
+
+
+def _less_log(slope: Slope) -> str:
+    power = slope["log_power"]
+    return f", less the factor {'log n' if power == 1 else f'(log n)^{power:g}'}" if power else ""
 
 
 def _verdicts(view: GroupView, metric: str, slopes: list[Slope]) -> Iterator[str]:
@@ -111,7 +118,8 @@ def _verdicts(view: GroupView, metric: str, slopes: list[Slope]) -> Iterator[str
         return
     for slope in slopes:
         moving = f"; {last_slope_words(slope)}" * has_trend(slope)
+        measured = _number(slope["estimate"], slope["se"], slope["at"]) + _less_log(slope)
         yield (
-            f"the {title} has the slope {_number(slope['estimate'], slope['se'], slope['at'])}, "
+            f"the {title} has the slope {measured}, "
             f"against {slope['predicted']:.3g} from {slope['source']}: {slope['verdict']}{moving}"
         )

@@ -101,7 +101,7 @@ def report(
     replay = replayer(catalogue, tree, study)
     gallery = Gallery(replay, user_path(figures) if figures else None, _progress(len(views)))
     main, rated = main_metric(views), _rated(views)
-    tables = _long_tables(views, rated)
+    tables = _long_tables(views, rated, main)
     ranks = _ranks(views, main)
     published, unpublished = _published(tree, views)
     wide = [_main_table(views, main), *ranks, *published]
@@ -189,14 +189,14 @@ def _rated(views: Views) -> Views:
     )
 
 
-def _long_tables(views: Views, rated: Views) -> dict[str, Table]:
+def _long_tables(views: Views, rated: Views, main: str) -> dict[str, Table]:
     means, rates = summary_table(views), rate_table(rated)
     if len(rates.frame):  # the findings say which slopes still move, and the details go here
         own = with_advice_once([*means.warnings, *rates.warnings])[len(means.warnings) :]
         rates = replace(rates, notes=[*rates.notes, *own], warnings=[])
     tables = {"Means": means, "Rates": rates}
     with suppress(InputError):  # there may be no two methods to compare
-        tables["Paired comparisons"] = comparison_table(views)
+        tables["Paired comparisons"] = comparison_table(views, main)
     with suppress(InputError):  # or no method for which the bounds hold
         tables["Excess risk and its bounds"] = summary_table(views, show="bounds")
     with suppress(InputError):  # or no curve

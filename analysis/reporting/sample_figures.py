@@ -259,10 +259,11 @@ class SampleFigures:
         return Illustration("gckl-surface", caption + at_cell(self.view, self.cell), figure)
 
     def _named(self, choice: dict[str, Any]) -> list[str]:
-        """Penalties that are powers of two are written as such."""
+        """A grid of penalties that are powers of two is written as such."""
         texts = []
         for name, value in choice.items():
-            if is_penalty_strength(self.view.whole, name) and np.log2(value) % 1 == 0:
-                value = power(2, round(np.log2(value)))
+            if is_penalty_strength(self.view.whole, name):
+                are_powers = (np.log2(self.view.whole[name].values) % 1 == 0).all()
+                value = power(2, round(np.log2(value))) if are_powers else f"{value:.3g}"
             texts.append(describe_cell({symbol(self.view.whole, name): value}))
         return texts

@@ -16,7 +16,7 @@ from ..figures.style import power
 SVG: Any = {"svg.fonttype": "none", "svg.hashsalt": "svmstudy"}
 LONG_LABEL = 40  # characters, as a formula may have
 # Inches.
-LEFT, RIGHT, BOTTOM, TOP = 0.9, 0.2, 0.55, 0.12
+LEFT, RIGHT, BOTTOM, TOP = 0.9, 0.3, 0.55, 0.12
 LINE, COLOUR_BAR, NARROW_GAP = 0.25, 0.6, 0.15
 
 

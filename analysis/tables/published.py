@@ -30,6 +30,7 @@ from .tabular import (
 from .views import GroupView, narrowed, views_of
 
 VERDICTS = ((3, "agrees"), (4, "doubtful"), (math.inf, "disagrees"))
+FEW_REPLICATES = 30
 HOW = (
     "z is ours less the published figure in combined standard errors, after allowing for its "
     "rounding. It agrees up to 3, is doubtful up to 4, and disagrees beyond."
@@ -48,19 +49,28 @@ class Check(NamedTuple):
         figure, ours = self.figure, self.ours
         if figure["se"] is not None:
             return float(figure["se"])
-        count, share = figure["replicates"] or ours.replicates, figure["value"] / figure["scale"]
+        count = figure["replicates"] or ours.replicates
         if not ours.replicates:
             return math.nan
-        # Shares near 0 or 1 have a spread that ours may not show at all.
-        if 0 <= share <= 1 and np.isin(ours.scores[~np.isnan(ours.scores)], (0, 1)).all():
-            return float(figure["scale"] * math.sqrt(share * (1 - share) / count))
+        if (spread := self._spread_of_share) is not None:
+            return float(figure["scale"] * spread / math.sqrt(count))
         return float(figure["scale"] * ours.own_se * math.sqrt(ours.replicates / count))
+
+    @property
+    def _spread_of_share(self) -> float | None:
+        """That of one score, if the published share is right. Ours may not show any at all."""
+        share, scores = self.figure["value"] / self.figure["scale"], self.ours.scores
+        is_share = 0 <= share <= 1 and np.isin(scores[~np.isnan(scores)], (0, 1)).all()
+        return math.sqrt(share * (1 - share)) if is_share else None
 
     @property
     def z(self) -> float:
         scale = self.figure["scale"]
         difference = scale * self.ours.estimate - self.figure["value"]
-        se = math.hypot(scale * self.ours.se, self.their_se)
+        own = self.ours.se
+        if own == 0 and "statistic" not in self.figure and (spread := self._spread_of_share):
+            own = spread / math.sqrt(self.ours.replicates)
+        se = math.hypot(scale * own, self.their_se)
         if math.isnan(difference) or (math.isnan(se) and math.isfinite(difference)):
             return math.nan
         beyond = max(abs(difference) - 0.5 * 10.0 ** -self.figure["decimals"], 0)
@@ -205,6 +215,12 @@ def _notes(checks: Sequence[Check]) -> Iterator[str]:
     counts = Counter(check.verdict for check in checks)
     yield "Verdicts: " + ", ".join(f"{word} {count}" for word, count in counts.most_common()) + "."
     yield HOW
+    doubted = [check.ours.replicates for check in checks if abs(check.z) > VERDICTS[0][0]]
+    if doubted and min(doubted) < FEW_REPLICATES:
+        yield (
+            f"With only {min(doubted)} replicates, our standard errors are rough and a large z is "
+            "common. Run more before you trust a disagreement."
+        )
     lacking = {check.figure["replicates"] for check in checks if check.figure["se"] is None}
     for count in sorted(lacking, key=bool):
         replicates = f"its {count:,} replicates" if count else "as many replicates as ours"

@@ -21,6 +21,7 @@ from ..estimates.rates import TREND_LEVEL, rate
 from ..estimates.tuning import Overrides, tuning_warnings
 from .entries import as_frame, means_of, stacked
 from .formats import Table
+from .paper import main_metric
 from .remarks import lacking, notes_on_groups, warnings_on
 from .views import GroupView, Study, by_distribution, chosen_metrics, once_for_each_view, views_of
 
@@ -261,7 +262,7 @@ def comparison_table(
     ----------
     tree : DataTree or path
     metric : str, optional
-        By default excess risk, or risk where p is unknown.
+        By default excess risk, or risk where p is unknown. If that is not stored, the main metric.
     method, baseline : str, optional
         Labels, or METHOD/RULE for one of a method's `rules`. By default each method is compared
         with the distribution's first.
@@ -283,7 +284,9 @@ def comparison_table(
     found, refusals, unpaired, absent, wanted = [], [], [], [], []
     used: dict[GroupView, None] = {}
     for here in by_distribution(views).values():
-        (name,) = chosen_metrics(views, [metric or main_score(here[-1].whole)])
+        usual = main_score(here[-1].whole)
+        default = usual if any(view.has(usual) for view in here) else main_metric(here)
+        (name,) = chosen_metrics(views, [metric or default])
         wanted.append(name)
         absent += lacking(here, [name])
         for view, base in _pairs([view for view in here if view.has(name)], method, baseline):

@@ -3,17 +3,21 @@
 import html
 import re
 import tomllib
+from itertools import combinations
 
 import numpy as np
 import pytest
+import xarray as xr
 
 from helpers import study
 from svmstudy import analysis
+from svmstudy.analysis.figures.panels import small_multiples
+from svmstudy.analysis.reporting.design import design
 from svmstudy.analysis.reporting.overview_figures import distribution_figures, main_figures
 from svmstudy.analysis.tables.views import views_of
 from svmstudy.scenarios import shipped_scenarios
 
-# The risk of a linear rule is greatest where p is flattest, which is far beyond the first values.
+# The risk is greatest at 0.7, where p is flat. That is the 35th value.
 PLACES = [round(0.02 * i, 2) for i in range(1, 41)]
 LINEAR = {"loss": "squared", "kernel": "linear", "n_lambda": 0.01, "metrics": ["risk"]}
 
@@ -69,8 +73,13 @@ def titled():
 
 
 @pytest.fixture(scope="module")
-def page(stored, titled):
-    return html.unescape(analysis.report(stored(titled)).read_text())
+def titled_store(stored, titled):
+    return stored(titled)
+
+
+@pytest.fixture(scope="module")
+def page(titled_store):
+    return html.unescape(analysis.report(titled_store).read_text())
 
 
 def test_findings_use_titles_and_the_legend_gives_their_names(page):
@@ -79,6 +88,31 @@ def test_findings_use_titles_and_the_legend_gives_their_names(page):
     assert lines == ["ridge 1", "ridge 2"]
     assert "<dt>error rate</dt><dd><code>risk</code>: the error rate on new points" in page
     assert "<dt>ridge 1</dt><dd><code>m1</code></dd>" in page
+
+
+def test_methods_are_compared_where_no_excess_risk_is_stored(page, titled_store):
+    assert "<summary>Paired comparisons</summary>" in page
+    assert analysis.comparison_table(titled_store).frame["metric"].tolist() == ["risk"]
+
+
+def test_the_design_says_once_what_methods_share_and_gives_defaults(stored):
+    scenario = study({"kernel": "polynomial"}, {"name": "twonorm"}, n=10, points=256)
+    scenario["methods"]["other"] = scenario["methods"]["m"] | {"loss": "squared"}
+    text = design(views_of(stored(scenario)), [])
+    assert "“twonorm” (dimension = 20)" in text["Data"]
+    assert text["Methods"].count("the polynomial kernel (degree = 2)") == 2
+    assert text["Methods"].count("nλ = 0.0625 or 0.0009766") == 1
+
+
+def test_many_fits_share_one_axes_and_each_keeps_its_own_panel():
+    """Axes of their own took a quarter of a report's time."""
+    at = np.linspace(0, 1, 5)
+    fits = [xr.Dataset({"curve": ("at", k * at)}, {"at": at}) for k in range(7)]
+    (ax,) = small_multiples(fits, [*"abcdefg"], 3, (2, 2), 10).axes
+    lines = [line for line in ax.lines if line.get_label() == "fit"]
+    boxes = [line.get_window_extent() for line in lines]
+    assert [line.get_ydata()[-1] for line in lines] == [*range(7)]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
 def test_the_page_says_each_thing_once(page):

@@ -104,6 +104,13 @@ def test_verdicts_allow_for_rounding_and_for_a_missing_error(store, tree, run, t
     assert table.frame["verdict"][1:].tolist() == ["agrees", "agrees", "disagrees"]
     assert "Erratum: It is wrong." in str(table)
     assert "<b>disagrees</b>" in table.render("html")
+    assert "With only 20 replicates, our standard errors are rough" in str(table)
+
+
+def test_a_share_that_never_varied_has_the_error_of_the_published_one(run):
+    figure = {"source": "A paper", "metric": "risk > 0", "n": 20, "value": 0.5, "replicates": 100}
+    table = analysis.published_table(run(study(published=figure | {"decimals": 15})))
+    assert table.frame["z"].item() == pytest.approx(0.5 / np.sqrt(0.25 / 2 + 0.25 / 100))
 
 
 @pytest.mark.parametrize(
