@@ -31,10 +31,13 @@ def timed(work: Callable[[], Any], budget: float = 0.5) -> tuple[float, Any]:
     return float(np.median(times)), result
 
 
-def in_turns(*works: Callable[[], Any], budget: float = 1.5) -> FloatArray:
-    """CPU seconds, with a row for each of at least three rounds and a column for each work."""
+def in_turns(
+    *works: Callable[[], Any], budget: float = 1.5, patience: float = np.inf
+) -> FloatArray:
+    """CPU seconds, with a row for each round and a column for each work. There are at least three
+    rounds, unless fewer have taken `patience` seconds."""
     rounds: list[list[float]] = []
-    while len(rounds) < 3 or np.sum(rounds[1:]) < budget:
+    while (len(rounds) < 3 and np.sum(rounds) < patience) or np.sum(rounds[1:]) < budget:
         rounds.append([timed(work, budget=0.02)[0] for work in works])
     return np.array(rounds)
 

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from common import print_header, print_row, timed
+from common import in_turns, print_header, print_row
 from scipy.spatial.distance import pdist
 from scipy.stats import gmean
 from sklearn.exceptions import ConvergenceWarning
@@ -119,17 +119,17 @@ def peers(task: Task) -> list[Callable[[], None]]:
 
 def compare(label: object, task: Task) -> float:
     """Prints a row, and returns the fastest peer's time over ours."""
-    seconds = timed(partial(ours, task), 0.1)[0]
-    if seconds < 15:  # once more, since the first call may have compiled
-        seconds = min(seconds, timed(partial(ours, task), 0.1)[0])
+    ours(task)  # which may compile
+    works = [partial(ours, task), *peers(task)]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
-        peer = min(timed(each, 0.1)[0] for each in peers(task))
+        seconds, *others = np.median(in_turns(*works, budget=0, patience=2), axis=0)
+    peer = min(others)
     stopped = any(each.category is ConvergenceWarning for each in caught)
     sizes = [*task.x.shape, task.y.max() + 1, len(task.path)]
     times = [f"{1e3 * seconds:,.1f}", f"{1e3 * peer:,.1f}" + " (not converged)" * stopped]
     print_row([label, task.kind, *sizes, task.remark, *times, f"{peer / seconds:.2f}×"])
-    return peer / seconds
+    return float(peer / seconds)
 
 
 def print_columns() -> None:

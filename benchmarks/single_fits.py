@@ -3,10 +3,11 @@
 import argparse
 import resource
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from common import print_header, print_row, tent_sample, timed
+from common import in_turns, print_header, print_row, tent_sample, timed
 from random_problems import Task, compare, ours, print_columns, svc
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits
@@ -31,6 +32,8 @@ def hard_cases() -> None:
     x, y = load_digits(return_X_y=True)
     compare("digits", Task("pairwise", x, y, np.ones(1), float(np.sqrt(x.var() * 32))))
     compare("", gaussian_classes(5000, 20, 6))
+    usual = gaussian_classes(3000, 20, 3)
+    compare("narrow", replace(usual, sigma=0.6 * usual.sigma))
     for apart in (1.5, 6):
         compare("", gaussian_classes(4281, 3, apart, classes=6))
 
@@ -60,8 +63,8 @@ def spline_paths(sizes: list[int]) -> None:
         x, y = tent_sample(n, equidistant=False)
         work = partial(fit_path, x, y, loss="hinge", kernel="spline", lambdas=n_lambdas / n)
         assert not work().status.any()
-        seconds = timed(work, 0.2)[0]
-        peer = timed(partial(svc_path, Spline()(x, x), y, n_lambdas), 0.2)[0]
+        by_svc = partial(svc_path, Spline()(x, x), y, n_lambdas)
+        seconds, peer = np.median(in_turns(work, by_svc, budget=0, patience=10), axis=0)
         print_row(
             [f"{n:,}", f"{1e3 * seconds:,.0f}", f"{1e3 * peer:,.0f}", f"{peer / seconds:.1f}×"]
         )

@@ -111,7 +111,7 @@ class Pairwise(Reduction):
         """A pair is fitted on its own points, with λ kept and n cut to their share of weight."""
         mass = np.bincount(sample.labels, sample.weight, self.recipe.classes).tolist()
         total = sum(mass)
-        return sample.share * np.array([(a + b) / total or 1.0 for a, b in combinations(mass, 2)])
+        return np.array([sample.share * ((a + b) / total or 1.0) for a, b in combinations(mass, 2)])
 
     def contests(self, sample: Sample) -> Iterator[Sample]:
         pairs = combinations(range(self.recipe.classes), 2)
