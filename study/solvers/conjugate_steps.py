@@ -20,38 +20,40 @@ class ConjugateSteps:
         n, rank = features.shape
         self.spread = np.sqrt(np.einsum("ij,ij->j", features, features) / n)
         self.spread[self.spread == 0] = 1.0
+        self.units = np.append(1 / self.spread, 1.0)
         self.x = np.empty((n, rank + 1), np.float32)
-        _scale(np.ascontiguousarray(features), 1 / self.spread, self.x)
+        _scale(np.ascontiguousarray(features), self.units[:-1], self.x)
         self.inverse = np.empty((0, 0), np.float32)
         self.work = self.work_at_inverse = 0.0
 
     def step(
-        self, curvature: FloatArray, C: float, downhill: FloatArray, imbalance: float, gain: float
-    ) -> tuple[FloatArray, float]:
+        self, curvature: FloatArray, C: float, downhill: FloatArray, gain: float
+    ) -> FloatArray:
         """In the weights and in b, until the residual is `gain` of what it was."""
         total, x = curvature.sum(), self.x
-        share, ridge = curvature / total, np.append(1 / (C * total * self.spread**2), 0.0)
-        if np.count_nonzero(share) < 0.7 * len(x):
+        share, ridge = curvature / total, self.units**2 / (C * total)
+        ridge[-1] = 0.0
+        if np.count_nonzero(share > 0) < 0.7 * len(x):
             x, share = x[share > 0], share[share > 0]
         rows, rank = x.shape
         cost = rows * (4 + rank / 25) + rank**2 / 8
         if self.work - self.work_at_inverse > (2 if self.inverse.size else 0.6) * cost:
             self._invert(x, share, ridge)
             self.work = self.work_at_inverse = self.work + cost
-        left = np.append(downhill / self.spread, imbalance) / total
-        length = np.linalg.norm(left)  # taken out, so that single precision has the range
+        left = downhill * self.units / total
+        length = np.sqrt(left @ left)  # taken out, so that single precision has the range
         step, count = _iterate(x, share, ridge, self.inverse, left / length, gain)
         self.work += count * (rows + len(self.inverse)) if np.isfinite(step).all() else np.inf
-        return length * step[:-1] / self.spread, float(length * step[-1])
+        return np.asarray(length * step * self.units)
 
     def _invert(self, x: FloatArray, share: FloatArray, ridge: FloatArray) -> None:
         scaled = x * np.sqrt(share).astype(np.float32)[:, None]
-        hessian = (scaled.T @ scaled).astype(float)
+        hessian = scaled.T @ scaled
         np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-4) + ridge)  # above its rounding
-        factor, failed = lapack.dpotrf(hessian.T, overwrite_a=True)
+        factor, failed = lapack.spotrf(hessian.T, overwrite_a=True)
         if not failed:
-            upper = lapack.dpotri(factor, overwrite_c=True)[0]
-            self.inverse = np.ascontiguousarray(upper + np.triu(upper, 1).T, np.float32)
+            root = lapack.strtri(factor, overwrite_c=True)[0]
+            self.inverse = root @ root.T
 
 
 @compiled

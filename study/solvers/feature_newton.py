@@ -12,49 +12,140 @@ from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram, cholesky_solver
 from ..kernels.low_rank_gram import LowRankGram, has_plain_features
 from ..losses import MarginLoss
-from ..numerics import FloatArray
+from ..numerics import FloatArray, IntArray, compiled
 from .certificate import certify
 from .conjugate_steps import ConjugateSteps
 from .newton import Iterate, Parabola, converge, line_search, solve_by_newton
 from .problem import WANTED_GAP, Problem, Solutions
 
 MOST_STEPS = 100
+MOST_SECANTS = 3  # in a line search, before one that is slower and sure
+MOST_CANCELLED = 1e3  # by the rows that have left a Hessian
 SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
 ROUGH_POINTS = 40  # for each feature: enough for the Hessian of a long step
 MANY_FEATURES, MANY_ENTRIES = 64, 2**16
 SETTLED = 4e-10  # the error in f at which conjugate gradients stop
 
 
+@compiled
+def _scaled_rows(features: FloatArray, rows: IntArray, curvature: FloatArray) -> FloatArray:
+    """These rows and a last column of ones, each times the root of its curvature."""
+    scaled = np.empty((rows.size, features.shape[1] + 1))
+    for k in range(rows.size):
+        i = rows[k]
+        scaled[k, -1] = root = np.sqrt(curvature[i])
+        for j in range(features.shape[1]):
+            scaled[k, j] = root * features[i, j]
+    return scaled
+
+
+def _hessian_of(features: FloatArray, curvature: FloatArray) -> FloatArray:
+    """From the rows whose curvature is positive, in blocks that stay in the cache."""
+    rows, rank = (curvature > 0).nonzero()[0], features.shape[1]
+    hessian, size = np.zeros((rank + 1, rank + 1)), max(2**15 // rank, 2 * rank)
+    for start in range(0, len(rows), size):
+        scaled = _scaled_rows(features, rows[start : start + size], curvature)
+        hessian += scaled.T @ scaled
+    return hessian
+
+
+@compiled
+def _moved(values: FloatArray, share: float, change: FloatArray) -> FloatArray:
+    moved = np.empty(values.size)
+    for i in range(values.size):
+        moved[i] = values[i] + share * change[i]
+    return moved
+
+
+@compiled
+def _as_margins(change: FloatArray, shift: float, y: FloatArray) -> bool:
+    """Turns a change of h into one of the margins. Says whether that needs a line search."""
+    is_long = False
+    for i in range(change.size):
+        change[i] = y[i] * (change[i] + shift)
+        is_long |= abs(change[i]) > SHORT_STEP
+    return is_long
+
+
 class FeatureNewton:
-    """`weights` ends with the intercept, and `f` holds the values at the sample."""
+    """`weights` ends with the intercept. `slope` is each point's weight times V' at its margin.
+
+    On a small sample a step costs what its calls of NumPy do, so they are few."""
 
     def __init__(self, problem: Problem, features: FloatArray, by_gradients: bool) -> None:
-        self.problem, self.features = problem, features
-        self.weights = np.zeros(features.shape[1] + 1)
-        self.f = np.zeros(len(features))
+        self.problem, self.features, self.against = problem, features, -problem.y
+        self.start_at(np.zeros(features.shape[1] + 1), np.zeros(len(features)))
+        self.curvature = np.zeros(len(features))
+        self.hessian: FloatArray = np.empty((0, 0))
+        self.peak: FloatArray = np.empty(0)  # of its diagonal, since it was last summed afresh
         self.needs_hessian = not by_gradients
         if self.needs_hessian:
             self._measure_curvature(rough=True)
         else:
             self.gradients = ConjugateSteps(features)
 
+    def start_at(self, weights: FloatArray, margin: FloatArray) -> None:
+        self.weights, self.margin, self.slope = weights, margin, self._slope_at(margin)
+
+    def _slope_at(self, margin: FloatArray) -> FloatArray:
+        return np.asarray(self.problem.weight * self.problem.loss.derivative(margin))
+
+    def _curvature(self) -> FloatArray:
+        curvature = np.maximum(self.problem.loss.second_derivative(self.margin), 0)
+        return np.asarray(self.problem.weight * curvature)
+
     def _measure_curvature(self, rough: bool) -> None:
-        problem, (n, rank) = self.problem, self.features.shape
-        whole = problem.weight * np.maximum(problem.loss.second_derivative(problem.y * self.f), 0)
-        carriers = whole.sum() / (whole.max() or 1.0)  # few, where the classes barely meet
-        stride = int(max(1, carriers / (ROUGH_POINTS * (rank + 10)))) if rough else 1
-        features, curvature = self.features[::stride], stride * whole[::stride]
-        self.curvature = np.zeros(n)
-        self.curvature[::stride] = curvature
-        self.hessian = np.zeros((rank + 1, rank + 1))
-        rows = max(2**15 // rank, 2 * rank)  # so that a block stays in the cache
-        for start in range(0, len(features), rows):
-            root = np.sqrt(curvature[start : start + rows])
-            scaled = features[start : start + rows] * root[:, None]
-            self.hessian[:-1, :-1] += scaled.T @ scaled
-            self.hessian[-1, :-1] += root @ scaled
-        self.hessian[:-1, -1] = self.hessian[-1, :-1]
-        self.hessian[-1, -1] = curvature.sum() or problem.weight.sum()
+        """A loss of quadratic pieces changes it at few points, and only those are read."""
+        features, curvature = self.features, self._curvature()
+        enough = ROUGH_POINTS * (features.shape[1] + 10)
+        if rough and len(features) >= 2 * enough:
+            carriers = curvature.sum() / (curvature.max() or 1.0)  # few, if the classes barely meet
+            stride, whole = int(max(1, carriers / enough)), curvature
+            curvature = np.zeros(len(whole))
+            curvature[::stride] = stride * whole[::stride]
+        change, self.curvature = curvature - self.curvature, curvature
+        if is_kept := 2 * np.count_nonzero(change != 0) < np.count_nonzero(curvature != 0):
+            self.hessian += _hessian_of(features, change)
+            self.peak = np.maximum(self.peak, self.hessian.diagonal())
+            self.hessian -= _hessian_of(features, -change)
+        if not is_kept or np.count_nonzero(self.peak > MOST_CANCELLED * self.hessian.diagonal()):
+            self.hessian = _hessian_of(features, curvature)
+            self.peak = self.hessian.diagonal().copy()
+        self.hessian[-1, -1] = self.hessian[-1, -1] or self.problem.weight.sum()
+
+    def _downhill(self, ridge: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """β, and the gradient with its sign turned."""
+        beta, downhill = self.against * self.slope, np.empty(len(ridge))
+        np.dot(beta, self.features, out=downhill[:-1])
+        downhill[-1] = beta.sum()
+        downhill -= ridge * self.weights
+        return beta, downhill
+
+    def _advance(self, step: FloatArray, ridge: FloatArray) -> tuple[float, FloatArray]:
+        """Returns the share of the step that it took, and what all of it does to the margins."""
+        change, share = np.dot(self.features, step[:-1]), 1.0
+        is_long = _as_margins(change, step[-1], self.problem.y)
+        slope = self._slope_at(margin := _moved(self.margin, share, change))
+        if is_long:
+            pull = ridge * step
+            penalty = Parabola(float(pull @ self.weights), float(pull @ step))
+            first = float(self.slope @ change) + penalty.slope
+            former, former_rate = 0.0, first
+            for count in range(MOST_SECANTS + 1):
+                rate = float(slope @ change) + penalty.slope + share * penalty.curvature
+                if abs(rate) <= -0.1 * first:
+                    break
+                bend = (rate - former_rate) / (share - former)
+                former, former_rate = share, rate
+                if is_sound := count < MOST_SECANTS and 0 < bend < math.inf:
+                    share = min(share - rate / bend, 4 * share)
+                if gives_up := not is_sound or share <= 0 or share == former:
+                    share = line_search(self.problem, self.margin, change, penalty)[0]
+                slope = self._slope_at(margin := _moved(self.margin, share, change))
+                if gives_up:
+                    break
+        self.weights, self.margin, self.slope = _moved(self.weights, share, step), margin, slope
+        return share, change
 
     def solve(self, C: float) -> FloatArray | None:
         """Move to the minimum, and return its coefficients c. None if it needs a Hessian, and that
@@ -72,63 +163,53 @@ class FeatureNewton:
         """None if the features prove too ill-conditioned for it.
 
         Only the steps are found in single precision. Each next gradient makes up for that."""
-        problem, features, spread = self.problem, self.features, self.gradients.spread
-        y, (n, rank) = problem.y, features.shape
+        features, spread, ridge = self.features, self.gradients.spread, self._ridge(C)
+        n, rank = features.shape
         most_work, first = self.gradients.work + (200.0 + rank) * n, 0.0
         for _ in range(MOST_STEPS):
-            margin = y * self.f
-            beta = -y * problem.weight * problem.loss.derivative(margin)
-            curvature = problem.weight * np.maximum(problem.loss.second_derivative(margin), 0)
-            downhill, imbalance = beta @ features - self.weights[:-1] / C, beta.sum()
-            if not (total := curvature.sum()):
+            (beta, downhill), curvature = self._downhill(ridge), self._curvature()
+            if not (total := float(curvature.sum())):
                 return None
             # By about this much, f from the coefficients Cβ differs from f from the weights.
-            error = C * np.linalg.norm(downhill * spread) + abs(imbalance) / total
+            scaled = downhill[:-1] * spread
+            error = C * math.sqrt(scaled @ scaled) + abs(float(downhill[-1])) / total
             if error <= SETTLED:  # correlated features can make it more
-                error = max(error, C * np.abs(features @ downhill).max())
+                error = max(error, C * np.abs(features @ downhill[:-1]).max())
             if error <= SETTLED:
                 return np.asarray(C * beta)
             first = first or error
-            gain = np.clip(np.sqrt(error / first), min(0.2, max(1e-4, SETTLED / error / 2)), 0.2)
-            step, shift = self.gradients.step(curvature, C, downhill, imbalance, gain)
+            gain = min(0.2, max(math.sqrt(error / first), 1e-4, SETTLED / error / 2))
+            step = self.gradients.step(curvature, C, downhill, gain)
             if not self.gradients.work < most_work:
                 return None
-            change, share = features @ step + shift, 1.0
-            if np.abs(change).max() > SHORT_STEP:
-                penalty = Parabola(self.weights[:-1] @ step / C, step @ step / C)
-                share = line_search(problem, margin, y * change, penalty)[0]
-            self.weights = self.weights + share * np.append(step, shift)
-            self.f = self.f + share * change
+            self._advance(step, ridge)
         return None
 
+    def _ridge(self, C: float) -> FloatArray:
+        ridge = np.full(len(self.weights), 1 / C)
+        ridge[-1] = 0.0
+        return ridge
+
     def _solve_by_hessian(self, C: float) -> FloatArray:
-        problem, features = self.problem, self.features
-        y, ridge = problem.y, np.append(np.full(features.shape[1], 1 / C), 0.0)
+        ridge, before = self._ridge(C), np.inf
         inverse = cholesky_solver(self.hessian, ridge)[0]
-        against, before = -y * problem.weight, np.inf
         for _ in range(MOST_STEPS):
-            margin = y * self.f
-            beta = against * problem.loss.derivative(margin)
-            downhill = np.append(beta @ features, beta.sum()) - ridge * self.weights
-            step, size = inverse(downhill[None])[0], np.abs(beta).sum()  # Σ|β| is about nJ
-            settled = downhill @ step <= 1e-13 * size
+            beta, downhill = self._downhill(ridge)
+            step, size = inverse(downhill), np.abs(beta).sum()  # Σ|β| is about nJ
+            promised = float(downhill @ step)
+            settled = promised <= 1e-13 * size
             # A coefficient comes out as zero only where both slope and curvature are.
-            outdated = settled and not np.array_equal(beta == 0, self.curvature == 0)
-            if outdated or (not settled and downhill @ step > before / 100):
-                self._measure_curvature(rough=downhill @ step > 1e-3 * size)
+            outdated = settled and np.count_nonzero((beta == 0) != (self.curvature == 0))
+            if outdated or (not settled and promised > before / 100):
+                self._measure_curvature(rough=promised > 1e-3 * size)
                 inverse = cholesky_solver(self.hessian, ridge)[0]
-                step = inverse(downhill[None])[0]
-            change, share = features @ step[:-1] + step[-1], 1.0
-            if np.abs(change).max() > SHORT_STEP:
-                penalty = Parabola(ridge * self.weights @ step, ridge * step @ step)
-                share = line_search(problem, margin, y * change, penalty)[0]
-            self.weights = self.weights + share * step
-            self.f = self.f + share * change
-            if settled or not share or before <= downhill @ step <= 1e-10 * size:
+                promised = float(downhill @ (step := inverse(downhill)))
+            share, change = self._advance(step, ridge)
+            if settled or not share or before <= promised <= 1e-10 * size:
                 break
-            before = downhill @ step
+            before = promised
         # F'c = θ holds exactly for the linearised β. For β itself, C would magnify its error.
-        return np.asarray(C * (beta - self.curvature * change))
+        return np.asarray(C * (beta + self.against * self.curvature * change))
 
 
 def suits_gradients(loss: MarginLoss, gram: Gram) -> bool:
@@ -151,11 +232,11 @@ def _along_path(problem: Problem, path: FloatArray) -> tuple[FloatArray, FloatAr
     for row, C in enumerate(path.tolist()):
         shares = _lagrange_shares((1 / path[row - len(recent) : row]).tolist(), 1 / C)
         if row > 1 and np.abs(shares).sum() < 4:
-            newton.weights, newton.f = (shares @ past for past in zip(*recent, strict=True))
+            newton.start_at(*(shares @ past for past in zip(*recent, strict=True)))
         if (found := newton.solve(C)) is None:
             return coef[:row], intercept[:row]
         coef[row], intercept[row] = found, newton.weights[-1]
-        recent = [*recent[-2:], (newton.weights, newton.f)]
+        recent = [*recent[-2:], (newton.weights, newton.margin)]
     return coef, intercept
 
 
