@@ -195,12 +195,20 @@ def gather(programme: Programme, mass: FloatArray, B: FloatArray) -> None:
 
 @compiled
 def maximise(
-    programme: Programme, state: State, rho: float, C: float, accepted: float, intercept: FloatArray
+    programme: Programme,
+    state: State,
+    rho: float,
+    C: float,
+    accepted: float,
+    intercept: FloatArray,
+    size: int,
 ) -> None:
-    """Solve for one C from the masses in `state`, whose `f` is current. Updates `intercept`."""
-    terms, size = state.mass.shape[0], 0
+    """Solve for one C from the masses in `state`, whose `f` is current. Updates `intercept`.
+
+    `size` is the number of free options if `state` has them factored, and else 0."""
+    terms = state.mass.shape[0]
     outflow, B = np.zeros(terms), np.empty_like(state.f)
-    for term in range(terms):
+    for term in range(0 if size else terms):
         for option in range(state.mass.shape[1]):
             if state.mass[term, option] > 0 and option != state.pivot[term]:
                 release(programme, state, rho, size, term, option)
@@ -282,7 +290,7 @@ class MulticategoryDual:
         rho, accepted = self._tolerances(C, B)
         offset = self.intercept + C * rho * B.sum(axis=1)
         state.f[:] = C * (B @ K) + offset[:, None]
-        maximise(self.programme._replace(K=K), state, rho, C, accepted, self.intercept)
+        maximise(self.programme._replace(K=K), state, rho, C, accepted, self.intercept, 0)
         np.maximum(self.mass, 0, out=self.mass)
         return self._certify(C)
 
