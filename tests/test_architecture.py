@@ -106,6 +106,13 @@ def test_a_worker_does_not_import_what_few_scenarios_use():
     assert not {*HEAVY, *of_scipy, "matplotlib", "pandas", "sklearn"}.intersection(loaded)
 
 
+@pytest.mark.slow
+def test_a_shard_does_not_import_what_only_reads_results():
+    script = "import sys, svmstudy.cli, svmstudy.finishing.run; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"dask.array", "pandas", "svmstudy.analysis", "xarray"}.intersection(loaded)
+
+
 def test_no_two_public_classes_have_one_name():
     """The classes of `pickles` have the names that earlier releases gave them."""
     texts = [path.read_text() for path in FILES if path.name != "pickles.py"]

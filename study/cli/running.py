@@ -82,8 +82,6 @@ def run(
     signal.signal(signal.SIGTERM, _stop)
     signal.signal(signal.SIGINT, _stop)
     try:
-        from svmstudy import analysis, open_results
-
         from ..execution.plan import Shard
         from ..finishing.run import Goals, run_rounds
         from ..operations.run import block_limit, has_failures, load_for_running
@@ -108,6 +106,8 @@ def run(
         )
         say(f"{'Shard ' + shard if shard else 'The study'} is complete in {root}")
         if not shard:
+            from svmstudy import analysis, open_results  # which a shard never loads
+
             for note in dropped(root, study):
                 say(note)
             show(analysis.summary_table(open_results(root)))

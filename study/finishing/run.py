@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import xarray as xr
 from distributed import Client
 
 from ..errors import require
@@ -29,7 +29,9 @@ from ..spec.places import Place
 from ..spec.until import DEFAULT_WIDEN, ERRORS, read_until
 from ..store.catalogue import Catalogue, Ending
 from ..store.prepare import Prepared, prepare_store, record_ending, store_path
-from ..store.read import open_results
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def run(
@@ -46,7 +48,7 @@ def run(
     absolute_error: float | None = None,
     most: int | None = None,
     widen: bool = False,
-) -> xr.DataTree:
+) -> "xr.DataTree":
     """Run what is missing from the store, and open it.
 
     Parameters
@@ -82,6 +84,8 @@ def run(
     --------
     >>> tree = run("lin2002", replicates=10)
     """
+    from ..store.read import open_results
+
     block_seconds = block_limit(block_time, "block_time")
     require(client is None or workers is None, "give workers or client, not both")
     where = Workers(lambda _: nullcontext(client)) if client else local_workers(workers)
@@ -149,7 +153,9 @@ class Goals:
 def next_round(root: Location, study: Scenario) -> Prepared | Ending:
     """Either answer is committed. Nothing is decided on part of a round, which is what a run
     finds if another has just begun the next."""
-    from .review import review  # loads the analysis, which a shard does not need
+    # These load xarray and the analysis, which a shard does not need.
+    from ..store.read import open_results
+    from .review import review
 
     tree, prepared = open_results(root), prepare_store(root, study)
     if any(flags.any() for flags in missing_chunks(*prepared, Shard())):

@@ -25,9 +25,8 @@ from ..spec.model import Group
 from ..store.catalogue import Catalogue
 from ..store.chunks import ResultArray
 from ..store.corrections import REVISION
-from ..store.group import assembled
 from ..store.growth import split
-from ..store.read import open_results
+from ..store.read import assembled, open_results
 from .sample import cell_index
 from .stored import find_group, stored_group
 

@@ -15,7 +15,6 @@ from operator import call
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from ..errors import DamagedStoreError
 from ..fit_status import Status
@@ -340,25 +339,3 @@ def _census(same_fits: Sequence[ResultArray]) -> Iterator[tuple[int, IntArray]]:
     grid = math.prod(first.grid_shape)
     fits = [grid * each.sum(axis=(1, 2)) for each in (wanted, wanted * done)]
     return zip(first.sizes, np.transpose([*fits, failed]), strict=True)
-
-
-def assembled(
-    parts: Sequence[tuple[xr.Variable, Positions]],
-    lengths: Mapping[str, int],
-    leading: Sequence[str] = (),
-    fill: float = np.nan,
-) -> xr.Variable:
-    """One variable from those of pieces, of which the first counts where they overlap.
-
-    It has the `leading` grids, and any other dimension that a piece gives it. What is no grid is
-    as long as in any piece.
-    """
-    widest = max((variable for variable, _ in parts), key=lambda variable: variable.ndim)
-    dims = [*dict.fromkeys([*leading, *map(str, widest.dims)])]
-    shape = [lengths.get(d) or max(variable.sizes[d] for variable, _ in parts) for d in dims]
-    values = np.full(shape, fill if widest.dtype.kind == "f" else 0, widest.dtype)
-    for variable, positions in reversed(parts):
-        where = {d: positions[d] if d in lengths else range(variable.sizes[d]) for d in dims}
-        own = variable.to_base_variable().set_dims({d: len(each) for d, each in where.items()})
-        values[np.ix_(*where.values())] = own.values
-    return xr.Variable(dims, values, widest.attrs)

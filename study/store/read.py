@@ -3,7 +3,7 @@
 import json
 import math
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from .catalogue import ROOT, Catalogue, in_memory
 from .chunks import ResultArray
 from .damage import require_sound
 from .describe import labels
-from .group import LAYOUT_KEY, StoredGroup, assembled
+from .group import LAYOUT_KEY, Positions, StoredGroup
 from .storage import StoreLike, storage_at
 
 CASE_PARTS = ("loss", "penalty_shape")
@@ -184,3 +184,25 @@ def _joined_labels(group: StoredGroup, nodes: list[xr.Dataset]) -> xr.Dataset:
     history = {key: first.attrs[key] for key in ("replicates", "revision", "versions")}
     attributes = {key: value for key, value in nodes[-1].attrs.items() if key != LAYOUT_KEY}
     return xr.Dataset(coords=coordinates, attrs=attributes | history)
+
+
+def assembled(
+    parts: Sequence[tuple[xr.Variable, Positions]],
+    lengths: Mapping[str, int],
+    leading: Sequence[str] = (),
+    fill: float = np.nan,
+) -> xr.Variable:
+    """One variable from those of pieces, of which the first counts where they overlap.
+
+    It has the `leading` grids, and any other dimension that a piece gives it. What is no grid is
+    as long as in any piece.
+    """
+    widest = max((variable for variable, _ in parts), key=lambda variable: variable.ndim)
+    dims = [*dict.fromkeys([*leading, *map(str, widest.dims)])]
+    shape = [lengths.get(d) or max(variable.sizes[d] for variable, _ in parts) for d in dims]
+    values = np.full(shape, fill if widest.dtype.kind == "f" else 0, widest.dtype)
+    for variable, positions in reversed(parts):
+        where = {d: positions[d] if d in lengths else range(variable.sizes[d]) for d in dims}
+        own = variable.to_base_variable().set_dims({d: len(each) for d, each in where.items()})
+        values[np.ix_(*where.values())] = own.values
+    return xr.Variable(dims, values, widest.attrs)
