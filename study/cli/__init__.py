@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -58,10 +60,17 @@ def _print_in_any_locale() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
+def _collect_less() -> None:
+    """Each full collection walks all that was imported, and Python's exit makes several."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
     """Exit 2 is bad input. Exit 1 is an incomplete run, failed fits or a damaged store."""
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     _print_in_any_locale()
+    _collect_less()
     os.environ.update(ONE_THREAD)  # before NumPy loads, since `replay` and `check` fit here
     try:
         app(prog_name="svmstudy")

@@ -11,6 +11,7 @@ import hashlib
 import importlib.util
 import inspect
 import linecache
+import os
 import site
 import sys
 import sysconfig
@@ -25,7 +26,7 @@ import numpy as np
 
 from svmstudy import scenarios
 
-SHIPPED = Path(scenarios.__file__).resolve().parent
+SHIPPED = str(Path(scenarios.__file__).resolve().parent)
 INSTALLED = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     *site.getsitepackages(),
@@ -45,7 +46,7 @@ def is_library(module_name: str | None) -> bool:
 def is_installed(file: str | None) -> bool:
     if not file or not file.endswith(".py"):
         return True
-    if Path(file).parent == SHIPPED:  # such a module is read as one beside a user's scenario is
+    if os.path.dirname(file) == SHIPPED:  # read as a module beside a user's scenario is
         return False
     # A cluster's module system gives each library a site-packages of its own, on PYTHONPATH.
     return file.startswith(INSTALLED) or "/site-packages/" in file
