@@ -3,11 +3,13 @@ import os
 # Before NumPy loads: the test processes already take a core each.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import gc
 import sys
 import uuid
 from contextlib import nullcontext
 from itertools import count
 
+import dask
 import pytest
 from distributed import Client
 from hypothesis import HealthCheck, settings
@@ -26,6 +28,37 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays to the end, so the garbage collector need never walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_syncs():
+    """Only a power cut could tell. Processes that a test starts still sync."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_monitors():
+    """An idle Dask cluster would take 4% of a core to watch itself."""
+    settings = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "5s",
+    }
+    with dask.config.set(settings):
+        yield
+
+
 @pytest.fixture(scope="session")
 def client():
     """A real Dask cluster inside the test process, which starts in a moment."""
@@ -40,12 +73,6 @@ def client():
 def shared_workers(client, monkeypatch):
     """What would start local processes, such as a repair, gets the session's cluster."""
     monkeypatch.setattr("svmstudy.operations.run.local_client", lambda _: nullcontext(client))
-
-
-@pytest.fixture
-def no_syncs(monkeypatch):
-    """For tests that write a store hundreds of times. Only a power cut could tell."""
-    monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
 @pytest.fixture

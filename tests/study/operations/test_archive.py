@@ -20,7 +20,6 @@ from svmstudy.store.catalogue import Catalogue
 from svmstudy.store.prepare import prepare_store
 
 pytestmark = [
-    pytest.mark.usefixtures("no_syncs"),
     pytest.mark.filterwarnings("ignore:.*where p is unknown"),
     pytest.mark.slow,
 ]

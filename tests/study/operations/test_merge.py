@@ -20,7 +20,7 @@ from svmstudy.analysis import summary_table
 from svmstudy.store.catalogue import Catalogue
 from svmstudy.store.chunks import Address
 
-pytestmark = [pytest.mark.usefixtures("no_syncs"), pytest.mark.slow]
+pytestmark = pytest.mark.slow
 DATA = Path(__file__).parents[2] / "data"
 SVM = {"loss": "hinge", "kernel": {"name": "gaussian", "sigma": [0.1, 0.2]}, "n_lambda": [1, 0.1]}
 RIDGE = {"loss": "squared", "kernel": "linear", "n_lambda": [1, 0.1]}

@@ -55,7 +55,6 @@ def as_release_1_wrote_it(store, *zeros):
 @pytest.mark.slow
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("old", [True, False], ids=["release 1", "today"])
-@pytest.mark.usefixtures("no_syncs")
 def test_each_file_but_the_results_is_noticed_and_restored(run, store, harm, old):
     if old:
         shutil.copytree(RELEASE_1, store)

@@ -100,7 +100,6 @@ def assert_like_a_fresh_run(grown, fresh):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("case", GROWTHS)
-@pytest.mark.usefixtures("no_syncs")
 def test_a_grown_store_is_a_fresh_run_and_keeps_its_files(run, store, case):
     first, second = GROWTHS[case]
     run(first, store)
@@ -204,7 +203,6 @@ def test_format_1_keeps_its_number_until_it_grows(run, store, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(killed while it extended|last run under other versions)")
-@pytest.mark.usefixtures("no_syncs")
 def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_path):
     (scenario := tmp_path / "wider.toml").write_text(grown_format_1())
     before = open_results(DATA / "format1.zarr").load()

@@ -1,6 +1,7 @@
 """A folder keeps the promises of a storage."""
 
 import os
+import posix
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def test_every_new_name_in_a_folder_is_followed_by_a_sync_of_that_folder(tmp_pat
 
         monkeypatch.setattr(os, name, watched)
 
-    def synced(descriptor, real=os.fsync):
+    def synced(descriptor, real=posix.fsync):
         real(descriptor)
         unsynced.discard(os.fstat(descriptor).st_ino)
 

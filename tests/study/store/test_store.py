@@ -105,7 +105,6 @@ def test_a_job_of_the_old_spec_cannot_write_into_the_new_group(store, monkeypatc
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*(killed while it extended|the store did not list)")
 @pytest.mark.parametrize("replacing", [False, True])
-@pytest.mark.usefixtures("no_syncs")
 def test_a_crash_at_any_rename_of_a_change_leaves_a_store_that_opens_and_resumes(
     run, store, tmp_path, replacing
 ):
