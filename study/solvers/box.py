@@ -33,6 +33,7 @@ from .working_set import (
 )
 
 MOST_WITHOUT_GROWING = 300  # points; so small a fit is too quick to be worth compiling more
+MOST_WITHOUT_DESCENT = 128  # the same, unless they are fewer than their dimensions
 LONGEST_SHORT_PATH = 12
 MOST_FOR_COLD_START = 2**15
 
@@ -200,7 +201,8 @@ def solve_on_rows(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
 
 def solve_with_matrix(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
     """The active set, which hands over to coordinate descent if many points come free."""
-    betas, beta = solve_from_vertex(gram.matrix, gram.scale, box, path, gram.is_definite)
+    may_stop = gram.is_definite and not gram.x.shape[1] < gram.n <= MOST_WITHOUT_DESCENT
+    betas, beta = solve_from_vertex(gram.matrix, gram.scale, box, path, may_stop)
     if len(betas) < len(path):
         rest = solve_by_coordinate_descent(gram, box, path[len(betas) :], beta)
         betas = np.vstack([betas, rest])
