@@ -117,3 +117,18 @@ class OwnKernel(Kernel):
 def adopt_kernel(given: Any) -> Kernel:
     require(callable(given), f"a kernel is a name, a table or a callable, got {given!r}")
     return given if isinstance(given, Kernel) else OwnKernel(given)
+
+
+@dataclass(frozen=True, eq=False)
+class Derived(Kernel):
+    """Made from another kernel, whose faults and powers it keeps."""
+
+    kernel: Kernel
+
+    @property
+    def is_own(self) -> bool:
+        return self.kernel.is_own
+
+    @property
+    def interpolates(self) -> bool:  # type: ignore[override]
+        return self.kernel.interpolates

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..numerics import FloatArray
-from .base import Kernel
+from .base import Derived, Kernel
 from .radial import distances, require_norm
 
 NEEDS_INTERCEPT = (
@@ -52,19 +52,10 @@ class Distance(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
-class Anchored(Kernel):
+class Anchored(Derived):
     """K(s, t) - K(s, a) - K(a, t) + K(a, a), so that h is zero at the anchor a."""
 
-    kernel: Kernel
     anchor: FloatArray  # one row
-
-    @property
-    def is_own(self) -> bool:
-        return self.kernel.is_own
-
-    @property
-    def interpolates(self) -> bool:  # type: ignore[override]
-        return self.kernel.interpolates
 
     @property
     def has_knots(self) -> bool:  # type: ignore[override]

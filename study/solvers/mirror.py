@@ -5,12 +5,10 @@ the two share its weight. At b = 0 that changes no objective. The new problem is
 is convex, any fit is as good at b = 0, and its gap holds there too.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..fit_status import Status
-from ..kernels import Kernel
+from ..kernels.base import Derived
 from ..kernels.gram import Gram
 from ..losses import MarginLoss
 from ..numerics import BoolArray, FloatArray
@@ -18,19 +16,8 @@ from .problem import Solutions
 from .routing import gram_for, solve_binary
 
 
-@dataclass(frozen=True, eq=False)
-class Mirrored(Kernel):
+class Mirrored(Derived):
     """The last coordinate of a point is 1, or -1 for its image."""
-
-    kernel: Kernel
-
-    @property
-    def is_own(self) -> bool:
-        return self.kernel.is_own
-
-    @property
-    def interpolates(self) -> bool:  # type: ignore[override]
-        return self.kernel.interpolates
 
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
         matrix = self.kernel(s[:, :-1], t[:, :-1])

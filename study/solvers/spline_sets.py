@@ -11,7 +11,7 @@ from .active_set import tolerance
 from .problem import BoxDual
 from .working_set import WorkingSets, is_free
 
-REACH = 20  # free points, each of which damps a change in a cubic spline about four times
+REACH = 14  # free points, each of which damps a change in a cubic spline about four times
 NEAR = 0.05  # to the margin
 MOST_NEAR = 3000
 MOST_LOCAL_SOLVES = 4
@@ -19,7 +19,7 @@ MOST_LOCAL_SOLVES = 4
 
 class SplineSets(WorkingSets):
     few_free = np.inf  # pairs are of no use on so ill-conditioned a K
-    least_new = 256
+    least_new = 384
 
     def solve(self, C: float, most_free: float = np.inf, first: BoolArray | None = None) -> bool:
         """First with the inner points frozen, and again around any of them that then violate."""
