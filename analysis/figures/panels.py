@@ -63,12 +63,12 @@ def _frame(ax: Axes, title: str, has_x: bool, has_y: bool) -> list[Any]:
     if has_x:
         ticks = _ticks(*ax.get_xlim())
         artists += ax.plot(ticks, [0] * len(ticks), marker=3, transform=along_x, **line)
-        below = text | {"va": "top", "transform": along_x, "linespacing": 0.8}
+        below: dict[str, Any] = text | {"va": "top", "transform": along_x, "linespacing": 0.8}
         artists += [ax.text(x, 0, f"\n{x:g}".replace("-", "−"), **below) for x in ticks]
     if has_y:
         ticks = _ticks(*ax.get_ylim())
         artists += ax.plot([0] * len(ticks), ticks, marker=0, transform=along_y, **line)
-        left = text | {"ha": "right", "va": "center", "transform": along_y}
+        left: dict[str, Any] = text | {"ha": "right", "va": "center", "transform": along_y}
         artists += [ax.text(0, y, f"{y:g}\xa0\xa0\xa0".replace("-", "−"), **left) for y in ticks]
     return artists
 

@@ -169,7 +169,8 @@ def reference_line(ax: Axes, means: xr.DataArray, slope: float, log_power: float
 
 def level(ax: Axes, mean: xr.Dataset, label: str) -> None:
     """One mean across a whole sweep, which its method does not have."""
-    look = style(sum(line.get_gid() == "series" for line in ax.lines)) | {"marker": ""}
+    look = style(sum(line.get_gid() == "series" for line in ax.lines))
+    look["marker"] = ""
     estimate, low, high = (mean[name].item() for name in ("estimate", "low", "high"))
     if np.isfinite(estimate):
         ax.axhline(estimate, label=literal(label), gid="series", **look)

@@ -46,7 +46,7 @@ def _slopes(view: GroupView, metric: str) -> list[Slope]:
     """A row of the table of rates for each cell that has one. That table says why others do not."""
     with suppress(InputError):
         found = judged_rate(view, metric, None, None, None).drop_dims("n_to")
-        rows = (
+        rows: Iterator[Slope] = (
             {str(name): each.item() for name, each in found.sel(cell).items()}
             | {"at": describe_titled(view.whole, cell), "is_rate": not is_no_rate(found)}
             for cell in cells(found, [*map(str, found.dims)])
