@@ -64,6 +64,8 @@ def as_tree(results: Results) -> xr.DataTree:
     if isinstance(results, Sequence) and not isinstance(results, str):
         from svmstudy.operations.merge import open_together
 
+        are_paths = all(isinstance(each, str | os.PathLike) for each in results)
+        require(results and are_paths, "expected a list with the paths of one store or more")
         return svmstudy.open_results(results[0]) if len(results) == 1 else open_together(results)
     wanted = "expected the path of a store, or the tree that open_results returns"
     require_type(results, xr.DataTree | str | os.PathLike, wanted)
