@@ -37,7 +37,7 @@ class ConjugateSteps:
             x, share = x[share > 0], share[share > 0]
         rows, rank = x.shape
         cost = rows * (4 + rank / 25) + rank**2 / 8
-        if self.work - self.work_at_inverse > (2 if self.inverse.size else 0.6) * cost:
+        if self.work - self.work_at_inverse > (2 if self.inverse.size else 1.1) * cost:
             self._invert(x, share, ridge)
             self.work = self.work_at_inverse = self.work + cost
         left = downhill * self.units / total

@@ -1,7 +1,8 @@
 """The box dual of the linear kernel, from the weights w = C x'β, with no K but a small block.
 
 Coordinate ascent comes near at one row of x for each step, and meets Σβ = 0 as `dual_ascent` does.
-The active set then finishes on the points at or near the margin.
+The active set then finishes on the points at or near the margin. The squared hinge has the same
+dual with a softness, and in many dimensions the ascent settles that alone.
 """
 
 import numpy as np
@@ -12,12 +13,14 @@ from ..numerics.lanes import rows_dot
 from .active_set import finish_by_active_set, tolerance
 from .certificate import intercept_range
 from .coordinate_descent import rebalance
-from .dual_ascent import in_runs
+from .dual_ascent import DualTerms, in_runs
 from .problem import BoxDual
 from .working_set import MOST_POINTS
 
 NEAR_ENOUGH = (0.07, 0.01, 0.002)  # violations. The next is tried while many points are in doubt
 MOST_PASSES = 60  # over all the rows. Passes over a part of them count by their share
+MOST_SOFT_PASSES, SETTLED = 250, 3e-11
+TRIAL_PASSES, MOST_SUPPORT = 3, 0.85  # for each feature, after those passes
 MOST_ROUNDS = 12
 LEAST_NEW = 24  # bound points in a round
 NEAR_MARGIN = 0.6  # within it, a point may change sides at the next C
@@ -28,9 +31,11 @@ def _ascend(
     x: FloatArray,
     lengths: FloatArray,
     box: BoxDual,
+    softness: FloatArray,
     C: float,
     pull: float,
     accepted: float,
+    passes: int,
     is_active: BoolArray,
     beta: FloatArray,
     w: FloatArray,
@@ -40,8 +45,8 @@ def _ascend(
 
     A point that lies well inside its bound is set aside until the rest have settled further."""
     target, lower, upper = box
-    n, total, state, former, goal = beta.size, 0.0, 1, np.inf, accepted
-    visits, active = MOST_PASSES * n, np.empty(n, np.int64)
+    n, total, state, former, goal = beta.size, 0.0, 1, np.inf, max(accepted, 0.002)
+    visits, active = passes * n, np.empty(n, np.int64)
     size = 0
     for i in range(n):
         active[size] = i
@@ -52,12 +57,14 @@ def _ascend(
         is_whole, worst = size == n, 0.0
         visits -= size + 8
         for i in order:
-            violation = target[i] - rows_dot(x, i, w, 0) - b - pull * total
+            violation = target[i] - rows_dot(x, i, w, 0) - b - pull * total - softness[i] * beta[i]
             is_active[i] = True
             if beta[i] == (upper[i] if violation > 0 else lower[i]):
                 is_active[i] = abs(violation) <= former
                 continue
-            moved = beta[i] + 1.4 * violation / (C * lengths[i] + pull)
+            stiffness = C * lengths[i] + pull
+            overshoot = 1 + 0.4 * stiffness / (stiffness + 4 * softness[i])
+            moved = beta[i] + overshoot * violation / (stiffness + softness[i])
             moved = min(max(moved, lower[i]), upper[i])
             amount = C * (moved - beta[i])
             for j in range(x.shape[1]):
@@ -68,8 +75,8 @@ def _ascend(
         worst = max(worst, abs(pull * total))
         former = min(worst / 2, 0.5)
         if is_whole:
-            goal = max(worst / 8, accepted)
-        if worst <= accepted and goal <= accepted:
+            goal = max(worst * min(max(worst, 1e-3), 1 / 8), accepted)
+        if worst <= accepted and (is_whole or not softness[0]):
             return b, True
         if worst <= goal:
             size = n
@@ -130,7 +137,8 @@ class RowAscent:
         pull = min(0.01 * stiffness + 0.025 * n / self.capacity, 0.1 * stiffness)
         for goal in NEAR_ENOUGH:
             start = self.violation > -NEAR_MARGIN, beta, self.w, self.b
-            self.b, has_settled = _ascend(self.x, lengths, self.box, C, pull, goal, *start)
+            problem = self.x, lengths, self.box, np.zeros(n), C, pull
+            self.b, has_settled = _ascend(*problem, goal, MOST_PASSES, *start)
             rebalance(self.box, balanced := beta.copy())
             moved = (balanced != beta).nonzero()[0]
             self._move(moved, balanced[moved])
@@ -174,3 +182,29 @@ def solve_by_rows(gram: Gram, box: BoxDual, path: FloatArray) -> FloatArray:
             return betas[:row]
         betas[row] = ascent.beta
     return betas
+
+
+def solve_soft_by_rows(
+    gram: Gram, terms: DualTerms, path: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Coefficients and intercepts, up to the first C at which the ascent does not settle.
+
+    It gives up early unless there are fewer support vectors than features."""
+    x, lengths, n = np.ascontiguousarray(gram.kernel_features), gram.diagonal, gram.n
+    beta, w, b = np.zeros(n), np.zeros((1, x.shape[1])), 0.0
+    coef, intercept = np.empty((len(path), n)), np.empty(len(path))
+    for row, C in enumerate(path.tolist()):
+        beta *= path[max(row - 1, 0)] / C  # which keeps w
+        pull = 0.02 * (C * lengths.mean() + terms.softness.mean())
+        problem = x, lengths, terms.box, terms.softness, C, pull
+        if not row:
+            b = _ascend(*problem, 0.05, TRIAL_PASSES, np.ones(n, dtype=bool), beta, w, b)[0]
+            if np.count_nonzero(beta) > MOST_SUPPORT * x.shape[1]:
+                return coef[:0], intercept[:0]
+        b, has_settled = _ascend(
+            *problem, SETTLED, MOST_SOFT_PASSES, np.ones(n, dtype=bool), beta, w, b
+        )
+        if not has_settled:
+            return coef[:row], intercept[:row]
+        coef[row], intercept[row] = C * beta, b
+    return coef, intercept

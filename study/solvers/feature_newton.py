@@ -5,16 +5,20 @@ long as each step gains a factor of 100. With many features, conjugate gradients
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram, cholesky_solver
-from ..kernels.low_rank_gram import LowRankGram, has_plain_features
+from ..kernels.low_rank_gram import FeatureGram, LowRankGram, has_plain_features
 from ..losses import MarginLoss
+from ..losses.power import Hinge
 from ..numerics import FloatArray, IntArray, compiled
 from .certificate import certify
 from .conjugate_steps import ConjugateSteps
+from .dual_ascent import DualTerms
+from .feature_box import solve_soft_by_rows
 from .newton import Iterate, Parabola, converge, line_search, solve_by_newton
 from .problem import WANTED_GAP, Problem, Solutions
 
@@ -24,6 +28,7 @@ MOST_CANCELLED = 1e3  # by the rows that have left a Hessian
 SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
 ROUGH_POINTS = 40  # for each feature: enough for the Hessian of a long step
 MANY_FEATURES, MANY_ENTRIES = 64, 2**16
+LEAST_FOR_ASCENT, POINTS_FOR_ASCENT = 64, 8  # features, and the most points for each
 SETTLED = 4e-10  # the error in f at which conjugate gradients stop
 
 
@@ -244,11 +249,44 @@ def _lagrange_shares(nodes: list[float], at: float) -> FloatArray:
     return np.array([math.prod((at - b) / (a - b) for b in nodes if b != a) for a in nodes])
 
 
+def _certify(problem: Problem, C: FloatArray, coef: FloatArray, intercept: FloatArray) -> Solutions:
+    """A linear K need not be formed for this, though the rounding of its entries still counts."""
+    gram = problem.gram
+    if not gram.is_dense:
+        return certify(problem, C, coef, intercept)
+    solutions = certify(replace(problem, gram=FeatureGram(gram.kernel, gram.x)), C, coef, intercept)
+    return solutions.regraded(0.0, gram.uncertainty(coef) / (2 * C))
+
+
+def suits_ascent(loss: MarginLoss, gram: Gram) -> bool:
+    """Whether the squared hinge may have so few support vectors that its dual is quicker."""
+    n, dimension = gram.x.shape
+    is_wide = dimension >= max(LEAST_FOR_ASCENT, n / POINTS_FOR_ASCENT)
+    return is_wide and type(loss) is Hinge and loss.q == 2 and has_plain_features(gram)
+
+
+def solve_by_ascent(problem: Problem, path: FloatArray) -> Solutions:
+    """From the first fit that it misses, Newton's method takes over."""
+    gram, terms = problem.gram, DualTerms.of(problem.loss, problem.y, problem.weight)
+    assert terms
+    coef, intercept = solve_soft_by_rows(gram, terms, path)
+    fits, count = [], 0
+    if len(coef):
+        done = _certify(problem, path[: len(coef)], coef, intercept)
+        count = int(np.cumprod(done.gap <= 10 * WANTED_GAP).sum())
+        fits.append(done.take(np.arange(count)))
+    if count < len(path):
+        fits.append(
+            (solve_by_newton if gram.is_dense else solve_in_features)(problem, path[count:])
+        )
+    return Solutions.joined(fits)
+
+
 def solve_in_features(problem: Problem, path: FloatArray) -> Solutions:
     """A fit that misses its gap is finished by Newton's method on the coefficients."""
     with np.errstate(over="ignore", invalid="ignore"):
         coef, intercept = _along_path(problem, path)
-        done = certify(problem, path[: len(coef)], coef, intercept) if len(coef) else None
+        done = _certify(problem, path[: len(coef)], coef, intercept) if len(coef) else None
     if done is None:
         return solve_by_newton(problem, path)
     solutions, rest = done, path[len(coef) :]

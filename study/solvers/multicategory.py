@@ -188,7 +188,7 @@ def gather(programme: Programme, mass: FloatArray, B: FloatArray) -> None:
     B[:] = 0.0
     for term in range(mass.shape[0]):
         for option in range(1, mass.shape[1]):
-            for j in range(B.shape[0]):
+            for j in range(B.shape[0] if mass[term, option] else 0):
                 amount = mass[term, option] * programme.direction[term, option, j]
                 B[j, programme.point[term]] += amount
 

@@ -22,7 +22,7 @@ from .multicategory import MulticategoryDual, Programme, State, maximise
 from .problem import Solutions
 from .updated_cholesky import RIDGE
 
-MANY_OPTIONS = 1000  # below this, the active set alone is as quick
+MANY_OPTIONS = 600  # below this, the active set alone is quick enough
 SETTLED = 3e-11
 MOST_ROUNDS = 60
 FEW_SATURATED = 0.2  # of the terms in use

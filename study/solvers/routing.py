@@ -18,7 +18,7 @@ from ..numerics import BoolArray, FloatArray, compiled
 from .box import columns_are_cheaper, holding_is_cheaper, most_useful_rank, solve_convex_pieces
 from .certificate import held_to_tangents, middle_intercepts
 from .cornered import solve_cornered
-from .feature_newton import solve_in_features, suits_gradients
+from .feature_newton import solve_by_ascent, solve_in_features, suits_ascent, suits_gradients
 from .hard_margin import solve_hard_margin
 from .interior_point import solve_power_dual
 from .least_squares import solve_by_factoring, solve_by_spectrum
@@ -120,6 +120,8 @@ def solver_for(loss: MarginLoss, gram: Gram, path_length: int) -> Solver:
             return solve_by_factoring
         case "quadratic" if gram.has_spectrum and path_length >= spectral_from:
             return solve_by_spectrum
+        case "smooth" if suits_ascent(loss, gram):
+            return solve_by_ascent
         case "smooth" if isinstance(gram, LowRankGram) or suits_gradients(loss, gram):
             return solve_in_features
     return solve_by_newton

@@ -190,6 +190,7 @@ ALGORITHMS = {
     ("working_set", "solve"): "working set",
     ("spline_sets", "solve"): "spline sets",
     ("feature_box", "solve"): "row ascent",
+    ("feature_box", "solve_soft_by_rows"): "soft ascent",
     ("least_squares", "solve_by_factoring"): "factoring",
     ("least_squares", "solve_by_spectrum"): "spectrum",
     ("newton", "converge"): "Newton",
@@ -264,7 +265,10 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, form=np.a
         (1100, 63, 3, "logistic", "linear", {"Newton in features": 3}),
         (1100, 64, 2, "logistic", "linear", {"conjugate gradients": 2}),
         (200, 400, 2, "logistic", "linear", {"conjugate gradients": 2}),
-        (200, 400, 2, hinge(2), "linear", {"Newton": 2}),
+        (200, 400, 2, hinge(2), "linear", {"soft ascent": 1}),
+        (50, 201, 2, hinge(2), "linear", {"Newton": 2}),
+        (512, 64, 2, hinge(2), "linear", {"soft ascent": 1, "Newton in features": 2}),
+        (513, 64, 2, hinge(2), "linear", {"Newton in features": 2}),
         (500, 1, 3, hinge(2), gaussian(1), {"Newton in features": 3}),
         (30, 5, 0, "hard_margin", gaussian(1), {"active set": 1}),
     ],
@@ -282,7 +286,7 @@ def test_a_multicategory_fit_needs_one_attempt(loss):
 
 
 @pytest.mark.parametrize(
-    ("n", "expected"), [(499, "multicategory"), (500, "multicategory on features")]
+    ("n", "expected"), [(299, "multicategory"), (300, "multicategory on features")]
 )
 @pytest.mark.parametrize("loss", ["llw", "weston_watkins", "crammer_singer"])
 def test_a_large_linear_multicategory_fit_works_on_the_features(loss, n, expected):

@@ -25,15 +25,16 @@ def assert_same_fits(ours, theirs, x):
 
 @pytest.mark.parametrize("loss", ["logistic", {"name": "hinge", "q": 2}], ids=str)
 @pytest.mark.parametrize("mixing", [0, 1], ids=["independent", "ill-conditioned"])
-def test_a_step_of_newtons_does_not_move_a_fit_by_conjugate_gradients(loss, mixing):
-    x, y = classes_apart(420, 160)
-    x, y, weight = x.cumsum(axis=1) / 5 if mixing else x, 2 * y - 1, np.linspace(0.2, 2, 420)
+@pytest.mark.parametrize(("n", "d"), [(420, 160), (200, 400)])
+def test_a_step_of_newtons_does_not_move_a_wide_fit(loss, mixing, n, d):
+    x, y = classes_apart(n, d)
+    x, y, weight = x.cumsum(axis=1) / 5 if mixing else x, 2 * y - 1, np.linspace(0.2, 2, n)
     given = {"loss": loss, "kernel": "linear", "lambdas": [1, 0.1, 0.01]}
     fits, loss = fit_path(x, y, sample_weight=weight, **given), LOSSES.build(loss)
     assert not fits.status.any()
-    z = np.column_stack([x, np.ones(420)])
+    z = np.column_stack([x, np.ones(n)])
     for lam, beta, f in zip(fits.lambdas, fits.beta, fits.decision_function(x), strict=True):
-        ridge = np.pad(np.full(160, 840 * lam), (0, 1))
+        ridge = np.pad(np.full(d, 2 * n * lam), (0, 1))
         gradient = weight * y * loss.derivative(y * f) @ z + ridge * np.resize(beta, len(ridge))
         hessian = z.T * (weight * loss.second_derivative(y * f)) @ z + np.diag(ridge)
         assert abs(z @ np.linalg.solve(hessian, gradient)).max() < 1e-9
