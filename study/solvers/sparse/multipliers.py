@@ -126,7 +126,8 @@ class RoundedCurve(Envelope):
 
 
 class Multipliers:
-    def __init__(self, problem: LinearProblem) -> None:
+    def __init__(self, problem: LinearProblem, rounds: int = MOST_ROUNDS) -> None:
+        self.rounds = rounds
         self.problem, self.newton = problem, ProximalNewton(problem)
         curved = RoundedPower if isinstance(problem.loss, PowerLoss) else RoundedCurve
         self.envelope = RoundedCorners if problem.loss.corners else curved
@@ -140,7 +141,7 @@ class Multipliers:
     def solve(self, penalties: PenaltyWeights) -> PrimalDual:
         problem = self.problem
         stiffness, best, least, stalls = 1.0, None, np.inf, 0
-        for _ in range(MOST_ROUNDS):
+        for _ in range(self.rounds):
             sigma = stiffness * (np.abs(self.a).max() or 1.0)
             fit = self.newton.solve(penalties, self.envelope(problem.loss, self.a, sigma))
             self.a = fit.u * problem.y / problem.weight

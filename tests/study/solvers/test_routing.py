@@ -200,6 +200,7 @@ ALGORITHMS = {
     ("multicategory_rows", "_attempt"): "multicategory on features",
     ("dual_ascent", "solve"): "dual ascent",
     ("compressed", "step_by_descent"): "step by descent",
+    ("compressed", "_solve_on"): "HiGHS",
     ("simplex", "solve"): "simplex",
     ("multipliers", "solve"): "multipliers",
     ("proximal_newton", "solve"): "proximal Newton",
@@ -296,6 +297,12 @@ def test_a_large_linear_multicategory_fit_works_on_the_features(loss, n, expecte
 @pytest.mark.parametrize("loss", ["hinge", hinge(2), "logistic"], ids=str)
 def test_a_ridge_on_sparse_rows_needs_only_dual_ascent(loss):
     assert algorithms_run(40, 400, 3, loss, "linear", form=csr_array) == {"dual ascent": 3}
+
+
+@pytest.mark.parametrize(("n", "guides"), [(7999, 0), (8000, 1)])
+def test_a_rough_fit_guides_the_programme_on_many_sparse_rows(n, guides):
+    counts = algorithms_run(n, 8, 1, "hinge", "linear", form=csr_array, penalty="l1")
+    assert (counts["multipliers"], counts["HiGHS"]) == (guides, 1)
 
 
 @pytest.mark.parametrize(

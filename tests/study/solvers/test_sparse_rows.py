@@ -48,6 +48,16 @@ def test_sparse_rows_give_the_dense_fit(loss, penalty, block, monkeypatch):
     assert not assert_fits_as_if_dense(x, y, is_unique, loss=loss, penalty=penalty).status.any()
 
 
+@pytest.mark.parametrize("loss", ["hinge", {"formula": "max(1 - z, 0) + max(-z, 0)"}], ids=str)
+@pytest.mark.parametrize("rounds", [1, 4], ids=["which must be widened", "which is near"])
+def test_a_programme_on_the_part_in_doubt_gives_the_whole_fit(loss, rounds, monkeypatch):
+    for name, value in {"LEAST_GUIDED": 0, "SMALL_BLOCK": 0, "GUIDE_ROUNDS": rounds}.items():
+        monkeypatch.setattr(f"svmstudy.solvers.sparse.path.{name}", value)
+    monkeypatch.setattr("svmstudy.solvers.sparse.path._second_tries", lambda *_: [])
+    fits = assert_fits_as_if_dense(*documents(300, 80, 10), False, loss=loss, penalty="l1")
+    assert not fits.status.any()
+
+
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
 @pytest.mark.parametrize(
     "more",
