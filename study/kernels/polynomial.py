@@ -26,13 +26,11 @@ class Polynomial(Kernel):
 
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
         out: FloatArray = s @ t.T
-        out += self.offset
-        if self.degree != 3:
+        if self.degree > 2:  # products are many times as fast as pow
+            _raise_columns(out, 0, len(t), float(self.offset), int(self.degree))
+        else:
+            out += self.offset
             out **= self.degree
-            return out
-        for start in range(0, len(out), rows := max(1, 2**15 // max(1, len(t)))):
-            block = out[start : start + rows]
-            block *= block * block  # several times as fast as pow
         return out
 
     def prepared(self, s: FloatArray, t: FloatArray) -> Blockwise:
