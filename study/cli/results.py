@@ -1,6 +1,5 @@
 """The commands that read results: the long tables, a paper's tables, `report` and `export`."""
 
-import atexit
 import gc
 import os
 import sys
@@ -179,7 +178,6 @@ def report(
 ) -> None:
     """Write one self-contained HTML page of findings, tables and figures."""
     gc.set_threshold(100_000)  # at the usual 700, collections take a quarter of the time
-    atexit.register(gc.freeze)  # and the last ones would only delay the exit
     from svmstudy.analysis import report
 
     print(report(store, out, figures=figures, scenario=scenario))

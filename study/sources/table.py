@@ -21,7 +21,8 @@ FEW_TEST_ROWS = 10
 def table_facts(rows: Rows, classes: str = "") -> dict[str, Any]:
     names = rows.feature_names
     listed = ", ".join(names) if len(names) <= 8 else f"{', '.join(names[:4])} … {names[-1]}"
-    size = f"{len(rows):,} rows of {len(names):,} features ({listed})"
+    features = "1 feature" if len(names) == 1 else f"{len(names):,} features"
+    size = f"{len(rows):,} rows of {features} ({listed})"
     if rows.is_sparse:  # whose names are many, and would be in the metadata of every group
         return {"rows": len(rows), "table": f"{size}, sparse with {rows.x.nnz:,} values{classes}"}
     named = json.dumps(names, ensure_ascii=False)
