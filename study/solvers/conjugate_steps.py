@@ -36,8 +36,10 @@ class ConjugateSteps:
         if np.count_nonzero(share > 0) < 0.7 * len(x):
             x, share = x[share > 0], share[share > 0]
         rows, rank = x.shape
-        cost = rows * (4 + rank / 25) + rank**2 / 8
-        if self.work - self.work_at_inverse > (2 if self.inverse.size else 1.1) * cost:
+        summing, factoring = rows * (4 + rank / 25), rank**2 / 8
+        cost = summing + factoring
+        patience = 2 * cost if self.inverse.size else 0.4 * summing + factoring
+        if self.work - self.work_at_inverse > patience:
             self._invert(x, share, ridge)
             self.work = self.work_at_inverse = self.work + cost
         left = downhill * self.units / total
