@@ -164,12 +164,22 @@ def crashes_while_preparing(survived, store, scenario, replaced=()):
     return False
 
 
+def assert_equal(first, second):
+    """Loaded first, since xarray would read a lazy store once more for each field."""
+    xr.testing.assert_equal(first.compute(), second.compute())
+
+
+def assert_identical(first, second):
+    xr.testing.assert_identical(first.compute(), second.compute())
+
+
 def assert_same_results(first, second):
     ours, theirs = open_results(first), open_results(second)
     assert [leaf.path for leaf in ours.leaves] == [leaf.path for leaf in theirs.leaves]
     for leaf in ours.leaves:
-        assert leaf["status"].notnull().all()
-        xr.testing.assert_equal(leaf.to_dataset(), theirs[leaf.path].to_dataset())
+        found = leaf.to_dataset().compute()
+        assert found["status"].notnull().all()
+        assert_equal(found, theirs[leaf.path].to_dataset())
 
 
 def overwrite(array, address, values, failures=()):

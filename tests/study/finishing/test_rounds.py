@@ -3,10 +3,9 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
 import svmstudy
-from helpers import study
+from helpers import assert_equal, assert_identical, study
 from svmstudy import InputError, analysis, load_scenario
 
 # The risk of least squares is far steadier at the larger sizes.
@@ -35,9 +34,7 @@ def test_until_adds_replicates_where_needed_and_all_outputs_follow(run, tmp_path
     fixed = paired(replicates=counts[0])
     del fixed["until"], fixed["methods"]["rough"]
     ours = tree["d/m"]["risk"].reset_coords(drop=True)
-    xr.testing.assert_equal(
-        run(fixed)["d/m"]["risk"].reset_coords(drop=True).where(ours >= 0), ours
-    )
+    assert_equal(run(fixed)["d/m"]["risk"].reset_coords(drop=True).where(ours >= 0), ours)
 
     status = svmstudy.status(store)
     assert status.ok
@@ -87,7 +84,7 @@ def test_widen_moves_optima_inside_and_a_second_run_adds_nothing(run, tmp_path, 
     assert grid.min() < np.median(analysis.select(tree["d/m"])["n_lambda"].values) < 0.0625
     assert not analysis.summary_table(tree).warnings
     capsys.readouterr()
-    xr.testing.assert_identical(run(scenario, store), tree)
+    assert_identical(run(scenario, store), tree)
     assert "to run" not in capsys.readouterr().err
 
 

@@ -11,10 +11,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
-import xarray as xr
 
 import svmstudy
-from helpers import chunk_files, contents, estimator, overwrite, study
+from helpers import (
+    assert_equal,
+    assert_identical,
+    chunk_files,
+    contents,
+    estimator,
+    overwrite,
+    study,
+)
 from svmstudy import DamagedStoreError, InputError, drop, merge, open_results, status, verify
 from svmstudy.analysis import summary_table
 from svmstudy.store.catalogue import Catalogue
@@ -67,7 +74,7 @@ def assert_same(merged, whole, attributes=True):
     assert ours.attrs["groups"] == theirs.attrs["groups"]
     for leaf in theirs.leaves:
         assert leaf["status"].notnull().any()
-        compare = xr.testing.assert_identical if attributes else xr.testing.assert_equal
+        compare = assert_identical if attributes else assert_equal
         compare(ours[leaf.path].to_dataset(), leaf.to_dataset())
     assert verify(merged).ok
 
@@ -140,7 +147,7 @@ def test_what_follows_n_is_joined_and_shorter_vectors_are_padded(made, out):
     merge([made(whole | {"n": [20, 30]}), made(whole | {"n": [30, 40]})], out=out)
     ours, theirs = (open_results(each)["d/m"].to_dataset() for each in (out, made(whole)))
     assert (ours["seconds"] != theirs["seconds"]).any() and ours["seconds"].notnull().all()
-    xr.testing.assert_identical(ours.drop_vars("seconds"), theirs.drop_vars("seconds"))
+    assert_identical(ours.drop_vars("seconds"), theirs.drop_vars("seconds"))
 
 
 @pytest.mark.filterwarnings("ignore:some fits failed", "ignore:.*starts at")
@@ -188,8 +195,8 @@ def test_stores_that_grew_apart_merge_to_the_union_of_their_grids_and_fields(mad
     # At n = 20 no store has sigma = 0.4 for a = 0.8, and so that cell's chunk cannot be filled.
     done = merged["status"].notnull()
     assert done.sel(n=40).all() and done.sel(dist_a=1).all()
-    xr.testing.assert_equal(merged["risk"], fresh["risk"].where(done))
-    xr.testing.assert_equal(merged.drop_vars("fields_pending").sel(n=40), fresh.sel(n=40))
+    assert_equal(merged["risk"], fresh["risk"].where(done))
+    assert_equal(merged.drop_vars("fields_pending").sel(n=40), fresh.sel(n=40))
     run(whole, out)
     assert_same(out, store, attributes=False)
     svmstudy.replay(out, "d/m", n=20, replicate=1, dist_a=0.8)

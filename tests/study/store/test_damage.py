@@ -9,7 +9,7 @@ import xarray as xr
 from sklearn.linear_model import LogisticRegression
 
 import svmstudy
-from helpers import SMALL_TOML, assert_same_results, chunk_files, estimator, study
+from helpers import SMALL_TOML, assert_identical, assert_same_results, chunk_files, estimator, study
 from svmstudy import DamagedStoreError, InputError, open_results, status, verify
 
 RELEASE_1 = Path(__file__).parents[2] / "data" / "format1.zarr"
@@ -125,7 +125,7 @@ def test_lost_results_read_as_not_run_even_if_their_whole_group_is_lost(run, sto
 def test_a_run_writes_the_lost_files_of_its_groups_again(run, store, name):
     before = run(study(), store).load()
     HARMS["emptied"](store / "d/m" / name)
-    xr.testing.assert_identical(run(study(), store), before)
+    assert_identical(run(study(), store), before)
 
 
 def test_a_lost_root_gets_its_name_from_the_scenario_and_needs_the_groups_metadata(run, store):
@@ -157,7 +157,7 @@ def test_where_two_copies_of_metadata_differ_neither_is_overwritten(run, store):
     assert files_of(store) == files
     (store / "zarr.json").unlink()
     verify(store, repair=True)
-    xr.testing.assert_identical(open_results(store)["d/m"].dataset, before["d/m"].dataset)
+    assert_identical(open_results(store)["d/m"].dataset, before["d/m"].dataset)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -9,7 +9,15 @@ import xarray as xr
 from sklearn.neighbors import KNeighborsClassifier
 
 import svmstudy
-from helpers import chunk_files, crashes_while_preparing, estimator, overwrite, study
+from helpers import (
+    assert_equal,
+    assert_identical,
+    chunk_files,
+    crashes_while_preparing,
+    estimator,
+    overwrite,
+    study,
+)
 from svmstudy import InputError, load_scenario, open_results
 from svmstudy.spec.growth import Overlap
 from svmstudy.store.chunks import Address
@@ -176,7 +184,7 @@ def test_replace_sets_every_piece_aside(run, store):
         old = run(scenario, store)["d/m"].to_dataset().load()
     assert "sigma" not in run(study(), store, replace="m")["d/m"].dims
     (aside,) = store.with_name("s.zarr.replaced").iterdir()
-    xr.testing.assert_identical(open_results(aside)["d/m"].to_dataset(), old)
+    assert_identical(open_results(aside)["d/m"].to_dataset(), old)
 
 
 def grown_format_1():
@@ -198,7 +206,7 @@ def test_format_1_keeps_its_number_until_it_grows(run, store, tmp_path):
     for leaf in before.leaves:
         old = leaf.to_dataset()
         now = grown[leaf.path].to_dataset()[[*old]].sel({name: old[name] for name in old.dims})
-        xr.testing.assert_equal(now, old)
+        assert_equal(now, old)
 
 
 @pytest.mark.slow
@@ -215,8 +223,8 @@ def test_format_1_survives_a_crash_anywhere_in_its_first_growth(run, store, tmp_
             break
         assert json.loads((store / "zarr.json").read_text())["attributes"]["svmstudy_format"] == 1
         xr.open_datatree(store).load()
-        xr.testing.assert_equal(open_results(store), before)
-        xr.testing.assert_equal(run(scenario, store), whole)
+        assert_equal(open_results(store), before)
+        assert_equal(run(scenario, store), whole)
         assert svmstudy.verify(store).ok
     assert survived > 50
 
@@ -245,7 +253,7 @@ def test_an_added_metric_that_raises_fails_those_fits_and_keeps_their_scores(run
         after = run(study({"metrics": ["default", moody]}), store)["d/m"]
     assert after["status"].values.tolist() == [[[0, 0], [0, 0]], [[0, 0], [4, 4]]]
     assert (after["moody"].isnull() == (after["status"] == 4)).all()
-    xr.testing.assert_equal(after["risk"], before["risk"])
+    assert_equal(after["risk"], before["risk"])
     assert svmstudy.status(store).failed == 2
     assert "2 of 8 fits failed" in str(svmstudy.analysis.summary_table(store))
 

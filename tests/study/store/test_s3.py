@@ -14,7 +14,7 @@ import pytest
 import xarray as xr
 
 import svmstudy
-from helpers import SMALL_TOML, chunk_files, study
+from helpers import SMALL_TOML, assert_identical, chunk_files, study
 from s3_server import HALF, KEY_ID, SECRET, SILENCE, free_ports
 from svmstudy import InputError, StoreError, analysis, load_scenario, open_results
 from svmstudy.store.chunks import Address
@@ -42,14 +42,14 @@ def test_a_store_is_made_grown_replaced_and_read_as_in_a_folder(s3, run, tmp_pat
     ]:
         scenario["distributions"] = {"é x": {"name": "tent"}}
         ours, theirs = (run(scenario, store, replace=replaced) for store in (s3, folder))
-        xr.testing.assert_identical(ours, theirs)
+        assert_identical(ours, theirs)
         assert svmstudy.status(s3).ok
         assert svmstudy.verify(s3).checked == len(chunk_files(folder))
         files = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
         assert keys_of(s3) == files
     (aside,) = storage_at(f"{s3}.replaced").list("")
     (on_disk,) = tmp_path.glob("s.zarr.replaced/*")
-    xr.testing.assert_identical(open_results(f"{s3}.replaced/{aside}"), open_results(on_disk))
+    assert_identical(open_results(f"{s3}.replaced/{aside}"), open_results(on_disk))
 
 
 def test_commands_take_a_url_and_write_their_own_files_here(
@@ -81,7 +81,7 @@ def test_commands_take_a_url_and_write_their_own_files_here(
     written += map(bucket.get, keys_of(s3))
     for secret in (KEY_ID, SECRET, os.environ["AWS_ENDPOINT_URL"]):
         assert not any(secret.encode() in each for each in written)
-    xr.testing.assert_identical(pickle.loads(written[1]), tree)
+    assert_identical(pickle.loads(written[1]), tree)
 
 
 def test_a_repair_restores_a_chunk_a_node_and_the_root(s3, run, shared_workers):
@@ -93,7 +93,7 @@ def test_a_repair_restores_a_chunk_a_node_and_the_root(s3, run, shared_workers):
         open_results(s3)
     damaged = ["zarr.json", "d/m/result/c.1.0.0.0", "d/m/n/c/0"]
     assert svmstudy.verify(s3, repair=True).damaged == [f"{s3}/{key}" for key in damaged]
-    xr.testing.assert_identical(open_results(s3)["d/m"].dataset, whole["d/m"].dataset)
+    assert_identical(open_results(s3)["d/m"].dataset, whole["d/m"].dataset)
 
 
 def test_plain_xarray_opens_the_url(s3, run):
@@ -111,7 +111,7 @@ def test_rounds_run_and_then_readers_ask_once_for_each_file_and_many_at_once(s3,
     method = {"loss": "squared", "n_lambda": 2**-8}
     scenario = study(method, n=[8, 400], replicates=10, block=10, until=until)
     tree = run(scenario, s3)
-    xr.testing.assert_identical(tree, run(scenario))
+    assert_identical(tree, run(scenario))
     assert len({*tree["d/m"]["replicates_wanted"].values}) == 2
     files, waiting, most = len(keys_of(s3)), set(), Counter()
 
@@ -152,7 +152,7 @@ def test_passing_errors_and_lost_answers_change_nothing(s3, proxy, run):
     proxy.after = lambda _: chance.choice(faults) if chance.random() < 0.08 else None
     run(study(), s3)
     changed = study({"loss": "absolute"})
-    xr.testing.assert_identical(run(changed, s3, replace="m"), run(changed))
+    assert_identical(run(changed, s3, replace="m"), run(changed))
     assert svmstudy.verify(s3).ok
 
 
@@ -210,7 +210,7 @@ def test_a_server_that_fails_for_good_stops_a_run_which_later_goes_on(s3, proxy,
     with pytest.raises(StoreError, match="answers 503"):
         run(study(), s3)
     proxy.before = lambda _: None
-    xr.testing.assert_identical(run(study(), s3), run(study()))
+    assert_identical(run(study(), s3), run(study()))
 
 
 def test_a_store_that_is_absent_or_a_strangers_is_named(s3):

@@ -9,9 +9,8 @@ from itertools import count
 
 import numpy as np
 import pytest
-import xarray as xr
 
-from helpers import overwrite, study
+from helpers import assert_equal, assert_identical, overwrite, study
 from svmstudy import StoreError, load_scenario, open_results
 from svmstudy.store.chunks import Address
 from svmstudy.store.prepare import prepare_store
@@ -72,7 +71,7 @@ def test_a_holder_that_stalls_undoes_nothing_and_then_does_its_work(s3, proxy, s
         run(study(n=[20, 40, 50]), s3)
     assert late.result().arrays[0].sizes == (20, 40, 50, 30)
     whole = study(n=[20, 30, 40, 50])
-    xr.testing.assert_equal(run(whole, s3), run(whole))
+    assert_equal(run(whole, s3), run(whole))
 
 
 def test_a_live_holder_keeps_the_lock_for_longer_than_its_expiry(s3, seconds):
@@ -120,6 +119,6 @@ def test_a_replacement_that_is_killed_again_and_again_loses_nothing(s3, seconds,
             except StoreError as error:
                 assert str(error) == "killed"
     assert kills > 3
-    xr.testing.assert_identical(run(CHANGED, s3), run(CHANGED))
+    assert_identical(run(CHANGED, s3), run(CHANGED))
     (aside,) = storage_at(f"{s3}.replaced").list("")
-    xr.testing.assert_identical(open_results(f"{s3}.replaced/{aside}"), old)
+    assert_identical(open_results(f"{s3}.replaced/{aside}"), old)

@@ -8,7 +8,15 @@ import pytest
 import xarray as xr
 
 import svmstudy
-from helpers import assert_same_results, chunk_files, crashes_while_preparing, overwrite, study
+from helpers import (
+    assert_equal,
+    assert_identical,
+    assert_same_results,
+    chunk_files,
+    crashes_while_preparing,
+    overwrite,
+    study,
+)
 from svmstudy import InputError, StoreError, load_scenario, open_results
 from svmstudy.store.chunks import Address
 from svmstudy.store.corrections import versions
@@ -83,7 +91,7 @@ def test_replace_sets_the_old_group_aside_once(run, store):
         new = run(study({"n_lambda": [1, 2, 3]}), store, replace="m")
     assert new["d/m"].sizes["n_lambda"] == 3
     (aside,) = store.with_name("s.zarr.replaced").iterdir()
-    xr.testing.assert_identical(open_results(aside)["d/m"].to_dataset(), old)
+    assert_identical(open_results(aside)["d/m"].to_dataset(), old)
 
 
 def test_a_job_of_the_old_spec_cannot_write_into_the_new_group(store, monkeypatch):
@@ -160,7 +168,7 @@ def test_a_label_that_differs_from_a_stored_one_only_in_case_is_refused(run, sto
     )
     with pytest.raises(InputError, match=f'"{twin}" differs from "{stored}" only in letter case'):
         run(later, store)
-    xr.testing.assert_identical(open_results(store), before)
+    assert_identical(open_results(store), before)
 
 
 def test_labels_that_unicode_folds_together_stay_apart(run):
@@ -193,9 +201,7 @@ def test_the_format_1_fixture_opens_replays_and_extends(run, store):
     after = run(DATA / "format1.toml", store, replicates=5)
     for leaf in before.leaves:
         assert after[leaf.path]["status"].notnull().all()
-        xr.testing.assert_equal(
-            after[leaf.path].to_dataset().isel(replicate=slice(3)), leaf.to_dataset()
-        )
+        assert_equal(after[leaf.path].to_dataset().isel(replicate=slice(3)), leaf.to_dataset())
 
 
 def test_a_run_under_other_versions_warns_once_and_names_them(run, store, monkeypatch, recwarn):
