@@ -30,13 +30,15 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    """What is imported stays to the end, so the garbage collector need never walk it."""
-    gc.disable()
+    """What is imported stays to the end, so the garbage collector need never walk it. It is not
+    turned off, since Dask notes that as it is imported, and then leaves it off."""
+    usual = gc.get_threshold()
+    gc.set_threshold(0)
     try:
         return (yield)
     finally:
         gc.freeze()
-        gc.enable()
+        gc.set_threshold(*usual)
 
 
 @pytest.fixture(scope="session", autouse=True)
