@@ -41,8 +41,9 @@ def serve(address: str, count: int, block_seconds: float) -> None:
         return encoded(np.random.default_rng(0).random(shape))
 
     def wait(job: Job, chunks: Sequence[Chunk]) -> Iterator[dict[Chunk, Files]]:
-        for chunk in chunks:
-            time.sleep(block_seconds)
+        started = time.perf_counter()
+        for done, chunk in enumerate(chunks, 1):  # by the clock, as a real worker has its own GIL
+            time.sleep(max(started + done * block_seconds - time.perf_counter(), 0))
             array = job.arrays[chunk.group]
             yield {chunk: {array.key(chunk.address): scores(array.chunk_shape)}}
 
@@ -59,7 +60,7 @@ def serve(address: str, count: int, block_seconds: float) -> None:
         await started[0].finished()
 
     # Each worker would count the open files of them all. Heartbeats go on.
-    unwatched = {"distributed.admin.system-monitor.interval": "1h"}
+    unwatched = {f"distributed.admin.{name}.interval": "1h" for name in ("system-monitor", "tick")}
     with dask.config.set(workarounds.SETTINGS | unwatched):
         asyncio.run(workers())
 
@@ -80,10 +81,11 @@ def measure(store: Path, workers: int, block_seconds: float, seconds: float) -> 
             while len(cluster.scheduler.workers) < workers:
                 assert hosts.is_alive()
                 time.sleep(0.2)
-            started, cpu, memory = time.perf_counter(), time.process_time(), [0]
+            started, cpu, seen = time.perf_counter(), time.process_time(), []
 
             def watch() -> None:
-                memory[0] = max(memory[0], psutil.Process().memory_info().rss)
+                done = 1 - plan.fits_left() / plan.fits
+                seen.append((done, time.perf_counter(), psutil.Process().memory_info().rss))
 
             execute(scenario.groups, plan, Workers(lambda _: nullcontext(client), watch))
             took, cpu = time.perf_counter() - started, time.process_time() - cpu
@@ -91,18 +93,22 @@ def measure(store: Path, workers: int, block_seconds: float, seconds: float) -> 
             hosts.kill()
         tasks = cluster.scheduler.n_tasks
     assert arrays[0].present().all()
+    done, times, memory = np.transpose(seen)
+    middle = np.ptp(np.interp([0.1, 0.9], done, times))
+    busy = [f"{seconds / took:.2f}", f"{0.8 * seconds / middle:.2f}"]
     counts = [f"{workers:,}", f"{block_seconds:g} s", f"{blocks:,}", f"{tasks:,}"]
-    return [*counts, f"{seconds / took:.2f}", f"{cpu / took:.0%}", f"{memory[0] / 1e6:.0f} MB"]
+    return [*counts, *busy, f"{cpu / took:.0%}", f"{memory.max() / 1e6:.0f} MB"]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=1000)
-    parser.add_argument("--block-seconds", type=float, nargs="+", default=[5, 1, 0.2])
-    parser.add_argument("--seconds", type=float, default=120, help="of work for each worker")
+    parser.add_argument("--block-seconds", type=float, nargs="+", default=[5, 1])
+    parser.add_argument("--seconds", type=float, default=300, help="of work for each worker")
     given = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    print_header("workers", "a block", "blocks", "tasks", "busy", "driver's CPU", "its memory")
+    busy = ["speed", "from 10% to 90%"]
+    print_header("workers", "a block", "blocks", "tasks", *busy, "driver's CPU", "its memory")
     for block_seconds in given.block_seconds:
         with tempfile.TemporaryDirectory() as folder, dask.config.set(workarounds.SETTINGS):
             print_row(measure(Path(folder, "s.zarr"), given.workers, block_seconds, given.seconds))

@@ -27,7 +27,7 @@ from .workarounds import loss_explained, thread_count, worker_died
 POLL_SECONDS = 0.25
 MOST_DROPS = 20  # of one task, which by then is taken to be their cause
 WRITERS = 16  # threads, which mostly wait for a disk or a server
-BACKLOG = 4 * WRITERS  # with more chunks than this still to be written, no task is sent
+BACKLOG = 4 * WRITERS  # no task is sent while more chunks wait than this, and than workers
 CRASH = "the worker died while it ran this block alone, as after a segfault or out of memory"
 
 
@@ -118,7 +118,7 @@ class Dispatcher:
 
     def _run_all(self, tasks: Iterator[list[Chunk]], window: Callable[[], int]) -> None:
         while True:
-            if self.unwritten <= BACKLOG:
+            if self.unwritten <= max(BACKLOG, self.workers):
                 self._send(tasks, window())
                 if not self.in_flight and not self.dropped:
                     return
