@@ -15,11 +15,14 @@ from .certificate import intercept_range
 from .coordinate_descent import rebalance
 from .dual_ascent import DualTerms, in_runs
 from .problem import BoxDual
-from .working_set import MOST_POINTS
+from .updated_cholesky import add_multiple
+from .working_set import MOST_POINTS, is_free
 
-NEAR_ENOUGH = (0.07, 0.01, 0.002)  # violations. The next is tried while many points are in doubt
+# Violations. The next is tried while many points are in doubt.
+NEAR_ENOUGH = (0.07, 0.01, 0.002, 1e-6)
 MOST_PASSES = 60  # over all the rows. Passes over a part of them count by their share
 MOST_SOFT_PASSES, SETTLED = 250, 3e-11
+NOISE = 1e-12  # a violation that frees no point, so that ties stay on their bounds
 TRIAL_PASSES, MOST_SUPPORT = 3, 0.85  # for each feature, after those passes
 MOST_ROUNDS = 12
 LEAST_NEW = 24  # bound points in a round
@@ -59,7 +62,7 @@ def _ascend(
         for i in order:
             violation = target[i] - rows_dot(x, i, w, 0) - b - pull * total - softness[i] * beta[i]
             is_active[i] = True
-            if beta[i] == (upper[i] if violation > 0 else lower[i]):
+            if beta[i] == (upper[i] if violation > 0 else lower[i]) or abs(violation) < NOISE:
                 is_active[i] = abs(violation) <= former
                 continue
             stiffness = C * lengths[i] + pull
@@ -115,6 +118,44 @@ def _violations(
     return violation, free, intercept
 
 
+@compiled
+def _to_vertex(rows: FloatArray, box: BoxDual, beta: FloatArray) -> None:
+    """Keeps β'rows, and leaves no more points free than the rows have columns.
+
+    Each point in turn goes to its nearer bound while a basis makes up for it, unless a member of
+    the basis reaches a bound first and gives up its place. An empty place cannot make up at all."""
+    rank, lower, upper = rows.shape[1], box.lower, box.upper
+    inverse, basis, rate = np.zeros((rank, rank)), np.empty(rank, np.int64), np.empty(rank)
+    for k in range(rank):
+        inverse[k, k], basis[k] = 1.0, -1
+    for i in range(beta.size):
+        end = lower[i] if 2 * beta[i] < lower[i] + upper[i] else upper[i]
+        move, share, blocking = end - beta[i], 1.0, np.int64(-1)
+        for k in range(rank):
+            j = basis[k]
+            rate[k] = rows_dot(inverse, k, rows, i)
+            if abs(rate[k]) > 1e-9:
+                room = beta[j] - lower[j] if rate[k] * move > 0 else upper[j] - beta[j]
+                reach = max(room, 0.0) / abs(rate[k] * move) if j >= 0 else -abs(rate[k])
+                if reach < share:
+                    share, blocking = reach, k
+        move *= max(share, 0.0)
+        for k in range(rank):
+            j = basis[k]
+            if j >= 0:
+                beta[j] = min(max(beta[j] - move * rate[k], lower[j]), upper[j])
+        beta[i] = end if blocking < 0 else beta[i] + move
+        if blocking >= 0:
+            j = basis[blocking]
+            basis[blocking] = i
+            if j >= 0:
+                beta[j] = lower[j] if 2 * beta[j] < lower[j] + upper[j] else upper[j]
+            pivot = inverse[blocking].copy()
+            for k in range(rank):
+                multiple = ((k == blocking) - rate[k]) / rate[blocking]
+                add_multiple(inverse[k], multiple, pivot)
+
+
 class RowAscent:
     """β is feasible between calls, and w is kept with it."""
 
@@ -142,13 +183,13 @@ class RowAscent:
             rebalance(self.box, balanced := beta.copy())
             moved = (balanced != beta).nonzero()[0]
             self._move(moved, balanced[moved])
-            if self._finish():
+            if self._finish(has_settled):
                 return True
             if not has_settled:
                 break
         return False
 
-    def _finish(self) -> bool:
+    def _finish(self, may_tie: bool) -> bool:
         box, beta, C, n = self.box, self.beta, self.C, self.gram.n
         points = np.empty(0, np.int64)
         for count in range(MOST_ROUNDS):
@@ -160,14 +201,29 @@ class RowAscent:
             doubtful = int(np.count_nonzero(rank > accepted))
             if count and doubtful == len(points):
                 return True
-            if doubtful > self.most_points:
+            if doubtful <= self.most_points:
+                first = max(n - doubtful - LEAST_NEW - free // 4, 0)
+                points = np.sort(np.argpartition(rank, first)[first:])
+            elif may_tie and not count:
+                if not len(points := self._thinned()):
+                    break
+                residual = box.target - self.x @ self.w[0]
+            else:
                 break
-            first = max(n - doubtful - LEAST_NEW - free // 4, 0)
-            points = np.sort(np.argpartition(rank, first)[first:])
             rows, part = self.x[points], BoxDual(*(values[points] for values in box))
             given = rows @ rows.T, self.gram.scale, part, C, beta[points], residual[points]
             self._move(points, finish_by_active_set(*given))
         return False
+
+    def _thinned(self) -> IntArray:
+        """Where a rare class lies within the other, w is 0 and all of that other class ties. A few
+        of its points then settle w for the rest. Returns those."""
+        points = is_free(self.box, self.beta).nonzero()[0]
+        rows = np.column_stack([self.x[points] / np.sqrt(self.gram.scale), np.ones(len(points))])
+        part, beta = BoxDual(*(values[points] for values in self.box)), self.beta[points]
+        _to_vertex(rows, part, beta)
+        self._move(points, beta)
+        return np.asarray(points[is_free(part, beta)])
 
     def _move(self, points: IntArray, beta: FloatArray) -> None:
         self.w += self.C * ((beta - self.beta[points]) @ self.x[points])

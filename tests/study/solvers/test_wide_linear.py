@@ -89,3 +89,14 @@ def test_an_ascent_on_rows_gives_the_fit_on_the_matrix(loss, change):
     x, weight = change(x), np.linspace(0.2, 2, 500)
     given = {"loss": loss, "kernel": "linear", "lambdas": [10, 0.1, 0.01], "sample_weight": weight}
     assert_same_fits(fit_path(x, y, **given), fit_path(x, y, operator="dense", **given), x)
+
+
+@pytest.mark.parametrize("columns", [[0, 1, 2], [0, 1, 1]], ids=["independent", "dependent"])
+def test_a_class_within_the_other_gives_a_constant_and_a_vertex(columns, monkeypatch):
+    """The rare points are on their bound, so Σβ = 0 asks for about as many of the others."""
+    x, y = np.random.default_rng(0).normal(size=(1500, 3))[:, columns], np.arange(1500) < 200
+    monkeypatch.delattr("svmstudy.solvers.box.solve_on_working_sets")  # the way round
+    fits = fit_path(x, y, loss="hinge", kernel="linear", lambdas=[1e-2, 1e-3])
+    assert not fits.status.any()
+    np.testing.assert_allclose(fits.decision_function(x), -1, atol=1e-10)
+    assert (fits.n_support <= 2 * 200 + 4).all()
