@@ -22,7 +22,7 @@ from .working_set import MOST_POINTS, is_free
 NEAR_ENOUGH = (0.07, 0.01, 0.002, 1e-6)
 MOST_PASSES = 60  # over all the rows. Passes over a part of them count by their share
 MOST_SOFT_PASSES, SETTLED = 250, 3e-11
-NOISE = 1e-12  # a violation that frees no point, so that ties stay on their bounds
+NOISE = 1e-6  # of the accepted violation. It frees no point, so that ties stay on their bounds
 TRIAL_PASSES, MOST_SUPPORT = 3, 0.85  # for each feature, after those passes
 MOST_ROUNDS = 12
 LEAST_NEW = 24  # bound points in a round
@@ -62,7 +62,8 @@ def _ascend(
         for i in order:
             violation = target[i] - rows_dot(x, i, w, 0) - b - pull * total - softness[i] * beta[i]
             is_active[i] = True
-            if beta[i] == (upper[i] if violation > 0 else lower[i]) or abs(violation) < NOISE:
+            is_noise = abs(violation) < NOISE * accepted
+            if is_noise or beta[i] == (upper[i] if violation > 0 else lower[i]):
                 is_active[i] = abs(violation) <= former
                 continue
             stiffness = C * lengths[i] + pull
