@@ -131,7 +131,7 @@ def _to_vertex(rows: FloatArray, box: BoxDual, beta: FloatArray) -> None:
         inverse[k, k], basis[k] = 1.0, -1
     for i in range(beta.size):
         end = lower[i] if 2 * beta[i] < lower[i] + upper[i] else upper[i]
-        move, share, blocking = end - beta[i], 1.0, np.int64(-1)
+        move, share, blocking = end - beta[i], 1.0, -1
         for k in range(rank):
             j = basis[k]
             rate[k] = rows_dot(inverse, k, rows, i)

@@ -26,7 +26,7 @@ from scipy.linalg import null_space
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
 from ..losses.multicategory import Terms
-from ..numerics import EPSILON, FloatArray, IntArray, compiled, require_square_memory
+from ..numerics import EPSILON, BoolArray, FloatArray, IntArray, compiled, require_square_memory
 from .problem import Solutions
 from .updated_cholesky import (
     add_to_factor,
@@ -250,6 +250,7 @@ class MulticategoryDual:
         capacity = terms.capacities[labels] * weight[:, None]
         point, term = np.nonzero(capacity)
         self.gram, self.capacity, self.has_intercept = gram, capacity[point, term], has_intercept
+        self.term = term
         gain, direction = terms.gains[labels[point], term], terms.directions[labels[point], term]
         count, options, classes = direction.shape
         self.programme = Programme(np.empty((0, 0)), np.ascontiguousarray(point), gain, direction)
@@ -318,17 +319,21 @@ class MulticategoryDual:
         direction, mass = self.programme.direction, self.mass
         pivot = mass.argmax(axis=1)  # the solver's own may have no mass, and then binds nothing
         terms = np.arange(len(pivot))
-        edges = direction - direction[terms, pivot][:, None]
         leads = without_intercept - without_intercept[terms, pivot][:, None]
-        shared = mass > 1e-12 * mass.sum(axis=1)[:, None].clip(max=mass[:, 1:].max(initial=0))
+        shared = mass > 1e-12 * self.capacity[:, None].clip(max=mass[:, 1:].max(initial=0))
         shared[terms, pivot] = False
-        intercept, rank = self.intercept - self.intercept.mean(), 0
-        if shared.any():
-            left = leads[shared] - edges[shared] @ intercept
-            change, _, rank, _ = np.linalg.lstsq(edges[shared], left, rcond=1e-9)
-            intercept = intercept + change
+
+        def edges(chosen: BoolArray) -> FloatArray:
+            places, table = np.flatnonzero(chosen), direction.reshape(mass.size, -1)
+            pivots = (terms * mass.shape[1] + pivot)[places // mass.shape[1]]
+            return np.asarray(table.take(places, axis=0) - table.take(pivots, axis=0))
+
+        intercept, fixed = self.intercept - self.intercept.mean(), edges(shared)
+        left = (leads[shared] - fixed @ intercept) @ fixed
+        change, _, rank, _ = np.linalg.lstsq(fixed.T @ fixed, left, rcond=1e-12)
+        intercept = intercept + change
         if rank < len(intercept) - 1:
-            optimal_set = edges[~shared], leads[~shared], edges[shared]
+            optimal_set = edges(~shared), leads[~shared], fixed
             start = nearest_zero(intercept, *optimal_set) if len(intercept) > 2 else intercept
             intercept = centred(start, *optimal_set)
         return np.asarray(intercept)

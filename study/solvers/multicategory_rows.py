@@ -2,148 +2,152 @@
 
 Its symbols are those of `multicategory`, with K = x x' and the weights V = C B x. Where the ascent
 would take longer to settle than the active set would, that finishes on the terms still in doubt.
+If those are a crowd, an interior point goes first.
 """
 
-from functools import cached_property
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import LinAlgError, lapack
 
 from ..fit_status import CERTIFIED_GAP
 from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import FeatureGram, has_plain_features
 from ..losses.multicategory import Terms
 from ..numerics import FloatArray, IntArray, compiled, require_square_memory
-from ..numerics.lanes import rows_dot
+from ..numerics.lanes import LANES, inlined, rows_add, rows_dot
 from .active_set import MOST_WITHOUT_LAPACK
 from .dual_ascent import in_runs
 from .multicategory import MulticategoryDual, Programme, State, maximise
+from .multicategory_interior import TiedTerms
 from .problem import Solutions
 from .updated_cholesky import RIDGE
 
 MANY_OPTIONS = 600  # below this, the active set alone is quick enough
 SETTLED = 3e-11
 MOST_ROUNDS = 60
+FIRST_PASSES = 6.0
+MOST_PRODUCTS = 2**23  # of two features at a point, which an interior point holds
 FEW_SATURATED = 0.2  # of the terms in use
 
 
-class Directions(NamedTuple):
-    """The entries of `Programme.direction` that are not zero, padded with some that are."""
+class Options(NamedTuple):
+    """But for a constant in each term, an option is worth gain + sign·f[row]. A row is a class, or
+    k for the mean of f. Mass that goes to an option takes `share` of itself from its row of B."""
 
-    classes: IntArray
-    values: FloatArray
+    row: IntArray
+    sign: FloatArray
+    share: FloatArray
+
+    @classmethod
+    def of(cls, terms: Terms, labels: IntArray, term: IntArray) -> Self:
+        """A direction leads from the true class to a rival, or between one class and the mean."""
+        directions, k = terms.directions, len(terms.directions)
+        if np.abs(directions).max() == 1:
+            row, sign = directions.argmin(axis=-1), np.ones(directions.shape[:2])
+            row[..., 0] = np.arange(k)[:, None]
+        else:
+            row = np.abs(directions).argmax(axis=-1)
+            sign = -np.sign(np.take_along_axis(directions, row[..., None], -1)[..., 1, 0])
+            row[..., 0] = k
+        return cls(
+            row[labels, term].astype(np.uint32), sign[labels, term], np.append(np.ones(k), -1 / k)
+        )
 
 
-@compiled
-def _without_zeros(direction: FloatArray, width: int) -> Directions:
-    terms, options, classes = direction.shape
-    shape = terms, options, width
-    kept = Directions(np.zeros(shape, np.uint32), np.zeros(shape))
-    for term in range(terms):
-        for option in range(options):
-            count = 0
-            for j in range(classes):
-                if direction[term, option, j] != 0:
-                    kept.classes[term, option, count] = j
-                    kept.values[term, option, count] = direction[term, option, j]
-                    count += 1
-    return kept
+@inlined
+def _project(wanted: FloatArray, count: int, total: float) -> None:
+    """Onto the masses that add to `total`, by Michelot's method."""
+    level, size = -np.inf, 0
+    while True:
+        excess, former, size = -total, size, 0
+        for k in range(count):
+            excess += wanted[k] if wanted[k] > level else 0.0
+            size += wanted[k] > level
+        if size == former:
+            break
+        level = max(level, excess / size)
+    for k in range(count):
+        wanted[k] = max(wanted[k] - level, 0.0) if size > 1 else total * (wanted[k] > level)
 
 
 @compiled
 def _ascend(
     x: FloatArray,
-    lengths: FloatArray,
-    directions: Directions,
+    stiffness: FloatArray,
+    options: Options,
     programme: Programme,
+    capacity: FloatArray,
     mass: FloatArray,
     V: FloatArray,
-    total: FloatArray,
     intercept: FloatArray,
     C: float,
-    pull: float,
     accepted: float,
     budget: float,
-) -> bool:
-    """Says whether it settled within a budget of multiplications. `total` is Σ_i B_i.
+) -> float:
+    """Returns 0 if it settled within a budget of multiplications, and else its last worst lead.
 
+    The last column of x is a constant, and that of V holds the intercept and the pull on Σ_i B_i.
     An empty option that is far behind is set aside until the rest have gained a digit, and so is a
     term that has one option left."""
-    (_, point, gain, _), (involved, direction) = programme, directions
-    (terms, options), (classes, rank) = mass.shape, V.shape
-    live, counts = np.empty((terms, options), np.uint32), np.empty(terms, np.int64)
-    f, moved, worth = np.zeros(classes), np.zeros(classes), np.empty(options)
-    edge, known_at, visit = np.zeros(classes), np.zeros(classes, np.int64), 0
-    width = direction.shape[2]
-    state, former, worst, goal = 1, np.inf, 0.0, 0.0
+    (_, point, gain, _), (row, sign, share) = programme, options
+    (terms, width), classes, constant = mass.shape, intercept.size, x[0, -1]
+    live, counts = np.empty((terms, width), np.uint32), np.empty(terms, np.int64)
+    active, worth, wanted = np.empty(terms, np.int64), np.empty(width), np.empty(width)
+    state, former, worst, goal, size = 1, np.inf, 0.0, 0.0, 0
     while budget > 0:
         is_whole = worst <= goal
         if is_whole:
+            size = terms
             for term in range(terms):
-                counts[term] = options
-                for option in range(options):
+                active[term], counts[term] = term, width
+                for option in range(width):
                     live[term, option] = option
-        order, state = in_runs(np.flatnonzero(counts > 1), state)
-        worst, budget = 0.0, budget - 4 * terms
-        for term in order:
-            i, count = point[term], counts[term]
-            visit += 1
+        order, state = in_runs(active[:size], state)
+        worst = 0.0
+        for each in order:
+            term = np.uint64(each)  # type: ignore[assignment]
+            i, count, best, least = point[term], counts[term], -np.inf, np.inf
+            budget -= count * (2 * x.shape[1] + 50)
             for k in range(count):
-                for at in range(width):
-                    j = involved[term, live[term, k], at]
-                    if known_at[j] != visit and direction[term, live[term, k], at] != 0:
-                        f[j] = intercept[j] + pull * total[j] + rows_dot(V, j, x, i)
-                        known_at[j], budget = visit, budget - 2 * rank - 100
-            for repeat in range(count - 1):
-                best, least, source = 0, np.inf, 0
+                option = live[term, k]
+                worth[k] = gain[term, option] + sign[term] * rows_dot(V, row[term, option], x, i)
+                best = max(best, worth[k])
+                least = min(least, worth[k] if mass[term, option] > 0 else np.inf)
+            if best > least:
+                worst, step = max(worst, best - least), 1.5 / stiffness[i]
                 for k in range(count):
-                    held = live[term, k]
-                    value = gain[term, held]
-                    for at in range(width):
-                        value -= direction[term, held, at] * f[involved[term, held, at]]
-                    worth[k] = value
-                    best = k if value > worth[best] else best
-                    if value < least and mass[term, held] > 0:
-                        least, source = value, k
-                lead, to, away = worth[best] - least, live[term, best], live[term, source]
-                if not repeat:
-                    worst = max(worst, lead)
-                if lead <= (worst / 10 if repeat else 0):
-                    break
-                stiffness, length = C * lengths[i] + pull, 0.0
-                for at in range(width):
-                    edge[involved[term, to, at]] += direction[term, to, at]
-                    edge[involved[term, away, at]] -= direction[term, away, at]
-                for at in range(width):
-                    length += edge[involved[term, to, at]] * direction[term, to, at]
-                    length -= edge[involved[term, away, at]] * direction[term, away, at]
-                amount = min(1.4 * lead / (stiffness * length), mass[term, away])
-                mass[term, to] += amount
-                mass[term, away] -= amount
-                for j in range(classes):
-                    change, edge[j] = amount * edge[j], 0.0
-                    moved[j] += change
-                    f[j] += stiffness * change
-            for k in range(count - 1, -1, -1):
-                if mass[term, live[term, k]] == 0 and worth[k] < least - former:
-                    counts[term] -= 1
-                    live[term, k] = live[term, counts[term]]
-            for j in range(classes):
-                change = moved[j]
-                if change != 0:
-                    total[j], moved[j] = total[j] + change, 0.0
-                    for column in range(rank):
-                        V[j, column] += C * change * x[i, column]
+                    wanted[k] = mass[term, live[term, k]] + step * (worth[k] - best)
+                _project(wanted, count, capacity[term])
+                for k in range(count):
+                    option = live[term, k]
+                    change = mass[term, option] - wanted[k]
+                    if change != 0:
+                        mass[term, option], j = wanted[k], row[term, option]
+                        rows_add(V, j, x, i, C * sign[term] * share[j] * change)
+            counts[term] = 0
+            for k in range(count):
+                option = live[term, counts[term]] = live[term, k]
+                counts[term] += (mass[term, option] > 0) | (worth[k] >= least - former)
+        count, size = size, 0
+        for k in range(count):
+            active[size] = active[k]
+            size += counts[active[k]] > 1
+        mean = 0.0
         for j in range(classes):
-            intercept[j] += pull * total[j]
-            worst = max(worst, abs(pull * total[j]))
-        former = worst
+            mean += V[j, -1] / classes
+        for j in range(classes):
+            shift = constant * (V[j, -1] - mean) - intercept[j]
+            intercept[j] += shift
+            V[j, -1] += shift / constant if shift else 0.0
+            worst = max(worst, abs(shift))
+        former, budget = worst / 4, budget - 1000
         if is_whole:
             if worst <= accepted:
-                return True
+                return 0.0
             goal = max(worst / 10, accepted / 2)
-    return False
+    return max(worst, accepted)
 
 
 @compiled
@@ -188,17 +192,19 @@ def _factor_free_options(programme: Programme, state: State, rho: float) -> int:
 class FeatureDual(MulticategoryDual):
     """It holds only the block of K for the terms in doubt, unless a fit misses its gap."""
 
-    former_C = 0.0
+    def __init__(
+        self, gram: Gram, labels: IntArray, weight: FloatArray, terms: Terms, has_intercept: bool
+    ) -> None:
+        super().__init__(gram, labels, weight, terms, has_intercept)
+        self.former_C, features = 0.0, gram.kernel_features
+        self.options = Options.of(terms, labels[self.programme.point], self.term)
+        self.x = np.zeros((gram.n, (features.shape[1] // LANES + 1) * LANES))
+        self.x[:, : features.shape[1]] = features
 
     @property
     def most_free(self) -> int:
         """A few times the number of free options at a vertex."""
         return 4 * len(self.intercept) * (int(self.gram.kernel_features.shape[1]) + 1) + 50
-
-    @cached_property
-    def directions(self) -> Directions:
-        direction = self.programme.direction
-        return _without_zeros(direction, int(np.count_nonzero(direction, axis=2).max()))
 
     def solve(self, C: float) -> Solutions:
         self._keep_weights(self.former_C / C)
@@ -218,26 +224,59 @@ class FeatureDual(MulticategoryDual):
             mass[has_spare, 0] = self.capacity[has_spare] - mass[has_spare, 1:].sum(axis=1)
 
     def _attempt(self, C: float) -> Solutions:
-        x, lengths = np.ascontiguousarray(self.gram.kernel_features), self.gram.diagonal
-        pull = 0.02 * C * lengths.mean() + 0.025 / self.capacity.mean()
-        pull *= self.has_intercept
-        spent = budget = 6.0 * self.mass.size * (2 * x.shape[1] + 100)
-        free = self.mass.size
-        while True:
-            B = self._columns()
-            accepted = min(SETTLED, 10 * self._tolerances(C, B)[1])
-            start = self.programme, self.mass, C * (B @ x), B.sum(axis=1), self.intercept
-            if _ascend(x, lengths, self.directions, *start, C, pull, accepted, budget):
-                break
+        spent = budget = first = FIRST_PASSES * self.mass.size * (2 * self.x.shape[1] + 50)
+        free, lead, inside = self.mass.size, np.inf, self.cost_inside
+        while latest := self._ascend(C, budget):
             former, free = free, int(np.count_nonzero(self.mass)) - len(self.mass)
-            is_thinning = self.most_free < free < 0.8 * former
-            # It costs little more than one factor, once the free options hardly change.
-            finishing = min(free, self.most_free) ** 3 / (8 if free > 0.9 * former else 1)
-            if (spent > finishing and not is_thinning) or spent > 1e12:
-                self._finish(C)
-                break
+            gained, lead = np.log(lead / latest), latest
+            if free > self.most_free and inside < np.inf:
+                is_slow = budget * np.log(lead / SETTLED) > gained * inside
+                if spent > (0.2 if is_slow else 2) * inside:
+                    self._restart_inside(C)
+                    inside, budget = np.inf, first
+                    continue
+            else:
+                is_thinning = self.most_free < free < 0.8 * former
+                # It costs little more than one factor, once the free options hardly change.
+                finishing = min(free, self.most_free) ** 3 / (8 if free > 0.9 * former else 1)
+                if (spent > finishing and not is_thinning) or spent > 1e12:
+                    self._finish(C)
+                    break
             budget, spent = spent, 2 * spent
         return self._certify(C)
+
+    def _ascend(self, C: float, budget: float) -> float:
+        x, lengths, B = self.x, self.gram.diagonal, self._columns()
+        pull = (0.02 * C * lengths.mean() + 0.025 / self.capacity.mean()) * self.has_intercept
+        x[:, -1] = constant = np.sqrt(pull / C)
+        V = np.vstack([C * (B @ x), np.zeros(x.shape[1])])
+        self.intercept -= self.intercept.mean()
+        V[:-1, -1] += self.intercept / (constant or 1.0)
+        row, _, share = self.options
+        stiffness = (C * lengths + pull) * share[row[0, :2]].mean()
+        accepted = min(SETTLED, 10 * self._tolerances(C, B)[1])
+        problem = x, stiffness, self.options, self.programme, self.capacity
+        return _ascend(*problem, self.mass, V, self.intercept, C, accepted, budget)
+
+    @property
+    def cost_inside(self) -> float:
+        """Of an interior point, in the units of the ascent's budget."""
+        k, (n, rank) = len(self.intercept), self.gram.kernel_features.shape
+        if n * rank**2 > 2 * MOST_PRODUCTS:
+            return np.inf
+        return float(1e3 * n * k**2 + n * (k * rank) ** 2 + (k * rank) ** 3 + 2e7)
+
+    def _restart_inside(self, C: float) -> None:
+        """If rounding defeats it, the masses stay as they are."""
+        x, (row, sign, _) = self.gram.kernel_features, self.options
+        ridge = np.full(x.shape[1], 1 / C)
+        if self.has_intercept:
+            x, ridge = np.column_stack([x, np.ones(len(x))]), np.append(ridge, 0.0)
+        _, point, gain, _ = self.programme
+        tied = TiedTerms(x, ridge, len(self.intercept), row.T.astype(int, order="C"), sign, point)
+        with suppress(LinAlgError, FloatingPointError), np.errstate(all="raise", under="ignore"):
+            mass, V = tied.solve(gain.T.copy(), self.capacity, self.mass.T, self._columns())
+            self.mass[:], self.intercept[:] = mass.T, V[:, -1] * self.has_intercept
 
     def _finish(self, C: float) -> None:
         """The active set on the terms with several options in use or near it, widened until no
@@ -249,7 +288,7 @@ class FeatureDual(MulticategoryDual):
             f = self.gram.multiply(C * B) + self.intercept[:, None]
             lead, spare = _leads(self.programme, self.mass, f)
             rho, accepted = self._tolerances(C, B)
-            if count and lead[~chosen].max(initial=0) <= accepted:
+            if lead[~chosen].max(initial=0) <= accepted:
                 return
             # Where the classes overlap so much that terms tie in droves, some of them will do.
             is_crowded = spare.sum() > self.most_free

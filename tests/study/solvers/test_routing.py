@@ -198,6 +198,8 @@ ALGORITHMS = {
     ("feature_newton", "_solve_by_gradients"): "conjugate gradients",
     ("multicategory", "_attempt"): "multicategory",
     ("multicategory_rows", "_attempt"): "multicategory on features",
+    ("multicategory_interior", "solve"): "interior point on weights",
+    ("feature_box", "_thinned"): "thinning",
     ("dual_ascent", "solve"): "dual ascent",
     ("compressed", "step_by_descent"): "step by descent",
     ("compressed", "_solve_on"): "HiGHS",
@@ -292,6 +294,11 @@ def test_a_multicategory_fit_needs_one_attempt(loss):
 @pytest.mark.parametrize("loss", ["llw", "weston_watkins", "crammer_singer"])
 def test_a_large_linear_multicategory_fit_works_on_the_features(loss, n, expected):
     assert algorithms_run(n, 2, 2, loss, "linear", classes=3) == {expected: 2}
+
+
+def test_a_crowd_of_ties_gets_an_interior_point():
+    counts = algorithms_run(300, 2, 1, "llw", "linear", classes=6, form=lambda x: 30 * x)
+    assert counts == {"multicategory on features": 1, "interior point on weights": 1}
 
 
 @pytest.mark.parametrize("loss", ["hinge", hinge(2), "logistic"], ids=str)

@@ -5,7 +5,8 @@ import pytest
 
 from svmstudy import fit_path
 from svmstudy.losses import LOSSES
-from svmstudy.numerics.lanes import rows_dot
+from svmstudy.numerics.lanes import rows_add, rows_dot
+from svmstudy.solvers.multicategory_rows import FeatureDual
 
 
 def classes_apart(n, d, classes=2, apart=3.0):
@@ -40,7 +41,7 @@ def test_a_step_of_newtons_does_not_move_a_wide_fit(loss, mixing, n, d):
         assert abs(z @ np.linalg.solve(hessian, gradient)).max() < 1e-9
 
 
-@pytest.mark.parametrize(
+joint_machines = pytest.mark.parametrize(
     "machine",
     [
         {"loss": "crammer_singer"},
@@ -51,6 +52,9 @@ def test_a_step_of_newtons_does_not_move_a_wide_fit(loss, mixing, n, d):
     ],
     ids=lambda machine: " ".join([machine["loss"], *list(machine)[1:]]),
 )
+
+
+@joint_machines
 @pytest.mark.parametrize(("d", "apart"), [(2, 0.5), (30, 4), (350, 4)])
 def test_joint_machines_on_features_give_the_fit_on_the_matrix(machine, d, apart, monkeypatch):
     x, y = classes_apart(340, d, 4, apart)
@@ -59,6 +63,16 @@ def test_joint_machines_on_features_give_the_fit_on_the_matrix(machine, d, apart
     ours = fit_path(x, y, **given)
     monkeypatch.setattr("svmstudy.solvers.multicategory_rows.MANY_OPTIONS", np.inf)
     assert_same_fits(ours, fit_path(x, y, **given), x)
+
+
+@joint_machines
+def test_an_interior_point_on_the_weights_needs_no_help(machine, monkeypatch):
+    x, y = classes_apart(340, 2, 4, 0.5)
+    given = {"kernel": "linear", "lambdas": [0.03]} | machine
+    theirs = fit_path(x, y, **given)
+    monkeypatch.setattr(FeatureDual, "_ascend", lambda dual, C, _: dual._restart_inside(C))
+    monkeypatch.setattr(FeatureDual, "solve", FeatureDual._attempt)
+    assert_same_fits(fit_path(x, y, **given), theirs, x)
 
 
 @pytest.mark.parametrize(("n", "d"), [(700, 100), (200, 400)])
@@ -73,9 +87,12 @@ def test_the_usual_solver_takes_over_where_single_precision_is_not_enough(n, d):
 
 
 @pytest.mark.parametrize("length", [0, 1, 7, 8, 9, 43])
-def test_a_dot_product_in_lanes_misses_no_entry(length):
+def test_arithmetic_in_lanes_misses_no_entry(length):
     a, b = np.random.default_rng(0).integers(-99, 99, (2, 3, length)).astype(float)
     assert rows_dot(a, 2, b, 1) == a[2] @ b[1]
+    expected = a + np.outer([0, 3, 0], b[2])
+    rows_add(a, 1, b, 2, 3.0)
+    assert (a == expected).all()
 
 
 @pytest.mark.parametrize("loss", ["hinge", "absolute"])
