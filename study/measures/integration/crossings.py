@@ -11,6 +11,9 @@ from ...numerics import BoolArray, FloatArray, IntArray, compiled
 FITTED_TO = 1e-5  # of the fit's size on the panel
 NEGLIGIBLE = 1e-11  # of an integral
 
+# 0, 1, … A tuple's length is known to the compiler, so the loops over it unroll.
+Degrees = tuple[int, ...]
+
 
 @compiled
 def unresolved(
@@ -37,7 +40,9 @@ def unresolved(
 
 
 @compiled
-def single_root(powers: FloatArray, low: float, high: float, first: float, last: float) -> float:
+def single_root(
+    degrees: Degrees, powers: FloatArray, low: float, high: float, first: float, last: float
+) -> float:
     """Newton's method on a polynomial in t - 1/2, kept inside its bracket.
 
     `first` and `last` are its values at the bracket's ends.
@@ -45,7 +50,7 @@ def single_root(powers: FloatArray, low: float, high: float, first: float, last:
     t = low + (high - low) * first / (first - last)
     for _ in range(60):
         value = slope = 0.0
-        for k in range(powers.size - 1, -1, -1):
+        for k in range(len(degrees) - 1, -1, -1):
             slope = slope * (t - 0.5) + value
             value = value * (t - 0.5) + powers[k]
         if (value > 0) == (first > 0):
@@ -62,13 +67,15 @@ def single_root(powers: FloatArray, low: float, high: float, first: float, last:
 
 
 @compiled
-def add_roots(powers: FloatArray, stack: FloatArray, cuts: FloatArray, count: int) -> int:
+def add_roots(
+    degrees: Degrees, powers: FloatArray, stack: FloatArray, cuts: FloatArray, count: int
+) -> int:
     """Append the roots in (0, 1) to `cuts`, halving until a piece has one change of sign.
 
     A row of `stack` is a piece's Bernstein coefficients, then its two ends. Row 0 is given.
     Rows are indexed in place, since each view would cost two atomic reference counts.
     """
-    order, top = powers.size, 0
+    order, top = len(degrees), 0
     stack[0, order], stack[0, order + 1] = 0.0, 1.0
     while top >= 0 and count < cuts.size - 1:
         low, high, changes = stack[top, order], stack[top, order + 1], 0
@@ -85,7 +92,7 @@ def add_roots(powers: FloatArray, stack: FloatArray, cuts: FloatArray, count: in
             top += 1
             continue
         if changes % 2:
-            root = single_root(powers, low, high, stack[top, 0], stack[top, order - 1])
+            root = single_root(degrees, powers, low, high, stack[top, 0], stack[top, order - 1])
             place = count
             while cuts[place - 1] > root:  # cuts[0] is 0, and the rest stay sorted
                 cuts[place] = cuts[place - 1]
@@ -104,9 +111,10 @@ def cut_panels(
     width: FloatArray,
     noise: FloatArray,
     breaks: FloatArray,
+    degrees: Degrees,
     to_powers: FloatArray,
-    piece_nodes: FloatArray,
-    piece_weights: FloatArray,
+    piece_nodes: tuple[float, ...],
+    piece_weights: tuple[float, ...],
     uncut: FloatArray,
     start: int,
     enough: int,
@@ -121,7 +129,7 @@ def cut_panels(
     It begins at the flat index `start` of `uncut`, appends after `used` nodes, and pauses once it
     has added `enough`. Returns both positions, to go on from.
     """
-    columns, order, pause = f.shape[1], len(to_powers), used + enough
+    columns, order, pause = f.shape[1], len(degrees), used + enough
     ranges, powers = np.empty((columns, 2)), np.empty((columns, order))
     stack, combined = np.empty((34, order + 2)), np.empty(order)
     cuts = np.zeros(2 + order * len(breaks))
@@ -165,14 +173,14 @@ def cut_panels(
                     combined[j] = 0.0 if j else -breaks[b, columns]
                     for c in range(columns):
                         combined[j] += breaks[b, c] * powers[c, j]
-                count = add_roots(combined, stack, cuts, count)
+                count = add_roots(degrees, combined, stack, cuts, count)
             if count == 1:
                 continue
             uncut[fit, panel] = 0.0
             cuts[count] = 1.0
             for piece in range(count):
                 length = cuts[piece + 1] - cuts[piece]
-                for k in range(piece_nodes.size):
+                for k in range(len(piece_nodes)):
                     t = cuts[piece] + length * piece_nodes[k]
                     owner[used] = fit
                     out[0, used] = left[panel] + width[panel] * t

@@ -16,7 +16,7 @@ from .crossings import cut_panels, unresolved
 from .panels import Panels, gauss, quadrature_of, truth_edges
 from .totals import MOST_VALUES, Integrand, Totals
 
-PIECE_NODES = gauss(4)
+PIECE_NODES = [tuple(each.tolist()) for each in gauss(4)]
 MOST_PANELS = 2**24
 MOST_KEPT_POINTS = 1024  # of a sample, and of its panels
 MOST_STACKED = 2**15  # values of f, which then stay in the cache
@@ -151,7 +151,8 @@ class LineIntegrator:
         uncut[:] = np.where(rough, 0.0, panels.width)
         bernstein = by_panel.reshape(-1, len(quadrature.nodes)) @ quadrature.to_bernstein
         shapes = by_panel, bernstein.reshape(self.fits, self.columns, -1, self.order)
-        constants = self.noise[row], self.case.fit_breaks, quadrature.to_powers, *PIECE_NODES
+        polynomials = tuple(range(self.order)), quadrature.to_powers
+        constants = self.noise[row], self.case.fit_breaks, *polynomials, *PIECE_NODES
         done = 0
         while done < uncut.size:
             if done or self.waiting > self.enough:
