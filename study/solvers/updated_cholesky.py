@@ -21,7 +21,7 @@ def add_multiple(target: FloatArray, multiple: float, source: FloatArray) -> Non
 @compiled
 def solve_transposed(factor: FloatArray, size: int, vector: FloatArray) -> None:
     for i in range(size):
-        value = vector[i] / factor[i, i]
+        value = vector[i] * (1 / factor[i, i])  # so the slow division need not wait its turn
         vector[i] = value
         if value == 0:
             continue
@@ -40,7 +40,7 @@ def solve_upper(factor: FloatArray, size: int, vector: FloatArray) -> None:
             vector[i] = (vector[i] - known) / factor[i, i]
         return
     for j in range(size - 1, -1, -1):
-        value = vector[j] / factor[j, j]
+        value = vector[j] * (1 / factor[j, j])
         vector[j] = value
         for i in range(j):
             vector[i] -= value * factor[i, j]
