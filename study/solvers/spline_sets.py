@@ -4,9 +4,11 @@ A fixed share of the points there is free, and they pin the fit: a change elsewh
 a few of them. So from one C to the next, β moves only near the ends of those intervals.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from ..numerics import EPSILON, BoolArray
+from ..numerics import EPSILON, BoolArray, IntArray
 from .active_set import tolerance
 from .problem import BoxDual
 from .working_set import WorkingSets, is_free
@@ -39,9 +41,13 @@ class SplineSets(WorkingSets):
                 return True
         return super().solve(C, most_free, first)
 
+    @cached_property
+    def _order(self) -> IntArray:
+        return np.argsort(self.gram.x[:, 0], kind="stable")
+
     def _far_from(self, unsettled: BoolArray) -> BoolArray:
         """The points that lie deep in an interval on one margin, and not near any of these."""
-        order, far = np.argsort(self.gram.x[:, 0], kind="stable"), np.zeros(self.gram.n, bool)
+        order, far = self._order, np.zeros(self.gram.n, bool)
         places = is_free(self.box, self.beta)[order].nonzero()[0]
         targets, passed = self.box.target[order[places]], unsettled[order].cumsum()[places]
         ends = (np.diff(targets) != 0) | (np.diff(passed) != 0)
