@@ -14,8 +14,8 @@ from .certificate import intercept_range
 from .problem import BoxDual
 
 GREED = 0.55  # a pass moves the points whose violation is above this share of the last worst
-# Updates overshoot more with each pass, since only an ill-conditioned K needs many.
-STRIDE_GAIN, LONGEST_STRIDE = 0.005, 1.35
+MOST_OVERSHOOT, HALF_COUPLING = 0.55, 3.5  # the coupling at which updates overshoot by half of that
+SAMPLED_ROWS = 16
 ROUND_GAIN = 1e-6  # float32 can shrink the violation by about this much
 LEAST_GAIN = 1e-3  # from a round that gains less, the active set takes over
 MOST_ROUNDS = 6
@@ -60,6 +60,19 @@ def rescale(box: BoxDual, beta: FloatArray, residual: FloatArray, growth: float)
 
 
 @compiled
+def stride_for(steering: FloatArray) -> float:
+    """Updates should overshoot as far as the points are coupled, which is by the squares of a row
+    beside its diagonal. With a narrow kernel an overshoot doubles the work."""
+    n, coupling = len(steering), -1.0
+    for k in range(SAMPLED_ROWS):
+        i, squares = k * n // SAMPLED_ROWS, 0.0
+        for j in range(n):
+            squares += steering[i, j] ** 2
+        coupling += squares / steering[i, i] ** 2 / SAMPLED_ROWS
+    return 1 + MOST_OVERSHOOT * coupling / (coupling + HALF_COUPLING)
+
+
+@compiled
 def descend(
     steering: FloatArray,
     rho: float,
@@ -74,7 +87,7 @@ def descend(
     `gradient` is the residual less the intercept, in the units of `steering`.
     """
     _, lower, upper = box
-    n, total, threshold, stride = beta.size, 0.0, np.inf, 1.0
+    n, total, threshold, stride = beta.size, 0.0, np.inf, stride_for(steering)
     pending, changes = np.zeros(n, np.float32), np.empty(4, np.float32)
     marks, chosen = np.zeros(n // 8 * 8 + 8, np.uint8), np.empty(n + 8, np.int64)
     while budget > 0:
@@ -110,7 +123,7 @@ def descend(
             a, p = steering[chosen[k]], changes[k]
             for j in range(n):
                 pending[j] += p * a[j]
-        threshold, stride = GREED * worst, min(stride + STRIDE_GAIN, LONGEST_STRIDE)
+        threshold = GREED * worst
         budget -= 5  # a pass costs about as much as so many updates
 
 
