@@ -11,6 +11,16 @@ from .gram import Bordered, Gram, RowMap, blockwise, cholesky_solver, inverse_di
 from .polynomial import CentredLinear
 
 
+def weighted_square(features: FloatArray, weight: FloatArray) -> FloatArray:
+    """F' diag(weight) F, from blocks of rows that stay in the cache once they are scaled."""
+    rank, root = features.shape[1], np.sqrt(weight)[:, None]
+    total, step = np.zeros((rank, rank)), max(2**16 // rank, 8 * rank)
+    for start in range(0, len(features), step):
+        scaled = features[start : start + step] * root[start : start + step]
+        total += scaled.T @ scaled
+    return total
+
+
 class LowRankGram(Gram):
     """`residual` is the diagonal of K - F F', a positive semi-definite matrix."""
 
@@ -64,8 +74,7 @@ class LowRankGram(Gram):
         apart = np.argpartition(noise, min(self.n, 2 * rank + 8) - 1)[: 2 * rank + 8]
         precision = 1 / noise
         precision[apart] = 0.0
-        scaled = features * np.sqrt(precision)[:, None]
-        posterior, lower = cholesky_solver(scaled.T @ scaled, 1.0)
+        posterior, lower = cholesky_solver(weighted_square(features, precision), 1.0)
         whitened = solve_triangular(lower, features[apart].T, lower=True, check_finite=False)
         schur, schur_lower = cholesky_solver(whitened.T @ whitened, noise[apart])
 

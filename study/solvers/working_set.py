@@ -67,7 +67,7 @@ class WorkingSets:
     def solve(self, C: float, most_free: float = np.inf, first: BoolArray | None = None) -> bool:
         """Says whether β became optimal. It gives up if more than `most_free` points come free.
 
-        `first` marks points that the first round must take.
+        `first` marks points that the first round must take, and it then takes few others.
         """
         box, beta, n = self.box, self.beta, self.gram.n
         guide, is_warm = self.residual, C != self.C  # a former margin shows who may change sides
@@ -85,25 +85,26 @@ class WorkingSets:
             if is_settled and not (violates & ~working).any():
                 return True
             new = int(min(max(self.least_new, SHARE_NEW * n, size), MOST_NEW))
-            if size + new > MOST_POINTS:
+            if not (has_all_free := size + new <= MOST_POINTS):
                 if count and low - high <= accepted:
                     return True
                 free = _most_moving(free, lead, MOST_POINTS - new)
-            is_fine = size + new <= MOST_POINTS and int(np.count_nonzero(violates)) <= new
+            is_fine = has_all_free and int(np.count_nonzero(violates)) <= new
             fine_rounds += is_fine
             if size > most_free or fine_rounds > MOST_FINE_ROUNDS:
                 return False
             former, working = working, free.copy()
+            if first is not None and not count:
+                working |= first
+                new = self.least_new
             for side in sides:
                 working[_chosen(side, new // 2, accepted)] = True
             if fine_rounds > 3 and np.count_nonzero(working | former) <= MOST_POINTS:
                 working |= former  # so that no point leaves and comes back for ever
-            if first is not None and not count:
-                working |= first
             points = working.nonzero()[0]
             wanted = accepted / 10 if is_fine else None
             moved, is_settled = self._solve_on(points, size, wanted)
-            is_settled &= size + new <= MOST_POINTS
+            is_settled &= has_all_free
             self._move(points, moved, is_fine or is_warm)
             guide = self.residual
         return False
