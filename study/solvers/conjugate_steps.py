@@ -1,104 +1,135 @@
 """Newton's steps on many dense features, by conjugate gradients in single precision.
 
-The preconditioner is a diagonal at first. Whenever the iterations have cost about as much as a
-Hessian would, it becomes the inverse of the present one. Costs are counted in rows read.
+The preconditioner is a diagonal at first. It becomes the inverse of the present Hessian whenever
+that would cost less than the iterations that seem to lie ahead. Costs are counted in rows read.
 """
 
 import numpy as np
 from scipy.linalg import lapack
 
-from ..numerics import FloatArray, compiled
+from ..numerics import FloatArray, IntArray, compiled
+from ..numerics.lanes import aligned_zeros, rows_dot
 
-BLOCK = 2**15  # entries that stay in the cache between their two products
 MOST_ITERATIONS = 300
 
 
 class ConjugateSteps:
-    """`x` has columns with a mean square of 1, and a last one of ones for the intercept."""
+    """`x` has columns with a mean square of 1, then one of ones for the intercept, and then
+    zeros. Its last row is zero too."""
 
     def __init__(self, features: FloatArray) -> None:
         n, rank = features.shape
-        self.spread = np.sqrt(np.einsum("ij,ij->j", features, features) / n)
-        self.spread[self.spread == 0] = 1.0
+        self.x = aligned_zeros(n + 1, rank + 1, np.float32)
+        self.scratch = aligned_zeros(2, rank + 1, np.float32)
+        self.spread = _scale(np.ascontiguousarray(features), self.x)
         self.units = np.append(1 / self.spread, 1.0)
-        self.x = np.empty((n, rank + 1), np.float32)
-        _scale(np.ascontiguousarray(features), self.units[:-1], self.x)
-        self.inverse = np.empty((0, 0), np.float32)
-        self.work = self.work_at_inverse = 0.0
+        self.root = np.empty((0, 0), np.float32)
+        self.work = self.work_at_inverse = self.work_for_digit = 0.0
+
+    def times(self, weights: FloatArray) -> FloatArray:
+        """The features times these, roughly."""
+        scaled = weights * self.spread
+        size = np.abs(scaled).max() or 1.0  # taken out, so that single precision has the range
+        return size * (self.x[:-1, : len(scaled)] @ (scaled / size).astype("f4")).astype(float)
+
+    def sums(self, beta: FloatArray) -> FloatArray:
+        """β times the features, roughly."""
+        size, rank = np.abs(beta).max() or 1.0, len(self.spread)
+        return np.asarray(size * self.spread * ((beta / size).astype("f4") @ self.x[:-1])[:rank])
 
     def step(
-        self, curvature: FloatArray, C: float, downhill: FloatArray, gain: float
+        self, curvature: FloatArray, C: float, downhill: FloatArray, gain: float, digits: float
     ) -> FloatArray:
-        """In the weights and in b, until the residual is `gain` of what it was."""
-        total, x = curvature.sum(), self.x
-        share, ridge = curvature / total, self.units**2 / (C * total)
+        """In the weights and in b, until the residual is `gain` of what it was. `digits` are still
+        to be gained, along the whole path."""
+        total, rank = curvature.sum(), len(self.units)
+        share, ridge = np.concatenate([curvature / total, [0.0]]), self.units**2 / (C * total)
         ridge[-1] = 0.0
-        if np.count_nonzero(share > 0) < 0.7 * len(x):
-            x, share = x[share > 0], share[share > 0]
-        rows, rank = x.shape
-        summing, factoring = rows * (4 + rank / 25), rank**2 / 8
-        cost = summing + factoring
-        patience = 2 * cost if self.inverse.size else 0.4 * summing + factoring
-        if self.work - self.work_at_inverse > patience:
-            self._invert(x, share, ridge)
+        rows = (share > 0).nonzero()[0]
+        cost = len(rows) * (10 + rank / 10) + rank**2 / 4
+        spent, ahead = self.work - self.work_at_inverse, digits * (self.work_for_digit - len(rows))
+        if spent > 2 * cost if self.root.size else min(ahead, 4 * spent) > cost:
+            self._invert(rows, share, ridge)
             self.work = self.work_at_inverse = self.work + cost
         left = downhill * self.units / total
-        length = np.sqrt(left @ left)  # taken out, so that single precision has the range
-        step, count = _iterate(x, share, ridge, self.inverse, left / length, gain)
-        self.work += count * (rows + len(self.inverse)) if np.isfinite(step).all() else np.inf
+        length = np.sqrt(left @ left)
+        rows = np.concatenate([rows, np.full(-len(rows) % 4, len(curvature))])
+        hessian = self.x, rows, share, ridge
+        step, count = _iterate(*hessian, self.root, self.scratch, left / length, gain)
+        self.work += count * (len(rows) + len(self.root)) if np.isfinite(step).all() else np.inf
+        self.work_for_digit = (count - 3) * len(rows) / -np.log10(gain)
         return np.asarray(length * step * self.units)
 
-    def _invert(self, x: FloatArray, share: FloatArray, ridge: FloatArray) -> None:
-        scaled = x * np.sqrt(share).astype(np.float32)[:, None]
-        hessian = scaled.T @ scaled
+    def _invert(self, rows: IntArray, share: FloatArray, ridge: FloatArray) -> None:
+        """`root` times its transpose is the inverse."""
+        scaled = self.x[rows]
+        scaled *= np.sqrt(share[rows]).astype(np.float32)[:, None]
+        hessian = (scaled.T @ scaled)[: len(ridge), : len(ridge)]
         np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-4) + ridge)  # above its rounding
-        factor, failed = lapack.spotrf(hessian.T, overwrite_a=True)
+        factor, failed = lapack.spotrf(hessian.T, lower=True, overwrite_a=True)
         if not failed:
-            root = lapack.strtri(factor, overwrite_c=True)[0]
-            self.inverse = root @ root.T
+            self.root = lapack.strtri(factor, lower=True, overwrite_c=True)[0].T
 
 
 @compiled
-def _scale(features: FloatArray, factors: FloatArray, x: FloatArray) -> None:
-    for i in range(len(features)):
-        for j in range(factors.size):
+def _scale(features: FloatArray, x: FloatArray) -> FloatArray:
+    """Returns what it divides each column by."""
+    n, rank = features.shape
+    spread, factors = np.zeros(rank), np.empty(rank)
+    for i in range(n):
+        for j in range(rank):
+            spread[j] += features[i, j] ** 2
+    for j in range(rank):
+        spread[j] = np.sqrt(spread[j] / n) or 1.0
+        factors[j] = 1 / spread[j]
+    for i in range(n):
+        for j in range(rank):
             x[i, j] = features[i, j] * factors[j]
-        x[i, -1] = 1.0
+        x[i, rank] = 1.0
+    return spread
 
 
 @compiled
 def _iterate(
     x: FloatArray,
+    rows: IntArray,
     share: FloatArray,
     ridge: FloatArray,
-    inverse: FloatArray,
+    root: FloatArray,
+    scratch: FloatArray,
     left: FloatArray,
     gain: float,
 ) -> tuple[FloatArray, int]:
-    """Solves (x' diag(share) x + diag(ridge)) s = left. Returns s and the number of iterations."""
+    """Solves (x' diag(share) x + diag(ridge)) s = left. Returns s and the number of iterations.
+
+    Four rows at a time give both of their products while they are in the nearest cache."""
     step, direction, product = np.zeros(left.size), np.zeros(left.size), np.empty(left.size)
-    rows, first, former = 1 + BLOCK // left.size, 0.0, 1.0
+    guess, single = np.empty(left.size), np.empty(left.size, np.float32)
+    first, former = 0.0, 1.0
     for count in range(MOST_ITERATIONS):
-        if inverse.size:
-            guess = np.dot(inverse, left.astype(np.float32)).astype(np.float64)
-        else:
-            guess = left / (1 + ridge)
+        for j in range(left.size):
+            single[j], guess[j] = left[j], left[j] / (1 + ridge[j])
+        if root.size:
+            solved = np.dot(root, np.dot(single, root))
+            for j in range(left.size):
+                guess[j] = solved[j]
         size = np.dot(left, guess)
         first = first if count else size
         if not size > gain**2 * first:
             break
         for j in range(left.size):
             direction[j] = guess[j] + size / former * direction[j]
-            product[j] = ridge[j] * direction[j]
-        along = direction.astype(np.float32)
-        for start in range(0, len(x), rows):
-            block = x[start : start + rows]
-            amounts = np.dot(block, along)
-            for i in range(amounts.size):
-                amounts[i] *= share[start + i]
-            sums = np.dot(amounts, block)
-            for j in range(left.size):
-                product[j] += sums[j]
+            scratch[0, j], scratch[1, j] = direction[j], 0.0
+        for k in range(0, rows.size, 4):
+            a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+            p = np.float32(share[a] * rows_dot(scratch, 0, x, a))
+            q = np.float32(share[b] * rows_dot(scratch, 0, x, b))
+            r = np.float32(share[c] * rows_dot(scratch, 0, x, c))
+            s = np.float32(share[d] * rows_dot(scratch, 0, x, d))
+            for j in range(x.shape[1]):
+                scratch[1, j] += (p * x[a, j] + q * x[b, j]) + (r * x[c, j] + s * x[d, j])
+        for j in range(left.size):
+            product[j] = ridge[j] * direction[j] + scratch[1, j]
         length, former = size / np.dot(direction, product), size
         for j in range(left.size):
             step[j] += length * direction[j]

@@ -29,6 +29,7 @@ SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
 ROUGH_POINTS = 40  # for each feature: enough for the Hessian of a long step
 MANY_FEATURES, MANY_ENTRIES = 64, 2**16
 LEAST_FOR_ASCENT, POINTS_FOR_ASCENT = 64, 8  # features, and the most points for each
+ROUGH = 1e-5  # the share of the first error down to which single precision serves
 SETTLED = 4e-10  # the error in f at which conjugate gradients stop
 
 
@@ -118,18 +119,20 @@ class FeatureNewton:
             self.peak = self.hessian.diagonal().copy()
         self.hessian[-1, -1] = self.hessian[-1, -1] or self.problem.weight.sum()
 
-    def _downhill(self, ridge: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def _downhill(self, ridge: FloatArray, rough: bool = False) -> tuple[FloatArray, FloatArray]:
         """β, and the gradient with its sign turned."""
         beta, downhill = self.against * self.slope, np.empty(len(ridge))
-        np.dot(beta, self.features, out=downhill[:-1])
+        downhill[:-1] = self.gradients.sums(beta) if rough else np.dot(beta, self.features)
         downhill[-1] = beta.sum()
         downhill -= ridge * self.weights
         return beta, downhill
 
-    def _advance(self, step: FloatArray, ridge: FloatArray) -> tuple[float, FloatArray]:
+    def _advance(
+        self, step: FloatArray, ridge: FloatArray, rough: bool = False
+    ) -> tuple[float, FloatArray]:
         """Returns the share of the step that it took, and what all of it does to the margins."""
-        change, share = np.dot(self.features, step[:-1]), 1.0
-        is_long = _as_margins(change, step[-1], self.problem.y)
+        change = self.gradients.times(step[:-1]) if rough else np.dot(self.features, step[:-1])
+        is_long, share = _as_margins(change, step[-1], self.problem.y), 1.0
         slope = self._slope_at(margin := _moved(self.margin, share, change))
         if is_long:
             pull = ridge * step
@@ -152,11 +155,11 @@ class FeatureNewton:
         self.weights, self.margin, self.slope = _moved(self.weights, share, step), margin, slope
         return share, change
 
-    def solve(self, C: float) -> FloatArray | None:
+    def solve(self, C: float, later: int) -> FloatArray | None:
         """Move to the minimum, and return its coefficients c. None if it needs a Hessian, and that
-        would be larger than the K which is held."""
+        would be larger than the K which is held. `later` fits are to follow."""
         if not self.needs_hessian:
-            if (coef := self._solve_by_gradients(C)) is not None:
+            if (coef := self._solve_by_gradients(C, later)) is not None:
                 return coef
             if self.problem.gram.is_dense:
                 return None
@@ -164,31 +167,46 @@ class FeatureNewton:
             self._measure_curvature(rough=True)
         return self._solve_by_hessian(C)
 
-    def _solve_by_gradients(self, C: float) -> FloatArray | None:
+    def _solve_by_gradients(self, C: float, later: int) -> FloatArray | None:
         """None if the features prove too ill-conditioned for it.
 
-        Only the steps are found in single precision. Each next gradient makes up for that."""
+        The steps are found in single precision, and far from the minimum so is all else."""
         features, spread, ridge = self.features, self.gradients.spread, self._ridge(C)
         n, rank = features.shape
-        most_work, first = self.gradients.work + (200.0 + rank) * n, 0.0
+        most_work, first = self.gradients.work + (300.0 + rank) * n, 0.0
+        rough, error = not self.weights.any(), np.inf
         for _ in range(MOST_STEPS):
-            (beta, downhill), curvature = self._downhill(ridge), self._curvature()
+            (beta, downhill), curvature = self._downhill(ridge, rough), self._curvature()
             if not (total := float(curvature.sum())):
                 return None
             # By about this much, f from the coefficients Cβ differs from f from the weights.
-            scaled = downhill[:-1] * spread
+            scaled, former = downhill[:-1] * spread, error
             error = C * math.sqrt(scaled @ scaled) + abs(float(downhill[-1])) / total
             if error <= SETTLED:  # correlated features can make it more
                 error = max(error, C * np.abs(features @ downhill[:-1]).max())
             if error <= SETTLED:
+                if rough:
+                    rough = False
+                    self._restart()
+                    continue
                 return np.asarray(C * beta)
             first = first or error
-            gain = min(0.2, max(math.sqrt(error / first), 1e-4, SETTLED / error / 2))
-            step = self.gradients.step(curvature, C, downhill, gain)
+            gain, enough = max(math.sqrt(error / first), 1e-4), SETTLED / error / 4
+            gain = min(0.1, enough if gain < 100 * enough else gain)  # which spares a last step
+            digits = math.log10(error / SETTLED) + later * math.log10(first / SETTLED)
+            step = self.gradients.step(curvature, C, downhill, gain, digits)
             if not self.gradients.work < most_work:
                 return None
-            self._advance(step, ridge)
+            self._advance(step, ridge, rough)
+            if rough and not ROUGH * first < error * gain < former * gain:
+                rough = False
+                self._restart()
         return None
+
+    def _restart(self) -> None:
+        """From exact margins."""
+        f = np.dot(self.features, self.weights[:-1]) + self.weights[-1]
+        self.start_at(self.weights, self.problem.y * f)
 
     def _ridge(self, C: float) -> FloatArray:
         ridge = np.full(len(self.weights), 1 / C)
@@ -238,7 +256,7 @@ def _along_path(problem: Problem, path: FloatArray) -> tuple[FloatArray, FloatAr
         shares = _lagrange_shares((1 / path[row - len(recent) : row]).tolist(), 1 / C)
         if row > 1 and np.abs(shares).sum() < 4:
             newton.start_at(*(shares @ past for past in zip(*recent, strict=True)))
-        if (found := newton.solve(C)) is None:
+        if (found := newton.solve(C, len(path) - row - 1)) is None:
             return coef[:row], intercept[:row]
         coef[row], intercept[row] = found, newton.weights[-1]
         recent = [*recent[-2:], (newton.weights, newton.margin)]

@@ -16,7 +16,7 @@ from ..kernels.gram import Gram
 from ..kernels.low_rank_gram import FeatureGram, has_plain_features
 from ..losses.multicategory import Terms
 from ..numerics import FloatArray, IntArray, compiled, require_square_memory
-from ..numerics.lanes import LANES, inlined, rows_add, rows_dot
+from ..numerics.lanes import aligned_zeros, inlined, rows_add, rows_dot
 from .active_set import MOST_WITHOUT_LAPACK
 from .dual_ascent import in_runs
 from .multicategory import MulticategoryDual, Programme, State, maximise
@@ -198,7 +198,7 @@ class FeatureDual(MulticategoryDual):
         super().__init__(gram, labels, weight, terms, has_intercept)
         self.former_C, features = 0.0, gram.kernel_features
         self.options = Options.of(terms, labels[self.programme.point], self.term)
-        self.x = np.zeros((gram.n, (features.shape[1] // LANES + 1) * LANES))
+        self.x = aligned_zeros(gram.n, features.shape[1] + 1, float)
         self.x[:, : features.shape[1]] = features
 
     @property
@@ -249,7 +249,8 @@ class FeatureDual(MulticategoryDual):
         x, lengths, B = self.x, self.gram.diagonal, self._columns()
         pull = (0.02 * C * lengths.mean() + 0.025 / self.capacity.mean()) * self.has_intercept
         x[:, -1] = constant = np.sqrt(pull / C)
-        V = np.vstack([C * (B @ x), np.zeros(x.shape[1])])
+        V = aligned_zeros(len(B) + 1, x.shape[1], float)
+        V[:-1] = C * (B @ x)
         self.intercept -= self.intercept.mean()
         V[:-1, -1] += self.intercept / (constant or 1.0)
         row, _, share = self.options
