@@ -9,7 +9,7 @@ import xarray as xr
 
 from svmstudy.errors import require, unknown
 
-from .datasets import Data, as_dataset, describe_cell, field_of, has_metric, values_of
+from .datasets import Data, as_dataset, describe_cell, field_of, has_metric, labelled, values_of
 from .meanings import main_score, parameter_of
 from .means import computed, mean_and_error, moments, t_quantile
 from .tuning import Overrides, TuningRule
@@ -48,20 +48,19 @@ def choices(tuned: Data, parameter: str) -> xr.Dataset:
     require(parameter in known, unknown("tuned parameter", parameter, known))
     meaning = dict(dataset[parameter].attrs)
     grid = meaning.pop("grid")
-    values = values_of(dataset, parameter).rename(None).compute()
-    hits = xr.concat([(values == value).sum("replicate") for value in grid], parameter)
+    values = values_of(dataset, parameter).variable.compute()
+    hits = (xr.Variable(parameter, grid) == values).sum("replicate")
     count = hits.sum(parameter)
-    share = hits.assign_coords({parameter: grid}) / count.where(count > 0)
+    share = hits / count.where(count > 0)
     found = {"estimate": share, "se": np.sqrt(share * (1 - share) / count), "replicates": count}
-    result = xr.Dataset(found, attrs=dataset.attrs | {"metric": "share"})
-    result[parameter].attrs = meaning
-    return result.transpose(..., parameter)
+    result = labelled(found, dataset, xr.Dataset({parameter: (parameter, grid, meaning)}))
+    return result.assign_attrs(dataset.attrs, metric="share").transpose(..., parameter)
 
 
 def noisy_choice(tuned: xr.Dataset, rule: TuningRule) -> str:
     """Points that choose flatter their choice, and other points show what their noise costs it.
     An exact oracle's mean lies between the two. This says so where they are clearly apart."""
-    scores, seen = (values_of(each, rule.metric) for each in (tuned, rule.seen(tuned)))
+    scores, seen = (values_of(each, rule.metric).variable for each in (tuned, rule.seen(tuned)))
     (mean, se), (gap, gap_se) = (
         mean_and_error(computed(moments(values, values.notnull())))
         for values in (scores, scores - seen)
@@ -70,13 +69,13 @@ def noisy_choice(tuned: xr.Dataset, rule: TuningRule) -> str:
     clear = (abs(gap) / se).where((abs(gap) > level * gap_se) & (abs(gap) > 2 * se))
     if clear.isnull().all():
         return ""
-    at = clear.argmax(...)
-    cell = {str(name): clear[name][i].item() for name, i in at.items()}
-    ours = mean.sel(cell).item()
+    at = dict(zip(clear.dims, np.unravel_index(np.nanargmax(clear), clear.shape), strict=True))
+    cell = {str(name): tuned[name][i].item() for name, i in at.items()}
+    ours = float(mean.isel(at))
     return (
         f"the test points are too few to find the best {rule.metric}. At {describe_cell(cell)} "
         f"their choices score {ours:.4g}, and an exact oracle's mean lies between that and "
-        f'{ours - gap.sel(cell).item():.4g}. Raise "points".'
+        f'{ours - float(gap.isel(at)):.4g}. Raise "points".'
     )
 
 
@@ -123,14 +122,18 @@ def edges(tuned: xr.Dataset, fewest_values: int = 3, settled_too: bool = False) 
             continue
         ends = {"least": min(grid), "largest": max(grid)}
         chosen = choices(tuned, name)
-        shares = chosen["estimate"].sel({name: [*ends.values()]}).fillna(0)
+        at_ends = [grid.index(value) for value in ends.values()]
+        shares = chosen["estimate"].variable.isel({name: at_ends}).fillna(0)
         often = shares.where(shares.sum(name) >= OFTEN, 0)
         for position, (end, value) in enumerate(ends.items()):
             at_end = often.isel({name: position})
+            if not (at_end.values >= OFTEN / 2).any():
+                continue
             if (mark := CHANGES.format(name)) in tuned and not settled_too:
-                changing = values_of(tuned, mark).where(values_of(tuned, name) == value)
-                enough = changing.sum("replicate") >= OFTEN / 2 * chosen["replicates"]
+                marks, values = (values_of(tuned, each).variable for each in (mark, name))
+                changing = marks.where(values == value).sum("replicate")
+                enough = changing >= OFTEN / 2 * chosen["replicates"].variable
                 at_end = at_end.where(enough.compute(), 0)
-            series = at_end.to_series()
+            series = labelled({"at the end": at_end}, chosen)["at the end"].to_series()
             if len(hits := series[series >= OFTEN / 2]):
                 yield Edge(name, end, hits)

@@ -9,10 +9,11 @@ import xarray as xr
 from svmstudy.errors import require
 
 from .coordinates import dimension_of
-from .datasets import Data, as_dataset, values_of
+from .datasets import Data, as_dataset, labelled, values_of
 from .meanings import are_paired, scoring_attributes, seed_of
 from .means import (
     SHARED_NOTE,
+    Computed,
     computed,
     is_share,
     mean_and_error,
@@ -77,7 +78,8 @@ def comparison(ours: xr.Dataset, theirs: xr.Dataset, metric: str, level: float) 
     paired = are_paired(ours, theirs)
     apart = () if paired else ("replicate",)
     ours, theirs = xr.align(ours, theirs, join="inner", copy=False, exclude=apart)
-    x, y = values_of(ours, metric), values_of(theirs, metric)
+    field = values_of(ours, metric)
+    x, y = field.variable, values_of(theirs, metric).variable
     require(x.size and y.size, "the two methods share no n, replicate or grid value")
     # inf - inf is NaN, and such a pair must not drop out.
     counted = [x.notnull() & y.notnull()] * 2 if paired else [x.notnull(), y.notnull()]
@@ -87,7 +89,7 @@ def comparison(ours: xr.Dataset, theirs: xr.Dataset, metric: str, level: float) 
     lazy.append({k: counts[k] + other_counts[k] for k in counts if k in other_counts})
     *sides, differences, trouble = _computed_together(lazy)
     a, b = (
-        _side(found, dataset, str(x.name), used)
+        _side(found, dataset, str(field.name), used)
         for found, dataset, used in zip(sides, (ours, theirs), counted, strict=True)
     )
     if paired:
@@ -114,11 +116,13 @@ def comparison(ours: xr.Dataset, theirs: xr.Dataset, metric: str, level: float) 
         t = t_quantile(level, degrees)
         ends = estimate - t * se, estimate + t * se
         ratio_ends = [ratio / np.exp(t * log_se), ratio * np.exp(t * log_se)]
-    result = xr.Dataset(
+    result = labelled(
         {"estimate": estimate, "se": se, "low": ends[0], "high": ends[1]}
-        | {"replicates": np.minimum(a.count, b.count), **trouble.data_vars}
+        | {"replicates": np.minimum(a.count, b.count), **trouble}
         | {"ratio": ratio, "ratio_se": ratio * log_se}
-        | {"ratio_low": ratio_ends[0], "ratio_high": ratio_ends[1]}
+        | {"ratio_low": ratio_ends[0], "ratio_high": ratio_ends[1]},
+        ours,
+        theirs,
     )
     said = {"metric": metric, "level": level, "notes": "\n".join(notes)}
     return _with_d(result, ours, theirs).assign_attrs(_attributes(ours, theirs) | said)
@@ -134,12 +138,12 @@ def _with_d(result: xr.Dataset, ours: xr.Dataset, theirs: xr.Dataset) -> xr.Data
     return result.assign_coords(d=first) if "d" not in (*ours.dims, *theirs.dims) else result
 
 
-def _computed_together(lazy: list[dict[str, xr.DataArray]]) -> list[xr.Dataset]:
+def _computed_together(lazy: list[dict[str, xr.Variable]]) -> list[Computed]:
     found = computed({f"{i} {k}": v for i, each in enumerate(lazy) for k, v in each.items()})
-    return [xr.Dataset({k: found[f"{i} {k}"] for k in each}) for i, each in enumerate(lazy)]
+    return [{k: found[f"{i} {k}"] for k in each} for i, each in enumerate(lazy)]
 
 
-def _side(found: xr.Dataset, dataset: xr.Dataset, metric: str, counted: xr.DataArray) -> Side:
+def _side(found: Computed, dataset: xr.Dataset, metric: str, counted: xr.Variable) -> Side:
     shared = shared_error(dataset, metric, counted)
     share = is_share(found, dataset, metric)
     return Side(*mean_and_error(found), found["replicates"], shared, share)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -162,6 +162,22 @@ def values_of(dataset: xr.Dataset, metric: str) -> xr.DataArray:
     return values.drop_attrs(deep=False)
 
 
+def labelled(variables: Mapping[str, Any], *sources: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """With the labels that the sources have for its dimensions.
+
+    Estimates are worked out on bare Variables of one dataset, and labelled at the end. On
+    DataArrays every step would compare the labels, at many times the cost of its arithmetic.
+    """
+    dimensions = {name for variable in variables.values() for name in variable.dims}
+    labels = {
+        name: variable
+        for each in sources
+        for name, variable in each.coords.variables.items()
+        if name in dimensions and variable.dims == (name,)
+    }
+    return xr.Dataset({**labels, **variables})
+
+
 def moved_by_bayes_error(dataset: xr.Dataset, metric: str) -> list[xr.DataArray]:
     """The values if the Bayes risk were one standard error lower, and higher. Empty if it is exact
     or the metric does not use it. `risk` is stored as the Bayes risk plus the excess risk."""
@@ -173,11 +189,11 @@ def moved_by_bayes_error(dataset: xr.Dataset, metric: str) -> list[xr.DataArray]
     return [values_of(dataset.assign(each), metric) for each in moved]
 
 
-def is_wanted(dataset: xr.Dataset) -> xr.DataArray:
+def is_wanted(dataset: xr.Dataset) -> xr.Variable:
     """After `until`, sizes and cells differ in their replicates, and NaN pads the shorter."""
     if WANTED not in dataset.coords or "replicate" not in dataset.coords:
-        return xr.DataArray(True)
-    return (dataset["replicate"] < dataset[WANTED]).reset_coords(drop=True)
+        return xr.Variable((), True)
+    return dataset["replicate"].variable < dataset[WANTED].variable
 
 
 def is_pending(dataset: xr.Dataset, fields: Iterable[str]) -> xr.Variable:

@@ -48,8 +48,8 @@ def bias_variance(data: Data, *, pointwise: bool = False, level: float = 0.95) -
     >>> print(analysis.table(parts))
     """
     dataset = as_dataset(data)
-    curve = values_of(dataset, "curve")
-    found = computed({"mean": curve.mean("replicate"), "count": curve.count("replicate")})
+    bare = (curve := values_of(dataset, "curve")).variable
+    found = computed({"mean": bare.mean("replicate"), "count": bare.count("replicate")})
     count = found["count"].where(found["count"] > 1)
     # Each quantity is the mean of a term for each replicate, whose spread gives its error.
     terms = {"variance": (curve - found["mean"]) ** 2 * count / (count - 1)}
@@ -110,9 +110,9 @@ def _by_loss(dataset: xr.Dataset, loss: Any, swept: list[str]) -> xr.Dataset:
     excess = values_of(dataset, "excess_risk")
     parts = []
     for values in {"excess_risk": excess, **bounds}.values():
-        above = (excess > 1.002 * values + 1e-9).sum("replicate")
+        above = (excess.variable > 1.002 * values.variable + 1e-9).sum("replicate")
         mean = summarize(dataset.assign(excess_risk=values), "excess_risk")
-        parts.append(mean.assign(computed({"violations": above}).data_vars))
+        parts.append(mean.assign(computed({"violations": above})))
     stacked = xr.concat(parts, "quantity").assign_coords(quantity=["excess_risk", *bounds])
     return stacked.transpose(..., "quantity")
 

@@ -7,13 +7,22 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from dask.base import compute
 from scipy.special import ndtri, stdtrit
 
 from svmstudy import Status
 from svmstudy.errors import require
 
 from .coordinates import with_scheduled
-from .datasets import Data, as_dataset, is_wanted, moved_by_bayes_error, require_numbers, values_of
+from .datasets import (
+    Data,
+    as_dataset,
+    is_wanted,
+    labelled,
+    moved_by_bayes_error,
+    require_numbers,
+    values_of,
+)
 from .meanings import may_be_share
 
 # Inexact fits are in every estimate, and the other three are not.
@@ -22,30 +31,32 @@ CANCELLED = 1e-6  # the share of the Bayes risk's error that rounding leaves in 
 SHARED_NOTE = "Standard errors include that of the Bayes risk, which more replicates do not reduce."
 WILSON_NOTE = "A share has Wilson's interval."
 
+Computed = dict[str, xr.Variable]
+
 
 def status_counts(
-    dataset: xr.Dataset, dimensions: Any, names: Sequence[str]
-) -> dict[str, xr.DataArray]:
-    status = values_of(dataset, "status")
+    dataset: xr.Dataset, dimensions: Any, names: Sequence[str], where: Any = True
+) -> dict[str, xr.Variable]:
+    status = values_of(dataset, "status").variable
 
-    def has(name: str) -> xr.DataArray:
+    def has(name: str) -> Any:
         if name == "missing":
             return status.isnull() & is_wanted(dataset)
         return status == Status[name.upper()].value
 
-    return {name: has(name).sum(dimensions) for name in names}
+    return {name: (has(name) & where).sum(dimensions) for name in names}
 
 
-def trouble_in(dataset: xr.Dataset, values: xr.DataArray) -> dict[str, xr.DataArray]:
+def trouble_in(dataset: xr.Dataset, values: xr.Variable) -> dict[str, xr.Variable]:
     """A fit without a solution counts only if it has no value. It does have one of `status == 5`,
     and keeps the earlier ones if it fails in a metric that is added later."""
     if "status" not in dataset:
         return {}
-    status = values_of(dataset, "status")
-    absent = values.isnull().all([name for name in values.dims if name not in status.dims])
-    left_out = dataset.assign(status=status.where(absent).variable)
-    counts = status_counts(dataset, "replicate", TROUBLE)
-    return counts | status_counts(left_out, "replicate", ["failed", "not_separable"])
+    of_fits = {"replicate", *dataset.variables["status"].dims}
+    absent = values.isnull().all([name for name in values.dims if name not in of_fits])
+    counts = status_counts(dataset, "replicate", ["inexact", "missing"])
+    counts |= status_counts(dataset, "replicate", ["failed", "not_separable"], absent)
+    return {name: counts[name] for name in TROUBLE}
 
 
 def health(data: Data) -> xr.Dataset:
@@ -70,9 +81,9 @@ def health(data: Data) -> xr.Dataset:
     others = [name for name in values_of(dataset, "status").dims if name != "n"]
     found = status_counts(dataset, others, [*(member.name.lower() for member in Status), "missing"])
     if "gap" in dataset:
-        found["largest_gap"] = values_of(dataset, "gap").fillna(-np.inf).max(others)
-        found["largest_gap"] = found["largest_gap"].where(found["largest_gap"] > -np.inf)
-    return xr.Dataset(found, attrs=dataset.attrs).compute()
+        largest = values_of(dataset, "gap").variable.fillna(-np.inf).max(others)
+        found["largest_gap"] = largest.where(largest > -np.inf)
+    return labelled(found, dataset).assign_attrs(dataset.attrs).compute()
 
 
 def require_level(level: float) -> None:
@@ -80,7 +91,7 @@ def require_level(level: float) -> None:
     require(sound, f"level must lie between 0 and 1, got {level!r}")
 
 
-def t_quantile(level: float, degrees: xr.DataArray) -> Any:
+def t_quantile(level: float, degrees: Any) -> Any:
     require_level(level)
     return stdtrit(degrees.where(degrees > 0), (1 + level) / 2)
 
@@ -90,11 +101,11 @@ def normal_quantile(level: float) -> float:
     return float(ndtri((1 + level) / 2))
 
 
-def wilson(share: xr.DataArray, count: xr.DataArray, level: float) -> tuple[Any, Any]:
+def wilson(share: xr.Variable, count: xr.Variable, level: float) -> tuple[Any, Any]:
     """The ends of Wilson's interval."""
     pull = normal_quantile(level) ** 2 / count.where(count > 0)
 
-    def low(share: xr.DataArray) -> Any:  # in this form it is exactly 0 for a share of 0
+    def low(share: xr.Variable) -> Any:  # in this form it is exactly 0 for a share of 0
         return share**2 / (share + pull / 2 + np.sqrt(pull * share * (1 - share) + pull**2 / 4))
 
     return low(share), 1 - low(1 - share)
@@ -109,7 +120,7 @@ def widened(estimate: Any, ends: tuple[Any, Any], shared: Any, level: float) -> 
 
 
 @np.errstate(invalid="ignore")  # infinite scores
-def moments(values: xr.DataArray, counted: xr.DataArray) -> dict[str, xr.DataArray]:
+def moments(values: xr.Variable, counted: xr.Variable) -> dict[str, xr.Variable]:
     """Lazy, and in one pass. The variance is of the values, with the divisor `replicates`."""
     return {
         "replicates": counted.sum("replicate"),
@@ -120,33 +131,36 @@ def moments(values: xr.DataArray, counted: xr.DataArray) -> dict[str, xr.DataArr
     }
 
 
-def mean_and_error(found: xr.Dataset) -> tuple[xr.DataArray, Any]:
+def mean_and_error(found: Computed) -> tuple[xr.Variable, Any]:
     """From computed `moments`. The error is that of the replicates alone."""
     count = found["replicates"]
     mean = found["total"] / count.where(count > 0)
     return mean, np.sqrt(found["variance"].where(np.isfinite(mean)) / (count - 1).where(count > 1))
 
 
-def is_share(found: xr.Dataset, dataset: xr.Dataset, metric: str) -> bool:
+def is_share(found: Computed, dataset: xr.Dataset, metric: str) -> bool:
     """From computed `moments`: every score in every cell is 0 or 1. If only one of the two occurs,
     as in a training error that is always 0, the metric's meaning decides."""
-    zeros, ones, count = (int(found[k].sum()) for k in ("zeros", "scores of one", "replicates"))
+    zeros, ones, count = (
+        int(found[k].values.sum()) for k in ("zeros", "scores of one", "replicates")
+    )
     return 0 < count == zeros + ones and bool((zeros and ones) or may_be_share(dataset, metric))
 
 
 @np.errstate(invalid="ignore")
-def shared_error(dataset: xr.Dataset, metric: str, counted: Any = True) -> xr.DataArray:
+def shared_error(dataset: xr.Dataset, metric: str, counted: Any = True) -> xr.Variable:
     """How far the mean moves, with its sign, if the Bayes risk moves by its standard error."""
     if not (moved := moved_by_bayes_error(dataset, metric)):
-        return xr.DataArray(0.0)
-    lower, higher = moved
+        return xr.Variable((), 0.0)
+    lower, higher = (each.variable for each in moved)
     shift = computed({"shift": (higher - lower).where(counted).mean("replicate") / 2})["shift"]
     return unless_cancelled(shift, dataset)
 
 
-def unless_cancelled(shift: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+def unless_cancelled(shift: xr.Variable, dataset: xr.Dataset) -> xr.Variable:
     least = CANCELLED * float(np.max(dataset.get("bayes_risk_se", 0)))
-    return shift.where(np.isfinite(shift) & (abs(shift) > least), 0)
+    left: xr.Variable = shift.where(np.isfinite(shift) & (abs(shift) > least), 0)
+    return left
 
 
 def error_of_replicates(se: Any, shared: Any) -> Any:
@@ -159,10 +173,12 @@ def notes_of(result: xr.Dataset) -> list[str]:
     return str(result.attrs.get("notes", "")).splitlines()
 
 
-def computed(variables: dict[str, Any]) -> xr.Dataset:
+def computed(variables: dict[str, xr.Variable]) -> Computed:
     """In one pass over the store. An empty cell is NaN and is counted, so it needs no warning."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return xr.Dataset(variables).compute()
+        values = compute(*(each.data for each in variables.values()))
+    pairs = zip(variables.items(), values, strict=True)
+    return {name: xr.Variable(each.dims, data) for (name, each), data in pairs}
 
 
 def summarize(data: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
@@ -192,20 +208,20 @@ def summarize(data: Data, metric: str, *, level: float = 0.95) -> xr.Dataset:
     ('n',)
     """
     dataset = as_dataset(data)
-    values, shared = values_of(dataset, metric), shared_error(dataset, metric)
-    trouble = trouble_in(dataset, values)
+    field, shared = values_of(dataset, metric), shared_error(dataset, metric)
+    trouble = trouble_in(dataset, values := field.variable)
     found = computed(moments(values, values.notnull()) | trouble)
     count, (estimate, own) = found["replicates"], mean_and_error(found)
     se, notes = np.hypot(own, shared), [SHARED_NOTE] * bool(shared.any())
-    if is_share(found, dataset, str(values.name)):
+    if is_share(found, dataset, str(field.name)):
         ends = widened(estimate, wilson(estimate, count, level), shared, level)
         low, high = (end.clip(0, 1) for end in ends)
         notes.append(WILSON_NOTE)
     else:
         half = t_quantile(level, count - 1) * se
         low, high = estimate - half, estimate + half
-    result = xr.Dataset({"estimate": estimate, "se": se, "low": low, "high": high})
-    result = result.assign({name: found[name] for name in ("replicates", "zeros", *trouble)})
+    counts = {name: found[name] for name in ("replicates", "zeros", *trouble)}
+    result = labelled({"estimate": estimate, "se": se, "low": low, "high": high} | counts, dataset)
     result = with_scheduled(result, dataset)
     return result.assign_attrs(dataset.attrs, metric=metric, level=level, notes="\n".join(notes))
 
@@ -247,7 +263,7 @@ def replicates_needed(
     influence = deviation**2 / variance - (2 * deviation / centre if relative else 0)
     room = (relative * centre if relative else se or 0) ** 2 - shared**2
     needed = (variance / room).where(~(room < 0), np.inf)
-    spread = computed({"variance": influence.var("replicate")})["variance"]
+    spread = computed({"variance": influence.variable.var("replicate")})["variance"]
     found = {
         "estimate": np.ceil(needed),
         "se": needed * np.sqrt(spread / count),
@@ -287,19 +303,20 @@ def quantiles(
     sound = shares.dtype.kind == "f" and ((shares > 0) & (shares < 1)).all()
     require(sound, "each q must lie between 0 and 1")
     require_level(level)
-    values = values_of(dataset, metric)
+    values = values_of(dataset, metric).variable
     lazy = _quantiles_of(values, shares, level) | {"replicates": values.count("replicate")}
-    found, shared = computed(lazy | trouble_in(dataset, values)), xr.DataArray(0.0)
+    found, shared = computed(lazy | trouble_in(dataset, values)), xr.Variable((), 0.0)
     if moved := moved_by_bayes_error(dataset, metric):
-        lower, higher = (_quantiles_of(each, shares, level)["estimate"] for each in moved)
+        lower, higher = (_quantiles_of(each.variable, shares, level)["estimate"] for each in moved)
         shared = unless_cancelled(computed({"shift": (higher - lower) / 2})["shift"], dataset)
     low, high = widened(found["estimate"], (found["low"], found["high"]), shared, level)
-    found = found.assign(low=low, high=high, se=(high - low) / (2 * normal_quantile(level)))
+    found |= {"low": low, "high": high, "se": (high - low) / (2 * normal_quantile(level))}
     said = {"metric": metric, "level": level, "notes": SHARED_NOTE * bool(shared.any())}
-    return with_scheduled(found, dataset).assign_coords(q=shares).assign_attrs(dataset.attrs | said)
+    result = with_scheduled(labelled(found, dataset), dataset)
+    return result.assign_coords(q=shares).assign_attrs(dataset.attrs | said)
 
 
-def _quantiles_of(values: xr.DataArray, shares: Any, level: float) -> dict[str, xr.DataArray]:
+def _quantiles_of(values: xr.Variable, shares: Any, level: float) -> dict[str, xr.Variable]:
     if values.chunks:
         values = values.chunk({name: -1 if name == "replicate" else "auto" for name in values.dims})
     ends = xr.apply_ufunc(

@@ -14,6 +14,7 @@ from .datasets import (
     Data,
     as_dataset,
     describe_cell,
+    labelled,
     require_numbers,
     require_type,
 )
@@ -79,18 +80,19 @@ def rate(
     dataset = dataset.sortby("n").sel(n=slice(n_min, n_max))
     means, shared = summarize(dataset, metric), shared_error(dataset, metric)
     means = means.reset_coords(drop=True)
-    used = means["replicates"] >= 2
+    power = xr.DataArray(log_power).reindex_like(means)
+    n, counts = means["n"].variable.to_base_variable(), means["replicates"].variable
+    used = counts >= 2
     unfit, refusals = _unfit_cells(means, used, metric)
     if unfit.all():
         raise InputError(refusals[0])
-    counts = means["replicates"]
     used = used & ~unfit
-    means = means.assign(means[["estimate", "se"]].where(used))
+    mean, error = (means[name].variable.where(used) for name in ("estimate", "se"))
 
-    log_n: Any = np.log(means["n"].astype(float))
-    y: Any = np.log(means["estimate"].where(used)) - log_power * np.log(log_n)
-    variance = (error_of_replicates(means["se"], shared) / means["estimate"]) ** 2
-    shift = shared / means["estimate"]  # the Bayes risk's error moves all sizes together
+    log_n: Any = np.log(n.astype(float))
+    y: Any = np.log(mean) - power.variable * np.log(log_n)
+    variance = (error_of_replicates(error, shared) / mean) ** 2
+    shift = shared / mean  # the Bayes risk's error moves all sizes together
 
     def coefficient(term: Any) -> Any:
         """Of a term that is orthogonal to the others, with its error and degrees of freedom."""
@@ -98,7 +100,7 @@ def rate(
         shares = weight**2 * variance
         se = np.hypot(np.sqrt(shares.sum("n", min_count=1)), (weight * shift).sum("n"))
         # Welch and Satterthwaite's, since each variance is itself estimated.
-        degrees = shares.sum("n") ** 2 / (shares**2 / (means["replicates"] - 1)).sum("n")
+        degrees = shares.sum("n") ** 2 / (shares**2 / (counts - 1)).sum("n")
         return (weight * y).sum("n", min_count=1), se, degrees.fillna(np.inf)
 
     x, centre = _centred(log_n.where(used)), log_n.where(used).mean("n")
@@ -111,7 +113,8 @@ def rate(
     last_slope, last_se, _ = coefficient(_centred(log_n.where(last)))
 
     def between_sizes(values: Any) -> Any:
-        return values.isel(n=slice(1, None)).rename(n="n_to")
+        dimensions = ["n_to" if name == "n" else name for name in values.dims]
+        return xr.Variable(dimensions, values.isel(n=slice(1, None)).data, values.attrs)
 
     local_variance = variance + variance.shift(n=1) + (shift - shift.shift(n=1)) ** 2
     found = {
@@ -122,19 +125,20 @@ def rate(
         "replicates": counts.where(used).min("n").fillna(0).astype(int),
         "sizes": used.sum("n"),
         "log_constant": y.mean("n") - slope * centre,
-        "log_power": xr.zeros_like(slope) + log_power,
+        "log_power": xr.zeros_like(slope) + power.variable,
         "lack_of_fit": _lack_of_fit(log_n, y, variance.where(used)),
         "trend": 2 * stdtr(bend_degrees, -abs(bend) / bend_se.clip(min=ROUNDING)),
         "last_slope": last_slope,
         "last_se": last_se,
-        "last_from": means["n"].where(last).min("n").fillna(0).astype(int),
+        "last_from": n.where(last).min("n").fillna(0).astype(int),
         "local_slope": between_sizes((y - y.shift(n=1)) / (log_n - log_n.shift(n=1))),
         "local_se": between_sizes(np.sqrt(local_variance) / (log_n - log_n.shift(n=1))),
-        **{name: means[name].sum("n") for name in TROUBLE if name in means},
+        **{name: means[name].variable.sum("n") for name in TROUBLE if name in means},
     }
     span = {"n_min": int(means["n"][0]), "n_max": int(means["n"][-1])}
     said = {"level": level, "refusals": refusals, "notes": SHARED_NOTE * bool(shared.any())}
-    result = xr.Dataset(found, attrs=means.attrs | span | said)
+    result = labelled(found, power, means).assign_attrs(means.attrs | span | said)
+    result = result.assign_coords(n_to=between_sizes(n))
     return result.assign_attrs(trends=_trends(result))
 
 
@@ -176,10 +180,11 @@ def _trends(result: xr.Dataset) -> list[str]:
 
 
 def _unfit_cells(
-    means: xr.Dataset, used: xr.DataArray, metric: str
-) -> tuple[xr.DataArray, list[str]]:
+    means: xr.Dataset, used: xr.Variable, metric: str
+) -> tuple[xr.Variable, list[str]]:
     """Where no rate exists, and why, for the first few such cells."""
-    bad = used & ~((means["estimate"] > 0) & np.isfinite(means["estimate"]))
+    estimate = means["estimate"].variable
+    bad = used & ~((estimate > 0) & np.isfinite(estimate))
     unfit = (used.sum("n") < LEAST_SIZES) | bad.any("n")
     reasons = []
     for position in np.argwhere(unfit.values)[:MOST_REASONS]:

@@ -345,10 +345,11 @@ def _widened(variable: xr.Variable) -> type:
 def _comparable_mean(scores: xr.Variable, tuned: list[str]) -> xr.Variable:
     """A cell that lacks many replicates does not compete, since it may have only the easy ones."""
     sums = {"sum of scores": scores.sum("replicate"), "their count": scores.count("replicate")}
-    total, count = computed(sums).data_vars.values()
-    return (
-        total / count.where((count > 0) & (count >= LEAST_COVERAGE * count.max(tuned)))
-    ).variable
+    total, count = computed(sums).values()
+    mean: xr.Variable = total / count.where(
+        (count > 0) & (count >= LEAST_COVERAGE * count.max(tuned))
+    )
+    return mean
 
 
 def _flat(values: Any, axes: int) -> Any:

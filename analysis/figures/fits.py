@@ -200,7 +200,7 @@ def mean_curve(data: Data, *, ax: Axes | None = None) -> Axes:
     >>> ax = analysis.plots.mean_curve(analysis.select(tree["tent/spline"]).sel(n=257))
     """
     dataset = as_dataset(data)
-    curve = values_of(dataset, "curve")
+    curve = values_of(dataset, "curve").variable
     require("curve_x" in dataset, "a mean curve is drawn in one dimension only")
     others = [str(name) for name in curve.dims if name not in ("replicate", "point", "label")]
     require(not others, f"select one value of {' and '.join(others)}")

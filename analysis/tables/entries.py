@@ -118,15 +118,16 @@ def means_of(view: GroupView, metric: str) -> xr.Dataset:
 def entries_of(view: GroupView, metric: str) -> list[Entry]:
     tuned = view.tuned
     values = values_of(tuned, metric).compute()
-    found: dict[Any, xr.DataArray] = {
-        **means_of(view, metric)[["estimate", "se", "replicates"]].data_vars,
-        "ran": values_of(tuned, "status").count("replicate"),
+    means = means_of(view, metric).variables
+    found: dict[str, xr.Variable] = {
+        **{name: means[name] for name in ("estimate", "se", "replicates")},
+        "ran": values_of(tuned, "status").variable.count("replicate"),
         **status_counts(tuned, "replicate", ["inexact", "one_class"]),
         "shared": abs(shared_error(tuned, metric)),
     }
     dimensions = dict.fromkeys(str(name) for name in (*values.dims, *found["ran"].dims))
     sizes = {name: tuned.sizes[name] for name in dimensions if name != "replicate"}
-    columns = [each.variable.set_dims(sizes).values.ravel().tolist() for each in found.values()]
+    columns = [each.set_dims(sizes).values.ravel().tolist() for each in found.values()]
     count = values.sizes["replicate"]
     scores = values.variable.set_dims(sizes | {"replicate": count}).values.reshape(-1, count)
     place = view.path_labels | {"metric": metric}

@@ -167,16 +167,17 @@ class GroupView:
 
     def troubles(self, metrics: Sequence[str]) -> Iterator[str]:
         """What became of the fits that are not sound, in a table of these metrics."""
-        counts = self.health.drop_vars("largest_gap", errors="ignore").sum()
-        total = int(counts.to_dataarray().sum())
+        names = self.health.data_vars.keys() - {"largest_gap"}
+        counts = {name: int(self.health.variables[name].values.sum()) for name in names}
+        total = sum(counts.values())
         counts["failed later"] = self._failed_later
-        counts["failed"] = counts["failed"] - self._failed_later
+        counts["failed"] -= self._failed_later
         fate = "left out"
         if counting := [name for name in metrics if self._uses_only_status(name)]:
             others = f"left out of all but {' and '.join(counting)}"
             fate = "included" if len(counting) == len(metrics) else others
         for name, words in TROUBLE_WORDS.items():
-            if count := int(counts[name]):
+            if count := counts[name]:
                 yield f"{self.group}: {count:,} of {total:,} fits {words.format(fate)}."
 
     def _uses_only_status(self, metric: str) -> bool:
@@ -204,9 +205,9 @@ class GroupView:
 
     def gaps_in(self, metric: str) -> Iterator[str]:
         """Fits that ran well, and still give no finite score."""
-        scored = self.tuned["status"] <= Status.ONE_CLASS.value
-        values = field_of(self.tuned, metric)
-        scored = scored.broadcast_like(values)
+        scored = self.tuned["status"].variable <= Status.ONE_CLASS.value
+        values = field_of(self.tuned, metric).variable
+        scored = scored.set_dims({**scored.sizes, **values.sizes})
         pending = is_pending(self.tuned, variables_in(self.tuned, metric))
         if count := int((scored & values.isnull() & pending).sum()):
             yield f"{self.path}: {metric} was added later, and has not yet run for {count:,} fits."
@@ -287,6 +288,8 @@ def views_of(study: Study, overrides: Overrides | None = None) -> Views:
 def _loaded(dataset: xr.Dataset, **options: Any) -> xr.Dataset:
     """But for its vectors, which are read only if they are asked for."""
     loaded = without_vectors(dataset).compute(**options)
+    if len(loaded.variables) == len(dataset.variables):
+        return loaded
     return dataset.assign_coords(loaded.coords).assign(loaded.data_vars)
 
 

@@ -96,13 +96,13 @@ def _tuned(study: Scenario, group: Group, dataset: xr.Dataset) -> Iterator[tuple
             scores = {}
             if metric and scored:
                 scores[SCORES] = values_of(tuned, metric).variable
-                scores[SHARED] = abs(shared_error(tuned, metric)).variable
+                scores[SHARED] = abs(shared_error(tuned, metric))
             yield path, only_choices(tuned.assign(scores), scores)
 
 
 def _is_share(tuned: xr.Dataset, whole: xr.Dataset, metric: str) -> bool:
     """As a summary would have it."""
-    scores = values_of(tuned, SCORES)
+    scores = values_of(tuned, SCORES).variable
     return is_share(computed(moments(scores, scores.notnull())), whole, metric)
 
 
