@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..components import coerce, normal_name
-from ..errors import require, unknown
+from ..errors import InputError, require, unknown
 from ..measures import MEASURES
 from ..measures.own import check_arguments
 from .grids import plain
@@ -109,7 +109,8 @@ def read_metrics(
             if isinstance(entry, str) and ":" not in entry:
                 known = [*MEASURES, "default"]
                 is_ours = normal_name(entry) in known
-                require(is_ours or may_return, unknown("metric", entry, known))
+                if not (is_ours or may_return):
+                    raise InputError(unknown("metric", entry, known))
                 names.add(normal_name(entry) if is_ours else entry.strip())
                 continue
             name, part = _read_own(entry, finder)

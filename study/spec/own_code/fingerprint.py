@@ -17,7 +17,7 @@ import sys
 import sysconfig
 import warnings
 from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -43,6 +43,7 @@ def is_library(module_name: str | None) -> bool:
     return is_installed(getattr(sys.modules[module_name], "__dict__", {}).get("__file__"))
 
 
+@cache  # each run asks it of every module
 def is_installed(file: str | None) -> bool:
     if not file or not file.endswith(".py"):
         return True
