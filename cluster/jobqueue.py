@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,8 +36,8 @@ class SlurmWorkers(SLURMJob):  # type: ignore[misc]
 
     job: slurm.SlurmJob | None = None
 
-    def __init__(self, *arguments: Any, overrides: list[str], **options: Any) -> None:
-        """`overrides` are arguments of sbatch, which the pool may change between jobs."""
+    def __init__(self, *arguments: Any, overrides: Sequence[str] = (), **options: Any) -> None:
+        """`overrides` are arguments of sbatch."""
         super().__init__(*arguments, **options)
         self.overrides = overrides
 
@@ -83,7 +83,7 @@ def cluster_options(profile: Profile, logs: Path) -> dict[str, Any]:
     if profile.scheduler == "slurm":
         output = f"--output={shlex.quote(slurm.log_pattern(logs, 'worker-%j'))}"
         options["job_extra_directives"] = [output, *given.get("job_extra_directives", [])]
-        options |= {"log_directory": None, "job_cls": SlurmWorkers, "overrides": []}
+        options |= {"log_directory": None, "job_cls": SlurmWorkers}
     return options
 
 
@@ -97,7 +97,7 @@ class JobPool:
         self._last_seen: dict[str, float] = {}
         self._stillborn = 0
         self._any_connected = False
-        self._overrides: list[str] = []
+        self._keeps_logs = True
         self._refusal: str | None = None
         self._next_check = 0.0
 
@@ -109,7 +109,6 @@ class JobPool:
             stack.enter_context(workarounds.worker_environment())  # for jobs on this machine
             stack.enter_context(dask.config.set(workarounds.SETTINGS))
             options = cluster_options(profile, self.logs)
-            self._overrides = options.get("overrides", [])
             if options.get("security", profile.tls) is True:
                 options = stack.enter_context(with_new_keys(profile, options, self.logs))
             try:
@@ -150,11 +149,12 @@ class JobPool:
 
     def _give_up_logs_that_nodes_cannot_write(self, stillborn: list[str]) -> None:
         """Slurm fails a job whose log it cannot open, and so says nothing."""
-        if self.profile.scheduler != "slurm" or self._overrides or self._any_connected:
+        if self.profile.scheduler != "slurm" or not self._keeps_logs or self._any_connected:
             return
         jobs = filter(None, (self.cluster.workers[name].job for name in stillborn))
         if any(not (self.logs / f"worker-{job.number}.log").exists() for job in jobs):
-            self._overrides.append(f"--output={os.devnull}")
+            self._keeps_logs = False
+            self.cluster.new_spec["options"]["overrides"] = [f"--output={os.devnull}"]
             print(
                 f"A job ended with no log in {self.logs}, so the next jobs keep none. For logs, "
                 "set log_directory to a folder that the nodes have",
@@ -180,7 +180,7 @@ class JobPool:
         return [*refused, *(name for name in unseen if unseen[name] > GRACE_SECONDS)]
 
     def _why_jobs_end(self) -> str:
-        if self._overrides:
+        if not self._keeps_logs:
             return "jobs end before their workers connect. Set log_directory to see why"
         message = f"jobs end before their workers connect. See the logs in {self.logs}"
         logs = sorted(self.logs.glob("worker-*.log"), key=os.path.getmtime)
