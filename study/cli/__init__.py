@@ -61,8 +61,8 @@ def _print_in_any_locale() -> None:
 
 
 def _collect_less() -> None:
-    """Each full collection walks all that was imported, and Python's exit makes several."""
-    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    """Collections would take a third of the time of the imports, and Python's exit makes more."""
+    gc.set_threshold(20_000, 10, 10)
     atexit.register(gc.freeze)
 
 

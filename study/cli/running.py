@@ -4,7 +4,8 @@ import shlex
 import signal
 import sys
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -79,9 +80,11 @@ def run(
     given = [value for value in (workers, scheduler, cluster) if value is not None]
     require(len(given) <= 1, "give only one of --workers, --scheduler and --cluster")
     require(out or not stored_data, "--stored-data needs the store as --out")
-    signal.signal(signal.SIGTERM, _stop)
-    signal.signal(signal.SIGINT, _stop)
-    try:
+    with _stopped_cleanly(), ExitStack() as forking:
+        if scheduler is None and cluster is None:
+            from ..execution.forking import workers_forked
+
+            forking.enter_context(workers_forked())
         from ..execution.plan import Shard
         from ..finishing.run import Goals, run_rounds
         from ..operations.run import block_limit, has_failures, load_for_running
@@ -92,6 +95,8 @@ def run(
         part = Shard.parse(shard) if shard else None
         study = load_for_running(scenario, replicates, out if stored_data else None)
         study = Goals(relative_error, absolute_error, most, widen).applied_to(study)
+        if any(group.has_own_code for group in study.groups):
+            forking.close()  # it may depend on the order of a set, which a new worker has fixed
         root = store_path(study, out)
         where = _workers(workers, scheduler, cluster, root)
         last, ending = run_rounds(
@@ -114,10 +119,6 @@ def run(
             _tell(ending)
         elif study.has_rounds:
             say("Shards start no further round. A run without --shard does, and so does submit.")
-    except KeyboardInterrupt as reason:
-        again = shlex.join(["svmstudy", *sys.argv[1:]])
-        say(f"Stopped{reason}. Finished work is stored. To go on, run the same command:\n  {again}")
-        raise typer.Exit(1) from None
     if has_failures(*last, part or Shard()):
         say(f"Some fits failed. For the reasons, run: svmstudy status {shlex.quote(str(root))}")
         raise typer.Exit(1)
@@ -126,6 +127,20 @@ def run(
 def _tell(ending: "Ending") -> None:
     for sentence in [*ending.achieved, *(f"Warning: {each}" for each in ending.shortfalls)]:
         say(sentence)
+
+
+@contextmanager
+def _stopped_cleanly() -> Iterator[None]:
+    before = {number: signal.signal(number, _stop) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    except KeyboardInterrupt as reason:
+        again = shlex.join(["svmstudy", *sys.argv[1:]])
+        say(f"Stopped{reason}. Finished work is stored. To go on, run the same command:\n  {again}")
+        raise typer.Exit(1) from None
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _stop(number: int, _: Any) -> None:

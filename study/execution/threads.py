@@ -1,7 +1,8 @@
 """One thread for each fit. More would oversubscribe the cores, and change the last bits."""
 
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +13,18 @@ ONE_THREAD = {"VECLIB_MAXIMUM_THREADS": "1"}
 
 _lock = threading.Lock()
 _limits: list[Any] = []  # one for each task that runs, of which the first knows the old counts
+
+
+@contextmanager
+def environment_kept(names: Iterable[str]) -> Iterator[None]:
+    """These variables get their values back."""
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
 
 
 @contextmanager

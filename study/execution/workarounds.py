@@ -12,11 +12,12 @@ from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
+import distributed.utils
 from distributed import Client, Future, KilledWorker, SpecCluster
 from distributed.comm.core import CommClosedError
 from distributed.core import Status
 
-from .threads import ONE_THREAD
+from .threads import ONE_THREAD, environment_kept
 
 # Settings
 
@@ -66,15 +67,15 @@ def worker_environment() -> Iterator[None]:
     """A nanny sets these in its own process before it starts a worker, and never unsets them."""
     key = "distributed.nanny.pre-spawn-environ"
     settings = dask.config.get(key) | ALLOCATOR
-    before = {name: os.environ.get(name) for name in settings | ONE_THREAD}
-    try:
+    with environment_kept(settings | ONE_THREAD), dask.config.set({key: settings}):
         os.environ.update(ONE_THREAD)  # since Dask lets the user's own value override a setting
-        with dask.config.set({key: settings}):
-            yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
+        yield
+
+
+def workers_from_fork_server() -> dask.config.set:
+    """Of one that runs already. Dask would import pandas here, to see if a new one should."""
+    distributed.utils._forkserver_preload_set = True
+    return dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
 
 
 async def scale_and_wait(cluster: Any, jobs: int) -> None:
