@@ -32,13 +32,12 @@ settings.load_profile("seeded")
 def pytest_collection():
     """What is imported stays to the end, so the garbage collector need never walk it. It is not
     turned off, since Dask notes that as it is imported, and then leaves it off."""
-    usual = gc.get_threshold()
     gc.set_threshold(0)
     try:
         return (yield)
     finally:
         gc.freeze()
-        gc.set_threshold(*usual)
+        gc.set_threshold(20_000)  # as the command has it
 
 
 @pytest.fixture(scope="session", autouse=True)

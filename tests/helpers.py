@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from launcher import Launched
 from svmstudy import load_scenario, open_results
 from svmstudy.experiment.paths import fit_trials, measure_trials, measure_vectors
 from svmstudy.store.prepare import prepare_store
@@ -100,7 +101,11 @@ def estimator(name, **keys):
 
 def scored(method, distribution, n, number=0, **top):
     """The fields of one path, and its sample."""
-    group = load_scenario(study(method, distribution, n=n, **top)).groups[0]
+    return scored_in(load_scenario(study(method, distribution, n=n, **top)).groups[0], n, number)
+
+
+def scored_in(group, n, number=0):
+    """A group integrates its Bayes risk once, which can take longer than many fits."""
     replicate = group.replicate(0, n, number)
     trials = fit_trials(group, 0, [replicate], [{}])
     (values,) = measure_trials(trials, [*map(group.measure, group.fields)])
@@ -120,18 +125,16 @@ def tent_sample(n, seed=0):
     return x, np.where(rng.random(n) < 1 - abs(1 - 2 * x), 1, -1)
 
 
-def cli(*arguments, cwd=None, expect=0, prefix=(), **options):
-    command = [*prefix, *COMMAND, *map(str, arguments)]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=400, **options)
-    assert done.returncode == expect, done.stderr
-    assert "Traceback" not in done.stderr
-    return done
+def start(*arguments, **options):
+    return Launched(arguments, **options)
 
 
-def start(*arguments, prefix=(), **options):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    command = [*prefix, *COMMAND, *map(str, arguments)]
-    return subprocess.Popen(command, start_new_session=True, **pipes, **options)
+def cli(*arguments, expect=0, **options):
+    process = start(*arguments, **options)
+    out, err = process.communicate()
+    assert process.returncode == expect, err
+    assert "Traceback" not in err
+    return subprocess.CompletedProcess(arguments, expect, out, err)
 
 
 def wait_for(condition, seconds=200):

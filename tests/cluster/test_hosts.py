@@ -14,7 +14,7 @@ from functools import partial
 
 import pytest
 
-from helpers import assert_same_results, chunk_files, start, wait_for, write_travelling_study
+from helpers import assert_same_results, chunk_files, wait_for, write_travelling_study
 
 pytestmark = pytest.mark.slow
 
@@ -98,9 +98,9 @@ def test_three_hosts_that_share_no_disk_with_one_killed_and_two_cut_off(new_host
         workers[host] = host.start(*arguments, *quiet, env=os.environ | {"PAUSE": "0.05"})
     wait_for(lambda: log.read_text().count("Register worker") == 3)
 
-    arguments = ["--scheduler", "10.0.0.2:8786", "--out", store, "--replicates", REPLICATES]
-    driver = start("run", scenario, *arguments, prefix=new_host(1).prefix)
-    killed.stack.callback(kill, driver)
+    arguments = ["--scheduler", "10.0.0.2:8786", "--out", store, f"--replicates={REPLICATES}"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    driver = new_host(1).start("svmstudy", "run", scenario, *arguments, **pipes)
     wait_for(lambda: len(chunk_files(store)) > 20 or driver.poll() is not None)
     kill(workers[killed])
     for host in (dropped, interrupted):

@@ -20,6 +20,7 @@ import xarray as xr
 
 import s3_server
 from helpers import (
+    COMMAND,
     GROWN_TOML,
     SMALL_TOML,
     assert_same_results,
@@ -135,8 +136,8 @@ def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm
     (folder / "p.toml").write_text(PROFILE.format(jobs=1))
     slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=DOWN")
     arguments = ["run", "s.toml", "--cluster", "p.toml", "--out", store, "--replicates", 200]
-    user = [*slurm.user, f"TMPDIR={keys}"]
-    driver = start(*arguments, cwd=folder, prefix=user, env=os.environ | FILTERS)
+    variables = FILTERS | {"TMPDIR": str(keys)}
+    driver = start(*arguments, cwd=folder, prefix=slurm.user, variables=variables)
     try:
         wait_for(lambda: time.sleep(0.2) or slurm.queued() or driver.poll() is not None)
         (job,) = slurm.queued()
@@ -146,8 +147,9 @@ def test_only_a_cancelled_worker_job_is_replaced_and_no_key_or_job_is_left(slurm
         assert "tls://" in script
         assert "--tls-key" in script
         assert "--dashboard-address 127.0.0.1:0" in script
-        sockets = psutil.Process(driver.pid).net_connections()
-        assert all(s.laddr.ip.startswith("127.") for s in sockets if s.status == "LISTEN")
+        sockets = slurm.as_root("ss", "--listening", "--tcp", "--numeric", "--processes")
+        ours = [line.split()[3] for line in sockets.splitlines() if f"pid={driver.pid}," in line]
+        assert {address.partition(".")[0] for address in ours} == {"127"}
         key = next(keys.glob("*/*.pem")).read_text().splitlines()[1]
         slurm.as_root("scontrol", "update", "PartitionName=hidden", "State=UP")
         wait_for(lambda: chunk_files(store) or driver.poll() is not None)
@@ -179,8 +181,11 @@ def test_jobs_need_no_sight_of_the_drivers_files(slurm, run, tmp_path):
         mount -t tmpfs tmpfs {private} && cd {private} && mv {out}/* . || exit
         {shlex.join(map(str, slurm.user))} TMPDIR={private} "$@" && cp -r s.zarr {out}
     """
-    prefix = ["unshare", "--mount", "sh", "-c", steps, "sh"]
-    done = cli("run", "s.toml", "--cluster", "p.toml", "--out", "s.zarr", prefix=prefix)
+    command = ["unshare", "--mount", "sh", "-c", steps, "sh", *COMMAND]
+    command += ["run", "s.toml", "--cluster", "p.toml", "--out", "s.zarr"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
     assert "so the next jobs keep none" in done.stderr
     assert_same_results(out / "s.zarr", tmp_path / "whole.zarr")
 
@@ -236,7 +241,7 @@ def nothing_starts(slurm):
 def test_submit_knows_its_queued_jobs_and_cancel_ends_those_of_one_store(slurm, folder):
     (folder / "s.toml").write_text(ENDLESS)
     (folder / "p.toml").write_text(PROFILE.format(jobs=2))
-    user = partial(cli, cwd=folder, prefix=slurm.user, env=os.environ | FILTERS)
+    user = partial(cli, cwd=folder, prefix=slurm.user, variables=FILTERS)
     submit = partial(user, "submit", "s.toml", "--cluster", "p.toml", "--out")
     with nothing_starts(slurm):
         submit("other.zarr")
@@ -291,8 +296,9 @@ def test_a_study_is_submitted_to_s3_and_no_script_or_log_holds_a_key(slurm, fold
     (folder / "p.toml").write_text(PROFILE.format(jobs=1))
     store = f"s3://{s3_server.BUCKET}/s.zarr"
     with s3_server.seaweed(tmp_path, [slurm.state / "in"]) as port:
-        env = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-        user = partial(cli, cwd=folder, prefix=slurm.user, env=env | s3_server.variables(port))
+        variables = dict.fromkeys(name for name in os.environ if name.startswith("AWS_"))
+        variables |= s3_server.variables(port)
+        user = partial(cli, cwd=folder, prefix=slurm.user, variables=variables)
         with nothing_starts(slurm):
             user("submit", "s.toml", "--cluster", "p.toml", "--out", store)
             jobs = slurm.queued("%F")

@@ -5,6 +5,7 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -23,6 +24,8 @@ import os
 
 def deadly(s, t):
     if len(s) == len(t) == 65:
+        with open("hashes", "a") as file:
+            print(hash("text"), file=file)
         os._exit(9)
     return s @ t.T
 """
@@ -44,8 +47,18 @@ def wait_for_progress(store, chunks=3):
 
 
 def workers_of(driver):
+    """Of its descendants, only they have connections."""
     children = psutil.Process(driver.pid).children(recursive=True)
-    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+    workers = [child for child in children if child.net_connections()]
+    assert workers
+    return workers
+
+
+def has_ended(process):
+    try:
+        return process.status() == "zombie"
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_kill_9_of_a_driver_a_shard_and_an_extension_loses_nothing(undisturbed, tmp_path, run):
@@ -54,9 +67,10 @@ def test_kill_9_of_a_driver_a_shard_and_an_extension_loses_nothing(undisturbed, 
 
     driver = start(*common, "--replicates", 80)
     wait_for_progress(store, rng.randrange(1, 20))
-    orphans = workers_of(driver)
+    orphans = psutil.Process(driver.pid).children(recursive=True)
+    assert {*workers_of(driver)} <= {*orphans}
     driver.kill()
-    assert not psutil.wait_procs(orphans, 30)[1] or all(o.status() == "zombie" for o in orphans)
+    wait_for(lambda: all(map(has_ended, orphans)), 30)
     xr.open_datatree(store).load()
 
     for count in (100, 120):
@@ -158,6 +172,10 @@ def test_a_task_that_kills_its_worker_is_recorded_and_the_rest_goes_on(tmp_path,
     status = open_results(tmp_path / "results/small.zarr")["tent/svm"]["status"]
     assert status.mean(["replicate", "n_lambda"]).values.tolist() == [0, 0, 4]
     assert "the worker died" in command("status", tmp_path / "results/small.zarr", expect=1).out
+    # Own code finds its sets in the same order in every run.
+    seeded = os.environ | {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "6640")}  # Dask's
+    fixed = subprocess.check_output([sys.executable, "-c", "print(hash('text'))"], env=seeded)
+    assert {*(tmp_path / "hashes").read_bytes().split()} == {fixed.strip()}
 
 
 def test_a_full_disk_is_a_clear_error_that_damages_nothing(undisturbed, tmp_path, run, command):

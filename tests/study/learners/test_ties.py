@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from helpers import scored
+from helpers import group_of, scored, scored_in
 from svmstudy import KernelClassifier, fit_path
 from svmstudy.kernels import KERNELS
 from svmstudy.learners import LambdaPath, Recipe, learner_for
@@ -38,9 +38,9 @@ LINEAR = {"kernel": "linear", "n_lambda": None}
 def test_a_cell_scores_alone_as_it_does_on_a_path(method, distribution):
     ranked = ["auc"] if isinstance(distribution["p"], str) else []
     method = LINEAR | method | {"metrics": ["default", "cv_error", "n_selected", *ranked]}
+    groups = [group_of(distribution, method | {"C": C}, points=64) for C in (1, [0.1, 0.5, 1])]
     for number in range(8):
-        alone = scored(method | {"C": 1}, distribution, 40, number, points=64)[0]
-        on_path = scored(method | {"C": [0.1, 0.5, 1]}, distribution, 40, number, points=64)[0]
+        alone, on_path = (scored_in(group, 40, number)[0] for group in groups)
         for field in alone.keys() - {"gap", "n_support"}:
             assert alone[field][0] == pytest.approx(on_path[field][2], abs=1e-7), field
 
@@ -59,7 +59,8 @@ def test_an_atom_on_the_boundary_has_f_exactly_zero_and_the_lower_class(lambdas)
 
 def test_a_constant_fit_ranks_nothing_selects_nothing_and_has_no_direction():
     method = LINEAR | {"C": 1, "metrics": ["default", "auc", "n_selected", "angle", "beta"]}
-    fits = [scored(method, RARE, 400, number, points=256)[0] for number in range(8)]
+    group = group_of(RARE, method, n=400, points=256)
+    fits = [scored_in(group, 400, number)[0] for number in range(8)]
     constant = [fields for fields in fits if fields["norm2"] < 1e-12]
     assert len(constant) > 3
     for fields in constant:

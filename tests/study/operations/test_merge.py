@@ -1,9 +1,7 @@
-"""A merged store is one run of the whole, and `drop` takes it apart again."""
+"""A merged store is one run of the whole."""
 
 import itertools
 import json
-import os
-import shutil
 import tomllib
 from pathlib import Path
 
@@ -22,16 +20,14 @@ from helpers import (
     overwrite,
     study,
 )
-from svmstudy import DamagedStoreError, InputError, drop, merge, open_results, status, verify
+from store_parts import RIDGE, SVM, SWEPT, TENT, killed, parsed, plan
+from svmstudy import DamagedStoreError, InputError, merge, open_results, status, verify
 from svmstudy.analysis import summary_table
 from svmstudy.store.catalogue import Catalogue
 from svmstudy.store.chunks import Address
 
 pytestmark = pytest.mark.slow
 DATA = Path(__file__).parents[2] / "data"
-SVM = {"loss": "hinge", "kernel": {"name": "gaussian", "sigma": [0.1, 0.2]}, "n_lambda": [1, 0.1]}
-RIDGE = {"loss": "squared", "kernel": "linear", "n_lambda": [1, 0.1]}
-TENT, SWEPT = {"name": "tent"}, {"p": "a * x^2", "parameters": {"a": [0.8, 1]}}
 
 
 def sigma(*values, **keys):
@@ -39,29 +35,10 @@ def sigma(*values, **keys):
     return SVM | {"kernel": {"name": "gaussian", "sigma": grid}} | keys
 
 
-def plan(methods=None, distributions=None, **top):
-    sections = {"methods": methods or {"m": SVM}, "distributions": distributions or {"d": TENT}}
-    return study(points=64) | sections | top
-
-
 def picky(x, y, shift=0.0):
     if x[0, 0] > 0.55:
         raise ValueError(f"it starts at {x[0, 0]:.3f}")
     return {"beta": [1.0], "intercept": shift - x.mean()}
-
-
-@pytest.fixture
-def made(run, tmp_path):
-    """The path of a store on which these scenarios have run in turn."""
-    numbers = itertools.count()
-
-    def made(*scenarios):
-        store = tmp_path / f"part{next(numbers)}.zarr"
-        for scenario in scenarios:
-            run(scenario, store)
-        return store
-
-    return made
 
 
 @pytest.fixture
@@ -77,11 +54,6 @@ def assert_same(merged, whole, attributes=True):
         compare = assert_identical if attributes else assert_equal
         compare(ours[leaf.path].to_dataset(), leaf.to_dataset())
     assert verify(merged).ok
-
-
-def parsed(store):
-    files = contents(store)
-    return {k: json.loads(v) if k.endswith(".json") else v for k, v in files.items()}
 
 
 def test_methods_distributions_and_sizes_merge_to_the_files_of_one_run(made, out):
@@ -349,28 +321,6 @@ def test_nothing_is_overwritten(made, tmp_path):
     assert contents(tmp_path) == before
 
 
-def killed(survived, work):
-    """Lets so many renames through. False if the work needed no more."""
-    renames = itertools.count()
-
-    def crashing(rename):
-        def renamed(*paths):
-            if next(renames) == survived:
-                raise SystemExit
-            rename(*paths)
-
-        return renamed
-
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("rename", "replace"):
-            patch.setattr(os, name, crashing(getattr(os, name)))
-        try:
-            work()
-        except SystemExit:
-            return True
-    return False
-
-
 def test_a_killed_merge_leaves_no_store_and_the_same_command_mends_it(made, tmp_path, out):
     parts = [made(plan({"m": RIDGE}, n=n)) for n in (20, 40)]
     for survived in itertools.count():  # each attempt starts from what the last one left
@@ -381,42 +331,6 @@ def test_a_killed_merge_leaves_no_store_and_the_same_command_mends_it(made, tmp_
                 verify(left, repair=True)
     assert survived > 10 and [*tmp_path.glob("merged*")] == [out]
     assert parsed(out) == parsed(made(plan({"m": RIDGE})))
-
-
-PAIRS = plan({"svm": SVM, "ridge": RIDGE}, {"tent": TENT, "swept": SWEPT}, n=20)
-
-
-def test_a_dropped_method_is_gone_and_the_printed_command_brings_it_back(
-    made, command, tmp_path, monkeypatch
-):
-    figure = {"source": "a book", "distribution": "tent", "metric": "risk", "value": 0.3}
-    figures = {"published": [figure | {"method": label} for label in ("svm", "ridge")]}
-    store = made(PAIRS | figures)
-    before = parsed(store)
-    monkeypatch.chdir(tmp_path)
-    said = command("drop", store, "ridge").err
-    assert "Moved tent/ridge, swept/ridge to" in said
-    alone = PAIRS | {"methods": {"svm": SVM}, "published": figures["published"][:1]}
-    assert parsed(store) == parsed(made(alone))
-    command(*said.splitlines()[-1].split()[1:])
-    assert parsed(tmp_path / "NEW.zarr") == before
-    assert 'Did you mean "swept"' in command("drop", store, "swep", expect=2).err
-    assert "nothing but" in command("drop", store, "svm", expect=2).err
-
-
-@pytest.mark.filterwarnings("ignore:.*did not list")
-def test_a_killed_drop_loses_nothing_and_the_same_command_finishes_it(made, tmp_path):
-    whole = made(PAIRS)
-    for survived in itertools.count():
-        shutil.copytree(whole, store := tmp_path / f"k{survived}" / "s.zarr")
-        if not killed(survived, lambda store=store: drop(store, "svm")):
-            break
-        drop(store, "svm")
-        assert Catalogue.at(store).groups == ["tent/ridge", "swept/ridge"]
-        shelves = [each for each in store.parent.glob("*.replaced/*") if chunk_files(each)]
-        merge([*shelves, store], out=store.with_name("back.zarr"))
-        assert status(store.with_name("back.zarr")).done == status(whole).done
-    assert survived > 4
 
 
 def test_an_interrupted_merge_into_s3_leaves_no_store_and_is_mended(s3, monkeypatch, out):

@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-import subprocess
 import time
 from contextlib import ExitStack, suppress
 from itertools import count
@@ -11,7 +10,7 @@ from itertools import count
 import pytest
 
 import svmstudy
-from helpers import COMMAND, assert_same_results, write_travelling_study
+from helpers import assert_same_results, start, write_travelling_study
 from s3_server import Proxy, variables
 from svmstudy.store.prepare import prepare_store
 
@@ -57,27 +56,25 @@ class DoomedShard:
                 self.kill()
 
         proxy.after = kill
-        env = os.environ | variables(proxy.server_port)
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-        self.process = subprocess.Popen(command, env=env, start_new_session=True, **quiet)
+        self.process = start(*command, variables=variables(proxy.server_port))
 
     def kill(self):
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
 
 
-def kill_shards(program, stages, store, port, *, shards, kills):
+def kill_shards(stages, store, port, *, shards, kills):
     """Gives the request of each kill, or None if the shard finished first. A shard starts
     again with the stage that the study has reached, while the others go on with theirs."""
     chance, running, done = random.Random(0), {}, 0
     with ExitStack() as stack:
-        stack.callback(lambda: [each.kill() or each.process.wait() for each in running.values()])
+        stack.callback(lambda: [each.kill() or each.process.poll(30) for each in running.values()])
         proxies = [stack.enter_context(Proxy(port)) for _ in range(shards)]
         while done < kills:
             for index, proxy in enumerate(proxies):
                 if index not in running and done + len(running) < kills:
                     stage = stages[(done + len(running)) * len(stages) // kills]
-                    command = [*program, "run", stage, "--out", store, "--workers=1"]
+                    command = ["run", stage, "--out", store, "--workers=1"]
                     command.append(f"--shard={index}/{shards}")
                     running[index] = DoomedShard(command, proxy, chance)
                 if (shard := running.get(index)) and shard.process.poll() is not None:
@@ -97,7 +94,7 @@ def test_shards_that_are_killed_while_the_store_grows_give_the_same_bits(
     # The folder grows too, since added cells may differ from those of a fresh run in the last bit.
     for store in (s3, tmp_path / "whole.zarr"):
         prepare_store(store, svmstudy.load_scenario(stages[0]))
-    killed = [*kill_shards(COMMAND, stages, s3, s3_port, shards=2, kills=3)]
+    killed = [*kill_shards(stages, s3, s3_port, shards=2, kills=3)]
     assert any(killed)
     for store in (s3, tmp_path / "whole.zarr"):
         run(stages[-1], store)
