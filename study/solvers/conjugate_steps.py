@@ -30,7 +30,8 @@ class ConjugateSteps:
         """The features times these, roughly."""
         scaled = weights * self.spread
         size = np.abs(scaled).max() or 1.0  # taken out, so that single precision has the range
-        return size * (self.x[:-1, : len(scaled)] @ (scaled / size).astype("f4")).astype(float)
+        product = self.x[:-1, : len(scaled)] @ (scaled / size).astype("f4")
+        return np.asarray(size * product.astype(float))
 
     def sums(self, beta: FloatArray) -> FloatArray:
         """β times the features, roughly."""

@@ -23,7 +23,7 @@ from .newton import Iterate, Parabola, converge, line_search, solve_by_newton
 from .problem import WANTED_GAP, Problem, Solutions
 
 MOST_STEPS = 100
-MOST_SECANTS = 3  # in a line search, before one that is slower and sure
+MOST_SECANTS = 20  # in a line search, before one that is slower and sure
 MOST_CANCELLED = 1e3  # by the rows that have left a Hessian
 SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
 ROUGH_POINTS = 40  # for each feature: enough for the Hessian of a long step
@@ -45,12 +45,28 @@ def _scaled_rows(features: FloatArray, rows: IntArray, curvature: FloatArray) ->
     return scaled
 
 
+@compiled
+def _scaled_columns(columns: FloatArray, rows: IntArray, curvature: FloatArray) -> FloatArray:
+    """The transpose of that, from the transpose of the features."""
+    scaled = np.empty((len(columns) + 1, rows.size))
+    for k in range(rows.size):
+        scaled[-1, k] = np.sqrt(curvature[rows[k]])
+    for j in range(len(columns)):
+        for k in range(rows.size):
+            scaled[j, k] = scaled[len(columns), k] * columns[j, np.uint64(rows[k])]
+    return scaled
+
+
 def _hessian_of(features: FloatArray, curvature: FloatArray) -> FloatArray:
     """From the rows whose curvature is positive, in blocks that stay in the cache."""
     rows, rank = (curvature > 0).nonzero()[0], features.shape[1]
     hessian, size = np.zeros((rank + 1, rank + 1)), max(2**15 // rank, 2 * rank)
     for start in range(0, len(rows), size):
-        scaled = _scaled_rows(features, rows[start : start + size], curvature)
+        given = rows[start : start + size], curvature
+        by_rows = features.flags.c_contiguous
+        scaled = (
+            _scaled_rows(features, *given) if by_rows else _scaled_columns(features.T, *given).T
+        )
         hessian += scaled.T @ scaled
     return hessian
 
@@ -71,6 +87,33 @@ def _as_margins(change: FloatArray, shift: float, y: FloatArray) -> bool:
         change[i] = y[i] * (change[i] + shift)
         is_long |= abs(change[i]) > SHORT_STEP
     return is_long
+
+
+class Secants:
+    """Looks for a share of a step at which a tenth of the objective's first slope is left.
+
+    Within a bracket this is regula falsi, and an end that stays loses half of its slope."""
+
+    def __init__(self, first: float) -> None:
+        self.first, self.share, self.count, self.gives_up = first, 1.0, 0, False
+        self.ends, self.slopes, self.side = [0.0, math.inf], [first, math.inf], -1
+
+    def goes_on(self, slope: float) -> bool:
+        """Takes the slope at `share`, and moves that."""
+        if self.gives_up or abs(slope) <= -0.1 * self.first:
+            return False
+        side, self.count = int(not slope < 0), self.count + 1
+        self.gives_up = self.count > MOST_SECANTS or not self.first < 0
+        self.slopes[1 - side] /= 1 + (side == self.side)
+        self.ends[side], self.slopes[side], self.side = self.share, slope, side
+        (low, high), (falling, rising) = self.ends, self.slopes
+        if self.gives_up:
+            return True
+        if high == math.inf:
+            self.share /= max(0.25, 1 - slope / self.first)
+        else:
+            self.share = low + (high - low) * min(0.9, max(0.02, falling / (falling - rising)))
+        return True
 
 
 class FeatureNewton:
@@ -137,21 +180,12 @@ class FeatureNewton:
         if is_long:
             pull = ridge * step
             penalty = Parabola(float(pull @ self.weights), float(pull @ step))
-            first = float(self.slope @ change) + penalty.slope
-            former, former_rate = 0.0, first
-            for count in range(MOST_SECANTS + 1):
-                rate = float(slope @ change) + penalty.slope + share * penalty.curvature
-                if abs(rate) <= -0.1 * first:
-                    break
-                bend = (rate - former_rate) / (share - former)
-                former, former_rate = share, rate
-                if is_sound := count < MOST_SECANTS and 0 < bend < math.inf:
-                    share = min(share - rate / bend, 4 * share)
-                if gives_up := not is_sound or share <= 0 or share == former:
+            search = Secants(float(self.slope @ change) + penalty.slope)
+            while search.goes_on(float(slope @ change) + penalty.slope + share * penalty.curvature):
+                share = search.share
+                if search.gives_up:
                     share = line_search(self.problem, self.margin, change, penalty)[0]
                 slope = self._slope_at(margin := _moved(self.margin, share, change))
-                if gives_up:
-                    break
         self.weights, self.margin, self.slope = _moved(self.weights, share, step), margin, slope
         return share, change
 

@@ -159,19 +159,28 @@ def _local_minimum(
     lam: FloatArray | float,
 ) -> LinearSolutions:
     """Local linear approximation: replace the penalty by its tangent at the fit, and refit."""
-    slope, settled = np.full(len(unit), lam), False
-    for _ in range(MOST_APPROXIMATIONS):
-        size, former = np.abs(fit.theta[0] * unit), slope
-        slope = np.maximum(penalty.slope(size, lam), LEAST_SLOPE * lam)
-        if settled := bool((np.abs(slope - former) <= 1e-7 * lam).all()):
+    slope, settled, theta = np.full(len(unit), lam), False, fit.theta[0]
+    unchecked = None  # only the last fit needs a certificate, which costs as much as a refit
+    for count in range(MOST_APPROXIMATIONS):
+        size = np.abs(theta * unit)
+        tangent = np.maximum(penalty.slope(size, lam), LEAST_SLOPE * lam)
+        settled = bool((np.abs(tangent - slope) <= 1e-7 * lam).all())
+        if unchecked and (settled or count == MOST_APPROXIMATIONS - 1):
+            fit, unchecked = _certified(problem, [unchecked[0]], [unchecked[1]]), None
+            if not np.array_equal(theta, theta := fit.theta[0]):
+                settled = False
+                continue
+        if settled:
             break
+        slope = tangent
         offset = n * float((penalty.value(size, lam) - slope * size).sum())
         penalties = PenaltyWeights(n * slope * unit, 0 * unit, offset)
-        fit = _certified(problem, [penalties], [solver.solve(penalties)])
+        unchecked = penalties, solver.solve(penalties)
+        theta = unchecked[1].theta
     theta = fit.theta[0]
     fit.objective[0] = problem.weight @ problem.loss.value(problem.margin(theta))
     fit.objective += n * penalty.value(np.abs(theta * unit), lam).sum()
-    free = (slope <= LEAST_SLOPE * lam) | (unit == 0)
+    free = (tangent <= LEAST_SLOPE * lam) | (unit == 0)
     found = settled and fit.status[0] == Status.CERTIFIED
     found = found and not has_no_minimum(problem, free, fit.u[0])
     fit.status[0], fit.gap[0] = Status.NO_CERTIFICATE if found else Status.INEXACT, np.nan
