@@ -1,9 +1,11 @@
 """One thread for each fit. More would oversubscribe the cores, and change the last bits."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -27,10 +29,16 @@ def environment_kept(names: Iterable[str]) -> Iterator[None]:
             os.environ.update({} if value is None else {name: value})
 
 
+@lru_cache(maxsize=1)
+def _controller(modules: int) -> ThreadpoolController:
+    """The search for libraries outlasts a small task, so it is made again only after imports."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """The BLAS limit is process-wide, so it is lifted only when the last task has ended."""
-    controller = ThreadpoolController()
+    controller = _controller(len(sys.modules))
     blas = controller.select(user_api="blas")
     # threadpoolctl ignores all other threads until the one that set a limit leaves a `with`.
     with _lock:
