@@ -22,7 +22,6 @@ from ..store.catalogue import (
     FORMAT_KEY,
     ROOT,
     Catalogue,
-    group_document,
     parse_node,
 )
 from ..store.changes import differences, obstacles
@@ -40,6 +39,7 @@ from ..store.joining import (
     sizes_of,
     with_room_for,
 )
+from ..store.nodes import group_document
 from ..store.pouring import poured
 from ..store.read import open_results
 from ..store.storage import StoreLike, storage_at

@@ -1,22 +1,17 @@
 """The root's `zarr.json`, whose consolidated metadata is the one record of what a store holds."""
 
 import json
-import warnings
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count, takewhile
 from typing import Any, NamedTuple
 
-import numpy as np
-import zarr
-from zarr.buffer import cpu
-from zarr.storage import MemoryStore
-
 from ..errors import DamagedStoreError, InputError, require
 from ..spec.model import Scenario
-from .chunks import ADVICE, Files, ResultArray
+from .chunks import ADVICE, ResultArray
 from .group import LAYOUT_KEY, Piece, StoredGroup, piece_path
+from .nodes import as_file, chunks_of, group_document, root_document
 from .storage import Storage, StoreLike, storage_at
 
 FORMAT = 2
@@ -40,16 +35,6 @@ class Ending(NamedTuple):
             return cls([], [])
         stored = json.loads(root_attributes[ENDING_KEY])
         return cls(**stored) if stored else None
-
-
-def group_document(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
-
-
-def in_memory(files: Files) -> tuple[MemoryStore, dict[str, Any]]:
-    """For Zarr to work on, with the buffers that it reads and writes."""
-    buffers: dict[str, Any] = {key: cpu.Buffer.from_bytes(data) for key, data in files.items()}
-    return MemoryStore(buffers), buffers
 
 
 def read_node(storage: Storage, node: str) -> dict[str, Any]:
@@ -231,7 +216,7 @@ class Catalogue:
     def _results(self, path: str) -> list[str]:
         return ["result", *self.entries[f"{path}/result"]["attributes"].get("vectors", ())]
 
-    def _coordinates(self, path: str) -> list[str]:
+    def coordinates(self, path: str) -> list[str]:
         names = []
         for array in (self.entries[f"{path}/{name}"] for name in self._results(path)):
             names += [*array["dimension_names"], *array["attributes"]["coordinates"].split()]
@@ -239,20 +224,13 @@ class Catalogue:
 
     def nodes_of(self, path: str) -> list[str]:
         """A piece's distribution, itself and its arrays."""
-        arrays = (f"{path}/{name}" for name in (*self._coordinates(path), *self._results(path)))
+        arrays = (f"{path}/{name}" for name in (*self.coordinates(path), *self._results(path)))
         return [path.partition("/")[0], path, *arrays]
 
     def coordinate_keys(self, path: str) -> dict[str, str]:
         """The chunks of a piece's coordinates, each with the coordinate's name."""
-        keys = {}
-        for name in self._coordinates(path):
-            entry = self.entries[f"{path}/{name}"]
-            lengths = zip(
-                entry["shape"], entry["chunk_grid"]["configuration"]["chunk_shape"], strict=True
-            )
-            for index in np.ndindex(*(-(-size // length) for size, length in lengths)):
-                keys["/".join([path, name, "c", *map(str, index)])] = name
-        return keys
+        nodes = {f"{path}/{name}": name for name in self.coordinates(path)}
+        return {key: nodes[n] for n in nodes for key, _ in chunks_of(n, self.entries[n])}
 
     def describe(self, name: str, description: str, first: list[str]) -> None:
         """Name the study, and put the groups `first` before the others."""
@@ -301,15 +279,4 @@ class Catalogue:
 
     def root_file(self) -> bytes:
         """Consolidate in memory, so that what a crash left half written is never listed."""
-        documents = {f"{node}/zarr.json": entry for node, entry in self.entries.items()}
-        documents[ROOT] = group_document(self.attributes)
-        memory, buffers = in_memory({key: json.dumps(d).encode() for key, d in documents.items()})
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-            zarr.consolidate_metadata(memory)
-        root = json.loads(buffers[ROOT].to_bytes())
-        # Zarr reads a group's children as one run, but its own order mixes those of x² and of x2.
-        copies = root["consolidated_metadata"]["metadata"]
-        order = sorted(copies, key=lambda node: (node.count("/"), node.split("/")))
-        root["consolidated_metadata"]["metadata"] = {node: copies[node] for node in order}
-        return json.dumps(root, indent=2).encode()
+        return as_file(root_document(self.attributes, self.entries))

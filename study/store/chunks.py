@@ -33,9 +33,12 @@ def decoded(chunk: bytes) -> bytes:
         return b""
 
 
+def compressed(plain: Any, level: int) -> bytes:
+    return bytes(CRC32C(location="end").encode(Zstd(level).encode(plain)))
+
+
 def encoded(values: FloatArray) -> bytes:
-    compressed = Zstd(ZSTD_LEVEL).encode(np.ascontiguousarray(values, "<f8"))
-    return bytes(CRC32C(location="end").encode(compressed))
+    return compressed(np.ascontiguousarray(values, "<f8"), ZSTD_LEVEL)
 
 
 class Address(NamedTuple):

@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import Crc32cCodec, ZstdCodec
-from zarr.storage import MemoryStore
 
 from ..measures.second_set import SECOND_SET
 from ..numerics import FloatArray
@@ -16,11 +13,9 @@ from ..sources.base import SAMPLER_VERSION
 from ..spec.coordinates import scheduled
 from ..spec.model import Group
 from ..spec.parts import cell_count
-from .chunks import ZSTD_LEVEL, Files, ResultArray
+from .chunks import Files, ResultArray
 from .corrections import REVISION, versions
-
-# Axes that grow have chunks of a fixed length, so that the old metadata can read the new files.
-GROWING_CHUNKS = {"n": 64, "replicate": 2**16}
+from .nodes import array_document, as_file, coordinate_files, group_document
 
 
 def identity(group: Group, fields: tuple[str, ...], block: int) -> str:
@@ -62,30 +57,11 @@ def with_new_sizes(group: Group, attributes: dict[str, Any]) -> dict[str, Any]:
 
 def group_files(group: Group, array: ResultArray, attributes: dict[str, Any]) -> Files:
     """All but the chunks of results."""
-    memory: dict[str, Any] = {}
-    # Zarr would leave out a chunk of zeros, which then cannot be told from a lost one.
-    with zarr.config.set({"array.write_empty_chunks": True}):
-        _add_arrays(zarr.create_group(MemoryStore(memory), attributes=attributes), group, array)
-    return {f"{array.path}/{key}": buffer.to_bytes() for key, buffer in memory.items()}
-
-
-def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
+    files = {f"{array.path}/zarr.json": as_file(group_document(attributes))}
     known = _about_the_source(group, array.sizes)[0]
 
     def add(name: str, dimensions: list[str], values: Any, **attributes: Any) -> None:
-        values = np.asarray(values)
-        chunks = [
-            GROWING_CHUNKS.get(d, size) for d, size in zip(dimensions, values.shape, strict=True)
-        ]
-        node.create_array(
-            name,
-            shape=values.shape,
-            dtype=str if values.dtype.kind == "U" else values.dtype,
-            chunks=tuple(chunks),
-            compressors=[ZstdCodec(), Crc32cCodec()],
-            dimension_names=dimensions,
-            attributes=attributes,
-        )[...] = values
+        files.update(coordinate_files(f"{array.path}/{name}", dimensions, values, attributes))
 
     method, padded = group.method, array.chunk_counts[1] * array.block
     add("n", ["n"], array.sizes, role="kept")
@@ -117,17 +93,13 @@ def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
 
     def add_results(name: str, dimensions: list[str], **attributes: Any) -> None:
         block, *within = array.chunk_shape_of(name)
-        node.create_array(
-            name,
-            shape=(len(array.sizes), padded, *array.sweep_shape, *within),
-            chunks=(1, block, *[1] * len(array.sweep_shape), *within),
-            dtype="<f8",
-            fill_value=np.nan,
-            compressors=[ZstdCodec(level=ZSTD_LEVEL), Crc32cCodec()],
-            chunk_key_encoding={"name": "default", "separator": "."},
-            dimension_names=["n", "replicate", *group.axes, *dimensions],
-            attributes=attributes,
+        document = array_document(
+            ["n", "replicate", *group.axes, *dimensions],
+            (len(array.sizes), padded, *array.sweep_shape, *within),
+            (1, block, *[1] * len(array.sweep_shape), *within),
+            attributes,
         )
+        files[f"{array.path}/{name}/zarr.json"] = as_file(document)
 
     vectors = {name: group.vectors[name] for name in array.vectors}
     further = {name: each for axes in vectors.values() for name, each in axes.items()}
@@ -149,6 +121,7 @@ def _add_arrays(node: zarr.Group, group: Group, array: ResultArray) -> None:
         **({"vectors": list(array.vectors)} if array.vectors else {}),
         **({"repeats": array.repeats.partition("/")[2]} if array.repeats else {}),
     )
+    return files
 
 
 def _along_vector(

@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import zarr
 
-from .catalogue import Catalogue, in_memory
+from .catalogue import Catalogue
 from .chunks import Files, ResultArray
-from .describe import GROWING_CHUNKS
 from .group import RULES, Piece, StoredGroup
+from .nodes import as_file, chunk_grid, chunks_of, coordinate_files, coordinate_values
 
 
 class Member(NamedTuple):
@@ -105,15 +104,11 @@ def joined_files(piece: Piece, members: Sequence[Member]) -> Files:
 
 
 def _file(entry: dict[str, Any], **changes: Any) -> bytes:
-    return json.dumps(entry | changes, indent=2).encode()
+    return as_file(entry | changes)
 
 
 def _padded(array: ResultArray) -> int:
     return array.chunk_counts[1] * array.block
-
-
-def _grid(chunk_shape: Sequence[int]) -> dict[str, Any]:
-    return {"name": "regular", "configuration": {"chunk_shape": [*chunk_shape]}}
 
 
 def _of_results(entry: dict[str, Any], name: str, array: ResultArray) -> bytes:
@@ -121,7 +116,7 @@ def _of_results(entry: dict[str, Any], name: str, array: ResultArray) -> bytes:
     return _file(
         entry,
         shape=[len(array.sizes), _padded(array), *entry["shape"][2:]],
-        chunk_grid=_grid(
+        chunk_grid=chunk_grid(
             [1, array.block, *entry["chunk_grid"]["configuration"]["chunk_shape"][2:]]
         ),
         attributes=entry["attributes"] | said,
@@ -129,21 +124,13 @@ def _of_results(entry: dict[str, Any], name: str, array: ResultArray) -> bytes:
 
 
 def _coordinate(node: str, entry: dict[str, Any], values: Any) -> Files:
-    lengths = zip(entry["dimension_names"], values.shape, strict=True)
-    grid = _grid([GROWING_CHUNKS.get(name, length) for name, length in lengths])
-    memory, buffers = in_memory({"zarr.json": _file(entry, shape=values.shape, chunk_grid=grid)})
-    with zarr.config.set({"array.write_empty_chunks": True}):
-        zarr.open_array(memory, zarr_format=3)[...] = values
-    return {f"{node}/{key}": buffer.to_bytes() for key, buffer in buffers.items()}
+    return coordinate_files(node, entry["dimension_names"], values, entry["attributes"])
 
 
 def _values(catalogue: Catalogue, path: str, name: str) -> Any:
-    node, files = f"{path}/{name}", {}
-    for key, owner in catalogue.coordinate_keys(path).items():
-        if owner == name and (chunk := catalogue.storage.get(key)):
-            files[key.removeprefix(f"{node}/")] = chunk
-    memory = in_memory(files | {"zarr.json": _file(catalogue.entries[node])})[0]
-    return zarr.open_array(memory, mode="r", zarr_format=3)[...]
+    entry = catalogue.entries[node := f"{path}/{name}"]
+    files = {key: catalogue.storage.get(key) for key, _ in chunks_of(node, entry)}
+    return coordinate_values(node, entry, files)
 
 
 def _along_sizes(array: ResultArray, name: str, members: Sequence[Member]) -> Any:

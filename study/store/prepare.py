@@ -24,7 +24,6 @@ from .catalogue import (
     Catalogue,
     Ending,
     found_nodes,
-    group_document,
     holds_results,
     parse_node,
 )
@@ -35,6 +34,7 @@ from .damage import Fault, faults_in
 from .describe import about, changing_attributes, group_files, with_new_sizes
 from .group import LAYOUT_KEY, Counts, Piece, StoredGroup
 from .growth import planned
+from .nodes import group_document
 from .storage import Storage, StoreLike, storage_at
 from .tables import digests_in, keep_table, table_key
 

@@ -5,20 +5,23 @@ import math
 import uuid
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.highlevelgraph import HighLevelGraph
 
 from ..errors import DamagedStoreError
 from ..numerics import FloatArray
 from ..spec.metrics import field_named_by
-from .catalogue import ROOT, Catalogue, in_memory
+from .catalogue import Catalogue
 from .chunks import ResultArray
-from .damage import require_sound
+from .damage import Found, require_sound
 from .describe import labels
 from .group import LAYOUT_KEY, Positions, StoredGroup
+from .nodes import coordinate_values
 from .storage import StoreLike, storage_at
 
 CASE_PARTS = ("loss", "penalty_shape")
@@ -50,15 +53,9 @@ def open_results(path: StoreLike) -> xr.DataTree:
     ('n', 'n_lambda')
     """
     storage = storage_at(path)
-    catalogue = Catalogue.parse(storage, root := storage.get(ROOT))
-    found = require_sound(catalogue)
-    # Zarr is given the metadata and the coordinates, and never sees where they came from.
-    keys = (key for each in catalogue.piece_paths for key in catalogue.coordinate_keys(each))
-    files = {ROOT: root} | {key: found[key] for key in keys}
-    memory: Any = in_memory({key: data for key, data in files.items() if data})[0]
+    files = require_sound(catalogue := Catalogue.at(storage))
     try:
-        opened = xr.open_groups(memory, engine="zarr", chunks=None, consolidated=True)
-        nodes = {group.path: _by_field(group, opened) for group in catalogue}
+        nodes = {group.path: _by_field(group, catalogue, files) for group in catalogue}
     except (KeyError, RuntimeError, TypeError, ValueError) as error:
         raise DamagedStoreError(
             f"the metadata of {storage.locate()} is damaged ({error}). If `svmstudy verify` finds "
@@ -67,16 +64,16 @@ def open_results(path: StoreLike) -> xr.DataTree:
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=catalogue.attributes), **nodes})
 
 
-def _by_field(group: StoredGroup, opened: Mapping[str, xr.Dataset]) -> xr.Dataset:
-    nodes = [(opened[f"/{array.path}"], array) for array in group.arrays]
-    labelled = [_labels(*pair) for pair in nodes]
-    dataset = _joined_labels(group, labelled) if len(nodes) > 1 else labelled[0]
+def _by_field(group: StoredGroup, catalogue: Catalogue, files: Found) -> xr.Dataset:
+    nodes = [_labels(catalogue, array, files) for array in group.arrays]
+    labelled = _joined_labels(group, nodes) if len(nodes) > 1 else nodes[0]
     dimensions, values = ("n", "replicate", *group.lengths), _lazy_values(group, "result")
-    variables = {name: (dimensions, values[..., i]) for i, name in enumerate(group.fields)}
+    variables = {name: (dimensions, _field(values, i)) for i, name in enumerate(group.fields)}
     for name, shape in group.vectors.items():
-        own = next(node[name].dims for node, array in nodes if name in array.vectors)[-len(shape) :]
-        variables[name] = (*dimensions, *map(str, own)), _lazy_values(group, name)
-    dataset = _with_wanted(dataset.assign(variables).assign_attrs(group=group.path), group)
+        path = next(array.path for array in group.arrays if name in array.vectors)
+        own = catalogue.entries[f"{path}/{name}"]["dimension_names"][-len(shape) :]
+        variables[name] = (*dimensions, *own), _lazy_values(group, name)
+    dataset = _with_wanted(labelled.assign(variables).assign_attrs(group=group.path), group)
     dataset = _with_pending(dataset, group) if len(nodes) > 1 else dataset
     _show_own_metrics(dataset.attrs)
     if "bayes_risk" in dataset.coords and not dataset["bayes_risk"].ndim:
@@ -103,6 +100,15 @@ def _lazy_values(group: StoredGroup, name: str) -> Any:
     # A new name each time, since a store that is filling gives other values on each opening.
     token, meta = f"results-{uuid.uuid4().hex}", np.empty((0,) * len(chunks))
     return da.map_blocks(partial(_read_span, group, name), name=token, chunks=chunks, meta=meta)
+
+
+def _field(values: Any, position: int) -> Any:
+    """`values[..., position]`, which Dask takes several times as long to work out."""
+    name, column = f"{values.name}-{position}", itemgetter((..., position))
+    blocks = np.ndindex(*values.numblocks[:-1])
+    layer: Any = {(name, *at): (column, (values.name, *at, 0)) for at in blocks}
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=[values])
+    return da.Array(graph, name, values.chunks[:-1], dtype=values.dtype)
 
 
 def _read_span(group: StoredGroup, name: str, block_info: Any = None) -> FloatArray:
@@ -154,12 +160,18 @@ def _show_own_metrics(attributes: dict[Any, Any]) -> None:
         attributes["measures"] = json.dumps(measures, ensure_ascii=False)
 
 
-def _labels(node: xr.Dataset, array: ResultArray) -> xr.Dataset:
-    found = node.drop_vars(["result", "field", *array.vectors])
-    found = found.isel(n=np.argsort(array.sizes), replicate=slice(array.replicates))
-    if found["n"].values.tolist() != sorted(array.sizes):
+def _labels(catalogue: Catalogue, array: ResultArray, files: Found) -> xr.Dataset:
+    """The coordinates and attributes of a piece."""
+    shown = {"n": np.argsort(array.sizes), "replicate": slice(array.replicates)}
+    coordinates = {}
+    for name in sorted({*catalogue.coordinates(array.path)} - {"field"}):
+        entry = catalogue.entries[node := f"{array.path}/{name}"]
+        values = coordinate_values(node, entry, files)
+        whole = xr.Variable(entry.get("dimension_names") or (), values, entry["attributes"])
+        coordinates[name] = whole.isel(shown, missing_dims="ignore")
+    if coordinates["n"].values.tolist() != sorted(array.sizes):
         raise ValueError(f"{array.path}/n")
-    return found.load().drop_encoding()
+    return xr.Dataset(coords=coordinates, attrs=catalogue.entries[array.path]["attributes"])
 
 
 def _joined_labels(group: StoredGroup, nodes: list[xr.Dataset]) -> xr.Dataset:

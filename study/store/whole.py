@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable
 
 from ..errors import require
-from .catalogue import FORMAT, FORMAT_KEY, ROOT, UNFINISHED_KEY, group_document, parse_node
+from .catalogue import FORMAT, FORMAT_KEY, ROOT, UNFINISHED_KEY, parse_node
+from .nodes import group_document
 from .storage import PARTIAL, Folder, Storage
 
 MARK = json.dumps(group_document({FORMAT_KEY: FORMAT, UNFINISHED_KEY: True})).encode()
