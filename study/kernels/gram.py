@@ -151,11 +151,13 @@ def cholesky_solver(matrix: FloatArray, noise: FloatArray | float) -> tuple[RowM
 
     Callers refine against the operator, so the jitter costs steps and no accuracy.
     """
-    diagonal = np.diag(matrix)
-    shifted = np.empty_like(matrix, order="C")
-    for jitter in (0.0, *(EPSILON * 10.0**power for power in range(1, 9))):
+    shifted = np.empty(matrix.shape, matrix.dtype)
+    diagonal = shifted.reshape(-1)[:: len(matrix) + 1]
+    for power in range(9):
         shifted[:] = matrix
-        np.fill_diagonal(shifted, diagonal + noise + jitter * diagonal.max())
+        diagonal += noise
+        if power:
+            diagonal += EPSILON * 10.0**power * matrix.diagonal().max()
         factor, failed = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
         if not failed:
             return (lambda rows: lapack.dpotrs(factor, rows.T, lower=True)[0].T), factor  # noqa: B023

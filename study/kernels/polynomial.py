@@ -61,12 +61,21 @@ class Polynomial(Kernel):
         """The monomials of the multinomial expansion."""
         if self.offset > 0:
             x = np.column_stack([x, np.full(len(x), math.sqrt(self.offset))])
-        axes, factors = _monomials(x.shape[1], self.degree)
-        out: FloatArray = x.take(axes[0], axis=1)
-        for each in axes[1:]:
-            out *= x.take(each, axis=1)
-        out *= factors
-        return out
+        return _products(np.ascontiguousarray(x), *_monomials(x.shape[1], self.degree))
+
+
+@compiled
+def _products(x: FloatArray, axes: IntArray, factors: FloatArray) -> FloatArray:
+    out = np.empty((len(x), factors.size))
+    for i in range(len(x)):
+        for j in range(factors.size):
+            out[i, j] = x[i, axes[0, j]]
+        for k in range(1, len(axes)):
+            for j in range(factors.size):
+                out[i, j] *= x[i, axes[k, j]]
+        for j in range(factors.size):
+            out[i, j] *= factors[j]
+    return out
 
 
 @compiled
@@ -88,7 +97,7 @@ def _monomials(dimension: int, degree: int) -> tuple[IntArray, FloatArray]:
     monomials = list(combinations_with_replacement(range(dimension), degree))
     repeats = (math.prod(map(math.factorial, Counter(axes).values())) for axes in monomials)
     factors = [math.sqrt(math.factorial(degree) / each) for each in repeats]
-    return np.array(monomials).T.copy(), np.array(factors)
+    return np.array(monomials, np.uint32).T.copy(), np.array(factors)
 
 
 @dataclass(frozen=True, eq=False)

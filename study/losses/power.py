@@ -100,6 +100,8 @@ class Hinge(PowerLoss):
         return np.asarray(np.maximum(1 - margin, 0))
 
     def second_derivative(self, margin: FloatArray) -> FloatArray:
+        if self.q == 2:
+            return 2.0 * (margin < 1)
         return np.where(margin < 1, super().second_derivative(margin), 0.0)
 
     @property

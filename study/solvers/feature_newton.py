@@ -25,6 +25,7 @@ from .problem import WANTED_GAP, Problem, Solutions
 MOST_STEPS = 100
 MOST_SECANTS = 20  # in a line search, before one that is slower and sure
 MOST_CANCELLED = 1e3  # by the rows that have left a Hessian
+LEAST_UPDATED = 2**18  # products in a Hessian. A smaller one is quicker summed afresh
 SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
 ROUGH_POINTS = 40  # for each feature: enough for the Hessian of a long step
 MANY_FEATURES, MANY_ENTRIES = 64, 2**16
@@ -153,7 +154,9 @@ class FeatureNewton:
             curvature = np.zeros(len(whole))
             curvature[::stride] = stride * whole[::stride]
         change, self.curvature = curvature - self.curvature, curvature
-        if is_kept := 2 * np.count_nonzero(change != 0) < np.count_nonzero(curvature != 0):
+        rows = np.count_nonzero(curvature != 0)
+        is_dear = rows * features.shape[1] ** 2 > LEAST_UPDATED
+        if is_kept := is_dear and 2 * np.count_nonzero(change != 0) < rows:
             self.hessian += _hessian_of(features, change)
             self.peak = np.maximum(self.peak, self.hessian.diagonal())
             self.hessian -= _hessian_of(features, -change)

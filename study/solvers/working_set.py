@@ -146,8 +146,10 @@ def _chosen(violation: FloatArray, count: int, accepted: float) -> IntArray:
     spread, since the worst lie together, and a fit to them alone swings too far."""
     among = (violation > accepted).nonzero()[0]
     if len(among) < count:
-        rank = max(len(violation) - count, 0)
-        least = max(np.partition(violation, rank)[rank], -np.finfo(float).max)
+        finite = violation[violation > -np.inf]  # NumPy is slow to partition equal values
+        least = (
+            np.partition(finite, -count)[-count] if len(finite) > count else -np.finfo(float).max
+        )
         near = ((violation >= least) & (violation <= accepted)).nonzero()[0]
         return np.concatenate([among, _spread(near, count - len(among))])
     return np.append(_spread(among, count - 1), violation.argmax())
