@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from .formulas import OF_CLASS, WrittenClasses
 from .parts import Axes, Caching, Part, Point, named_values
 from .sampling import spelled_design
 from .schedules import SCOPE, Schedule, value_at
+from .sharing import first_equal
 
 # The default design when it is spelt out, which keeps an own class from drawing its own samples.
 UNIT_CUBE = Part("unit cube", Uniform)
@@ -135,7 +136,14 @@ class DistributionSpec(Caching):
         return {**point, SCOPE: scope}
 
     def source(self, cell: int, n: int | None = None) -> Source:
-        return self._source(cell, (n or max(self.sizes)) if self.follows_n else None)
+        return self.shared._source(cell, (n or max(self.sizes)) if self.follows_n else None)
+
+    @cached_property
+    def shared(self) -> Self:
+        """The spec that holds its sources."""
+        if self.has_own_code or self.tables:
+            return self
+        return first_equal(self if self.follows_n else replace(self, n=(), sizes=()))
 
     @cached_property
     def _source(self) -> Callable[[int, int | None], Source]:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from inspect import isfunction
 from itertools import product
@@ -25,6 +25,7 @@ from .distribution import DistributionSpec
 from .method import MethodSpec
 from .metric_formulas import set_size, variables_of
 from .parts import Axes, Caching, Point, cell_count, points_of
+from .sharing import first_equal
 from .until import Until
 
 DEFAULT_POINTS = 2**14
@@ -165,7 +166,15 @@ class Group(Caching):
     def case(self, cell: int, setting: Point, n: int | None = None) -> Case:
         axes = self.method.case_axes
         n = (n or max(self.distribution.sizes)) if self.follows_n else None
-        return self._case(cell, n, *(values.index(setting[name]) for name, values in axes.items()))
+        position = (values.index(setting[name]) for name, values in axes.items())
+        return self._shared._case(cell, n, *position)
+
+    @cached_property
+    def _shared(self) -> "Group":
+        """The group that holds its cases."""
+        if self.has_own_code or self.distribution.tables:
+            return self
+        return first_equal(replace(self, path="", seed=0, distribution=self.distribution.shared))
 
     @cached_property
     def _case(self) -> Callable[..., Case]:

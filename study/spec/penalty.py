@@ -15,12 +15,30 @@ from .schedules import Schedule
 
 STRENGTHS = ("lambda", "n_lambda", "C")
 
+
+def _of_lambda(n: int, lam: float) -> tuple[float, float]:
+    return lam, n * lam
+
+
+def _of_n_lambda(n: int, n_lambda: float) -> tuple[float, float]:
+    return n_lambda / n, n_lambda
+
+
+def _of_c(n: int, C: float) -> tuple[float, float]:
+    return 0.5 / C / n, 0.5 / C
+
+
+def _of_schedule(n: int, scale: float, decay: float) -> tuple[float, float]:
+    return scale * n**-decay, n * scale * n**-decay
+
+
 # λ and nλ from each spelling. Both are given, so that neither is rounded on its way to the other.
+# The functions have names, so that they still compare equal after pickling.
 SPELLINGS: dict[str, Callable[..., tuple[float, float]]] = {
-    "lambda": lambda n, lam: (lam, n * lam),
-    "n_lambda": lambda n, n_lambda: (n_lambda / n, n_lambda),
-    "C": lambda n, C: (0.5 / C / n, 0.5 / C),
-    "schedule": lambda n, scale, decay: (scale * n**-decay, n * scale * n**-decay),
+    "lambda": _of_lambda,
+    "n_lambda": _of_n_lambda,
+    "C": _of_c,
+    "schedule": _of_schedule,
 }
 
 
