@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
+import cloudpickle
+
 from ..errors import require
 from ..experiment.block import Outcome
 from ..spec.model import Group
@@ -43,7 +45,9 @@ class Job:
 def payload_of(job: Job) -> bytes:
     """With the tables and the user's code, and with nothing of where the store lies."""
     nowhere = cast(Storage, None)
-    return pack(replace(job, arrays=[replace(array, storage=nowhere) for array in job.arrays]))
+    job = replace(job, arrays=[replace(array, storage=nowhere) for array in job.arrays])
+    has_own_code = any(group.has_own_code for group in job.groups)
+    return pack(job) if has_own_code else bytes(cloudpickle.dumps(job))
 
 
 def unpack(payload: bytes) -> Job:
