@@ -145,6 +145,7 @@ def test_htcondor_takes_its_directives_as_a_table(tmp_path):
     assert '\n+JobFlavour = "espresso"\n' in HTCondorJob(name="w", **options).job_script()
 
 
+@pytest.mark.filterwarnings("ignore:OAR Job memory")  # dask-jobqueue's advice on a site's set-up
 @pytest.mark.parametrize("scheduler", ["slurm", "pbs", "moab", "htcondor", "sge", "lsf", "oar"])
 def test_keys_stand_in_a_script_only_where_others_cannot_read_it(scheduler, tmp_path, caplog):
     caplog.set_level("DEBUG")

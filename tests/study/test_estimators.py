@@ -80,6 +80,7 @@ def test_the_predicted_class_has_the_largest_probability_where_clipping_ties_the
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore:.*did not reach a local minimum")  # some samples separate
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
 @pytest.mark.parametrize("penalty", ["l1", "elastic_net", "scad", "mcp"])
 def test_scikit_learns_checks_pass_with_a_penalty(loss, penalty):

@@ -93,6 +93,7 @@ def test_kill_9_of_a_driver_a_shard_and_an_extension_loses_nothing(undisturbed, 
     assert_same_results(store, whole)
 
 
+@pytest.mark.filterwarnings("ignore:.*the 2 values that widen allows")
 def test_kills_during_growth_and_rounds_change_nothing(tmp_path, run, cluster):
     (scenario := tmp_path / "s.toml").write_text(SMALL_TOML)
     store, whole, rng = tmp_path / "s.zarr", tmp_path / "whole.zarr", random.Random(2)
