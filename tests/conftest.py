@@ -8,6 +8,7 @@ import sys
 import uuid
 from contextlib import nullcontext
 from itertools import count
+from pathlib import Path
 
 import dask
 import pytest
@@ -17,6 +18,21 @@ from hypothesis import HealthCheck, settings
 import s3_server
 import svmstudy
 from svmstudy.cli import main
+from svmstudy.execution.forking import keep_freed_memory
+
+# Long files go first, so that the workers end together. Those that mostly wait are kept apart.
+EARLY = [
+    "tests/cluster/test_slurm.py",
+    "tests/test_docs.py",
+    "tests/scenarios/",
+    "tests/study/execution/",
+    "tests/analysis/",
+    "tests/study/operations/",
+    "tests/study/learners/",
+    "tests/study/store/",
+    "tests/study/solvers/",
+    "tests/cluster/",
+]
 
 settings.register_profile(
     "seeded",
@@ -26,6 +42,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+keep_freed_memory()  # as workers do, since this process is one too
 
 
 @pytest.hookimpl(wrapper=True)
@@ -40,11 +57,25 @@ def pytest_collection():
         gc.set_threshold(20_000)  # as the command has it
 
 
+def pytest_collection_modifyitems(items):
+    def turn(item):
+        return next((i for i, start in enumerate(EARLY) if item.nodeid.startswith(start)), 99)
+
+    items.sort(key=turn)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_syncs():
     """Only a power cut could tell. Processes that a test starts still sync."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_starts():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
         yield
 
 

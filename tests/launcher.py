@@ -65,6 +65,7 @@ def _server(*prefix):
         options = {"stdin": subprocess.PIPE, "pass_fds": [theirs.fileno()], "cwd": "/"}
         process = subprocess.Popen([*prefix, *program], **options)
     atexit.register(process.communicate)  # it ends with its input
+    atexit.register(ours.close)
     return ours, dict(os.environ)
 
 

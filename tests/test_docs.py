@@ -18,6 +18,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import svmstudy
+from helpers import cli
 from svmstudy.distributions import DISTRIBUTIONS
 from svmstudy.kernels import KERNELS
 from svmstudy.losses import LOSSES
@@ -105,10 +106,13 @@ def test_the_examples_run(page, tmp_path, monkeypatch, command, client):
             for line in text.splitlines():
                 program, *arguments = shlex.split(line, comments=True)
                 assert program == "svmstudy"
-                # Processes take seconds to start, so only the README's run has the default ones.
-                if arguments[0] == "run" and "--workers" not in arguments and page != README:
+                runner = command
+                # Workers take a while to start, so only the README's run has the default ones.
+                if arguments[0] == "run" and ("--workers" in arguments or page == README):
+                    runner = cli
+                elif arguments[0] == "run":
                     arguments += ["--scheduler", client.scheduler.address]
-                command(*arguments, expect=2 if line.endswith("# refused") else 0)
+                runner(*arguments, expect=2 if line.endswith("# refused") else 0)
     for scenario in tmp_path.glob("*.toml"):
         assert svmstudy.load_scenario(scenario).fits
 

@@ -62,7 +62,7 @@ def _fork(path: Any, args: Sequence[Any], passfds: Sequence[int]) -> int:
         gc.freeze()  # the collector would touch, and so copy, every page
         _close_all_but({0, 1, 2, *passfds})
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        _set_allocator()
+        keep_freed_memory()
         exec(args[-1], {})
     finally:
         os._exit(0)
@@ -74,7 +74,7 @@ def _close_all_but(kept: set[int]) -> None:
             os.close(descriptor)
 
 
-def _set_allocator() -> None:
+def keep_freed_memory() -> None:
     """glibc reads its variables only as a program starts."""
     from .workarounds import ALLOCATOR
 

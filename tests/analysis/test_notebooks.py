@@ -10,7 +10,8 @@ NOTEBOOKS = sorted((Path(__file__).parents[2] / "analysis" / "notebooks").glob("
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_the_notebook_runs_and_draws(path, tmp_path):
+def test_the_notebook_runs_and_draws(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")  # each worker takes seconds to start
     notebook = nbformat.read(path, as_version=4)
     sockets = Config({"KernelManager": {"ip": "127.0.0.1"}})
     NotebookClient(
