@@ -19,7 +19,7 @@ from ..numerics import FloatArray, compiled
 from .active_set import solve_by_active_set, solve_from_vertex
 from .certificate import box_gaps, certify_box
 from .coordinate_descent import solve_by_coordinate_descent, twin_numbers, with_twins_gathered
-from .feature_box import solve_by_rows
+from .feature_box import is_lopsided, solve_by_rows
 from .growing_set import LeadingRows, solve_on_growing_set
 from .interior_point import Dual, solve_by_interior_point
 from .problem import BoxDual, Problem, Solutions, centre_of
@@ -34,6 +34,7 @@ from .working_set import (
 
 MOST_WITHOUT_GROWING = 300  # points; so small a fit is too quick to be worth compiling more
 MOST_WITHOUT_DESCENT = 128  # the same, unless they are fewer than their dimensions
+MOST_IF_LOPSIDED = 1500  # beyond that the other solvers are dear, so an ascent is worth a try
 LONGEST_SHORT_PATH = 12
 MOST_FOR_COLD_START = 2**15
 
@@ -139,7 +140,9 @@ def columns_are_cheaper(n: int, path_length: int, is_shared: bool) -> bool:
 def rows_are_cheaper(gram: Gram, path_length: int) -> bool:
     """Only the linear kernel's features are likely to be well enough conditioned for an ascent."""
     is_large = gram.n > MOST_WITHOUT_GROWING + 60 * (path_length - 1)
-    return is_large and isinstance(gram, FeatureGram) and has_plain_features(gram)
+    if not (is_large and isinstance(gram, FeatureGram) and has_plain_features(gram)):
+        return False
+    return not (gram.n <= MOST_IF_LOPSIDED and is_lopsided(gram.features))
 
 
 def most_useful_rank(n: int, dimension: int, path_length: int) -> int | None:

@@ -157,6 +157,18 @@ def _to_vertex(rows: FloatArray, box: BoxDual, beta: FloatArray) -> None:
                 add_multiple(inverse[k], multiple, pivot)
 
 
+def is_lopsided(x: FloatArray) -> bool:
+    """Whether a tenth as many directions as there are features hold the variance, as when the
+    features differ much in scale or are strongly correlated. The ascent then crawls.
+
+    That number is (E s·s)² / E (s·t)², for two of the centred points."""
+    some = x[:: 1 + len(x) // 64]
+    products = some @ some.T
+    lengths, pairs = products.diagonal(), len(some) * (len(some) - 1)
+    between = (np.vdot(products, products) - lengths @ lengths) / pairs
+    return bool(10 * (lengths.sum() / len(some)) ** 2 < x.shape[1] * between)
+
+
 class RowAscent:
     """β is feasible between calls, and w is kept with it."""
 

@@ -301,6 +301,13 @@ def test_a_crowd_of_ties_gets_an_interior_point():
     assert counts == {"multicategory on features": 1, "interior point on weights": 1}
 
 
+@pytest.mark.parametrize(("n", "scale", "ascends"), [(600, 1, 1), (600, 50, 0), (1501, 50, 1)])
+def test_a_small_sample_with_one_large_feature_skips_the_ascent(n, scale, ascends):
+    units = np.append(scale, np.ones(29))
+    counts = algorithms_run(n, 30, 1, "hinge", "linear", form=lambda x: x * units)
+    assert counts.get("row ascent", 0) == ascends
+
+
 @pytest.mark.parametrize("loss", ["hinge", hinge(2), "logistic"], ids=str)
 def test_a_ridge_on_sparse_rows_needs_only_dual_ascent(loss):
     assert algorithms_run(40, 400, 3, loss, "linear", form=csr_array) == {"dual ascent": 3}
