@@ -226,10 +226,13 @@ class GroupView:
 
     def _edge_warnings(self) -> Iterator[str]:
         tuned, widens = self.tuned, stored(self.whole, "widen")
-        advice = "" if widens else WIDEN
         if any(edges(tuned)):  # a wider grid is no use where the fits have stopped changing
             tuned = only_choices(tune(with_changes(self.whole, self.overrides), self.overrides))
         for name, end, shares in edges(tuned):
+            least = min(tuned[name].attrs["grid"])
+            # Whole numbers stay whole and positive, as a count of neighbours must.
+            is_floor = end == "least" and least == 1 and isinstance(least, int)
+            advice = "" if widens or is_floor else WIDEN
             yield (
                 f"{self.path}: the best {name} lies on the grid's edge (its {end} value)"
                 f"{self._where(shares)}.{advice}"

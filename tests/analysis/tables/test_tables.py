@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import svmstudy
-from helpers import study
+from helpers import estimator, study
 from svmstudy import analysis, load_scenario
 from svmstudy.analysis.tables.formats import Table
 from svmstudy.analysis.tables.tabular import rounded
@@ -69,6 +69,15 @@ def test_summaries_warn_of_edges_and_of_oracles_on_sobol_points(run):
     assert "n_lambda lies on the grid's edge (its least value) in 100% of samples" in warnings
     assert "Sobol" not in warnings
     assert "noise of its 256 Sobol points" in str(analysis.summary_table(tree, select="gckl"))
+
+
+@pytest.mark.parametrize(("counts", "is_advised"), [([1, 30, 39], False), ([2, 30, 39], True)])
+def test_no_grid_is_advised_to_go_below_one_neighbour(run, counts, is_advised):
+    method = estimator("sklearn.neighbors:KNeighborsClassifier", parameters={"n_neighbors": counts})
+    tree = run(study(method, {"p": "where(sin(12 * x) > 0, 1, 0)"}, n=40))
+    (warning,) = analysis.summary_table(tree).warnings
+    assert "on the grid's edge (its least value)" in warning
+    assert ("--widen" in warning) == is_advised
 
 
 def test_each_edge_that_holds_an_optimum_is_named_with_its_rows():
