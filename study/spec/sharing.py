@@ -25,7 +25,7 @@ def _holder(key: Hashable) -> dict[str, Any]:
     return {}
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> Any:
     """Finer than the canonical form, which leaves out a default that is spelt out."""
     match value:
         case int() | float():
