@@ -88,6 +88,7 @@ def test_the_distance_kernels_agree_with_lin_and_li(run):
 def test_every_shipped_scenario_runs_at_its_smallest_size(run, name):
     scenario = load_scenario(name, replicates=2)
     assert scenario.name == name
-    tree = run(replace(scenario, n=scenario.n[:1], block=2))
+    groups = tuple(replace(group, points=min(group.points, 1024)) for group in scenario.groups)
+    tree = run(replace(scenario, groups=groups, n=scenario.n[:1], block=2))
     assert len(tree.leaves) == len(scenario.groups)
     assert all(leaf["status"].isin([0, 2, 3, 5]).all() for leaf in tree.leaves)
