@@ -16,7 +16,7 @@ from .crossings import cut_panels, unresolved
 from .panels import Panels, gauss, quadrature_of, truth_edges
 from .totals import MOST_VALUES, Integrand, Totals
 
-PIECE_NODES = [tuple(each.tolist()) for each in gauss(4)]
+PIECE_NODES, PIECE_WEIGHTS = (tuple(each.tolist()) for each in gauss(4))
 MOST_PANELS = 2**24
 MOST_KEPT_POINTS = 1024  # of a sample, and of its panels
 MOST_STACKED = 2**15  # values of f, which then stay in the cache
@@ -83,7 +83,7 @@ class LineIntegrator:
         self.sums = Totals(integrands, len(paths), self.fits)
         # The nodes of cut panels wait here, so that the truth is evaluated for many at once.
         self.enough = MOST_VALUES // 16 // (2 + self.columns)
-        room = 2 * self.enough + len(PIECE_NODES[0]) * (2 + self.order * len(case.fit_breaks))
+        room = 2 * self.enough + len(PIECE_NODES) * (2 + self.order * len(case.fit_breaks))
         self.owner = np.empty(room, dtype=np.int64)
         self.pieces = np.empty((2 + self.columns, room))
         self.waiting = 0
@@ -151,8 +151,8 @@ class LineIntegrator:
         uncut[:] = np.where(rough, 0.0, panels.width)
         bernstein = by_panel.reshape(-1, len(quadrature.nodes)) @ quadrature.to_bernstein
         shapes = by_panel, bernstein.reshape(self.fits, self.columns, -1, self.order)
-        polynomials = tuple(range(self.order)), quadrature.to_powers
-        constants = self.noise[row], self.case.fit_breaks, *polynomials, *PIECE_NODES
+        degrees = tuple(range(self.order))
+        constants = self.noise[row], self.case.fit_breaks, degrees, quadrature.to_powers
         done = 0
         while done < uncut.size:
             if done or self.waiting > self.enough:
@@ -162,6 +162,8 @@ class LineIntegrator:
                 *shapes,
                 *panels,
                 *constants,
+                PIECE_NODES,
+                PIECE_WEIGHTS,
                 uncut,
                 done,
                 self.enough,
