@@ -151,8 +151,6 @@ class LineIntegrator:
         uncut[:] = np.where(rough, 0.0, panels.width)
         bernstein = by_panel.reshape(-1, len(quadrature.nodes)) @ quadrature.to_bernstein
         shapes = by_panel, bernstein.reshape(self.fits, self.columns, -1, self.order)
-        degrees = tuple(range(self.order))
-        constants = self.noise[row], self.case.fit_breaks, degrees, quadrature.to_powers
         done = 0
         while done < uncut.size:
             if done or self.waiting > self.enough:
@@ -160,8 +158,12 @@ class LineIntegrator:
             start = self.waiting
             done, self.waiting = cut_panels(
                 *shapes,
-                *panels,
-                *constants,
+                panels.left,
+                panels.width,
+                self.noise[row],
+                self.case.fit_breaks,
+                tuple(range(self.order)),
+                quadrature.to_powers,
                 PIECE_NODES,
                 PIECE_WEIGHTS,
                 uncut,
