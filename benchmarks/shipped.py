@@ -16,7 +16,6 @@ from solvers import GAUSSIAN_GRID, SIGMAS, SPLINE_GRID, svc_paths
 import svmstudy
 from svmstudy.kernels import KERNELS
 
-ROUNDS = 3
 TEST_POINTS = 10_000
 REPLICATES = {"breiman": 50, "tuning": 200, "lin2002": 200, "rates_tensor": 10, "three_classes": 10}
 
@@ -91,7 +90,7 @@ SVC_LOOPS = {
 }
 
 
-def compare(name: str, other: str | None) -> None:
+def compare(name: str, other: str | None, rounds: int) -> None:
     """A shared machine's speed drifts, so the sides take turns."""
     rivals = dict(SVC_LOOPS.get(name, {}))
     if other:
@@ -99,7 +98,7 @@ def compare(name: str, other: str | None) -> None:
     ours, *theirs = np.transpose(
         [
             [timed(sys.executable, name), *(rival(turn) for rival in rivals.values())]
-            for turn in range(ROUNDS)
+            for turn in range(rounds)
         ]
     )
     for rival, seconds in zip(rivals, theirs, strict=True):
@@ -112,7 +111,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", help="the Python of another install, such as release 1")
     parser.add_argument("--only", choices=REPLICATES, nargs="+")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print_header("a replicate of", "seconds", "against", "seconds", "ratio", "in single rounds")
     for name in options.only or (REPLICATES if options.against else SVC_LOOPS):
-        compare(name, options.against)
+        compare(name, options.against, options.rounds)

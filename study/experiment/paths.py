@@ -143,12 +143,13 @@ def _measure_set(trials: Sequence[Trial], measures: Sequence[Measure]) -> FloatA
     uses_folds = any(measure.refits_folds(platt) for measure in applying.values())
     leaves_out = any(LEFT_OUT in measure.needs for measure in applying.values())
     needs_slopes = any(SLOPES in measure.needs for measure in applying.values())
-    for row, trial in solved.items():
-        is_plain = not (needs_slopes or trial.fitted.extras())
-        by_measure = values[row].T
-        for column, measure in applying.items():
+    is_plain = not (needs_slopes or any(trial.fitted.extras() for trial in solved.values()))
+    for column, measure in applying.items():  # outermost, so that its code stays in the cache
+        by_trial = values[..., column]
+        for row, trial in solved.items():
             if is_plain or _can_have(trial, measure):
-                by_measure[column] = measure.compute(trial)
+                by_trial[row] = measure.compute(trial)
+    for row, trial in solved.items():
         if uses_folds:
             values[row, trial.cross_validation.inexact, status] = Status.INEXACT
         if leaves_out:

@@ -97,7 +97,7 @@ class Gram(ABC):
         """How far c'Kc may be from what `multiply` gives. It is added to every duality gap."""
         return np.asarray(np.square(coef) @ self.doubt)
 
-    @property
+    @cached_property
     def doubt(self) -> FloatArray:
         """What each squared coefficient adds to that, if K is dense."""
         return np.asarray(EPSILON * self.diagonal + self.defect)

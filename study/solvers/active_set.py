@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..numerics import EPSILON, FloatArray, IntArray, compiled
+from ..numerics.lanes import inlined
 from ..numerics.sorting import stable_order
 from .problem import BoxDual
 from .updated_cholesky import (
@@ -232,7 +233,7 @@ def finish_by_active_set(
 # factor of K + ρ11' on them, and `ones` is R'⁻¹ 1.
 
 
-@compiled
+@inlined
 def subtract_rows(
     residual: FloatArray, K: FloatArray, rows: IntArray, size: int, amounts: FloatArray
 ) -> None:
@@ -246,7 +247,7 @@ def subtract_rows(
         add_multiple(residual, -amounts[k], K[rows[k]])
 
 
-@compiled
+@inlined
 def newton_step(
     factor: FloatArray, size: int, gradient: FloatArray, ones: FloatArray, step: FloatArray
 ) -> None:
@@ -268,7 +269,7 @@ def newton_step(
         step[k] -= drift / size
 
 
-@compiled
+@inlined
 def step_to_bound(
     beta: FloatArray,
     lower: FloatArray,
@@ -287,7 +288,7 @@ def step_to_bound(
     return share, blocking
 
 
-@compiled
+@inlined
 def release(
     K: FloatArray,
     rho: float,
@@ -308,7 +309,7 @@ def release(
     ones[size] = rest / factor[size, size]
 
 
-@compiled
+@inlined
 def row_dot(row: FloatArray, free: IntArray, size: int, amounts: FloatArray) -> float:
     total = 0.0
     for k in range(size):
@@ -319,7 +320,7 @@ def row_dot(row: FloatArray, free: IntArray, size: int, amounts: FloatArray) -> 
 # Which bound points to release next
 
 
-@compiled
+@inlined
 def worst_violator(
     residual: FloatArray, room: FloatArray, intercept: float, first: int, end: int
 ) -> int:
@@ -332,7 +333,7 @@ def worst_violator(
     return int(best & INDEX_BITS)
 
 
-@compiled
+@inlined
 def find_violators(
     residual: FloatArray, room: FloatArray, intercept: float, size: int, candidates: IntArray
 ) -> int:

@@ -6,19 +6,20 @@ R is the leading `size` by `size` upper triangle of `factor`.
 import numpy as np
 
 from ..numerics import FloatArray, compiled
+from ..numerics.lanes import inlined
 
 # Keeps R invertible when the free points are dependent. The step along such a direction is then
 # so long that it ends at a bound, which is the right move.
 RIDGE = 1e-14
 
 
-@compiled
+@inlined
 def add_multiple(target: FloatArray, multiple: float, source: FloatArray) -> None:
     for i in range(target.size):
         target[i] += multiple * source[i]
 
 
-@compiled
+@inlined
 def solve_transposed(factor: FloatArray, size: int, vector: FloatArray) -> None:
     for i in range(size):
         value = vector[i] * (1 / factor[i, i])  # so the slow division need not wait its turn
@@ -30,7 +31,7 @@ def solve_transposed(factor: FloatArray, size: int, vector: FloatArray) -> None:
             vector[j] -= value * factor[i, j]
 
 
-@compiled
+@inlined
 def solve_upper(factor: FloatArray, size: int, vector: FloatArray) -> None:
     """A small triangle goes by columns, whose updates are independent where a dot product would
     be one chain of sums. A large one goes by rows, which lie together in memory."""
@@ -46,7 +47,7 @@ def solve_upper(factor: FloatArray, size: int, vector: FloatArray) -> None:
             vector[i] -= value * factor[i, j]
 
 
-@compiled
+@inlined
 def add_to_factor(factor: FloatArray, size: int, column: FloatArray) -> None:
     """`column[:size + 1]` is the matrix's new column. It is overwritten with R's."""
     ridge = RIDGE * column[size]

@@ -7,6 +7,7 @@ Bernstein coefficients, so a panel is passed only with proof that it has no cros
 import numpy as np
 
 from ...numerics import BoolArray, FloatArray, IntArray, compiled
+from ...numerics.lanes import inlined
 
 FITTED_TO = 1e-5  # of the fit's size on the panel
 NEGLIGIBLE = 1e-11  # of an integral
@@ -39,7 +40,7 @@ def unresolved(
     return rough
 
 
-@compiled
+@inlined
 def single_root(
     degrees: Degrees, powers: FloatArray, low: float, high: float, first: float, last: float
 ) -> float:
@@ -66,7 +67,7 @@ def single_root(
     return t
 
 
-@compiled
+@inlined
 def add_roots(
     degrees: Degrees, powers: FloatArray, stack: FloatArray, cuts: FloatArray, count: int
 ) -> int:
@@ -111,6 +112,7 @@ def cut_panels(
     width: FloatArray,
     noise: FloatArray,
     breaks: FloatArray,
+    is_binary: bool | None,
     degrees: Degrees,
     to_powers: FloatArray,
     piece_nodes: tuple[float, ...],
@@ -126,10 +128,12 @@ def cut_panels(
 
     The rows of `out` are u, the weight and the columns of f; `owner` is each node's fit.
     `bernstein` is like `f`, with each panel's coefficients in place of its values.
+    `is_binary` is True for one column, and else None.
     It begins at the flat index `start` of `uncut`, appends after `used` nodes, and pauses once it
     has added `enough`. Returns both positions, to go on from.
     """
-    columns, order, pause = f.shape[1], len(degrees), used + enough
+    columns = f.shape[1] if is_binary is None else 1  # None has its own type, and so its own code
+    order, pause = len(degrees), used + enough
     ranges, powers = np.empty((columns, 2)), np.empty((columns, order))
     stack, combined = np.empty((34, order + 2)), np.empty(order)
     cuts = np.zeros(2 + order * len(breaks))

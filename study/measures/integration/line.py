@@ -137,7 +137,7 @@ class LineIntegrator:
             fs, uncut = [*islice(values, step)], np.empty((len(some), self.fits, len(panels.left)))
             rough += [self._cut(*each, panels) for each in zip(some, fs, uncut, strict=True)]
             f = np.concatenate(fs) if len(some) > 1 else fs[0]
-            weight = uncut.reshape(-1, 1) @ self.quadrature.weights[None]
+            weight = np.dot(uncut.reshape(-1, 1), self.quadrature.weights[None])
             self.sums.add_shared(some, f, nodes, weight.reshape(len(f), -1))
         self._add_pieces()
         return rough
@@ -162,6 +162,7 @@ class LineIntegrator:
                 panels.width,
                 self.noise[row],
                 self.case.fit_breaks,
+                self.columns == 1 or None,
                 tuple(range(self.order)),
                 quadrature.to_powers,
                 PIECE_NODES,
