@@ -60,6 +60,7 @@ def _fork(path: Any, args: Sequence[Any], passfds: Sequence[int]) -> int:
         return pid
     try:
         gc.freeze()  # the collector would touch, and so copy, every page
+        gc.set_threshold(700)  # Python's own, since a worker's garbage can hold large arrays
         _close_all_but({0, 1, 2, *passfds})
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         keep_freed_memory()

@@ -54,8 +54,10 @@ def _holder(name: str, driver: str, payload: bytes) -> SchedulerPlugin:
             scheduler.task_metadata[name] = {"payload": to_serialize(payload)}  # not copied
 
         def log_event(self, topic: str, msg: Any) -> None:
-            if topic == name:  # Dask would keep the last thousand
+            if topic == name:  # Dask would keep the last thousand, as events and as messages sent
                 self.scheduler._broker.truncate(name)
+                if stream := self.scheduler.client_comms.get(driver):
+                    stream.recent_message_log.clear()
                 if msg is None:
                     self.remove_client(self.scheduler, driver)
 
@@ -81,4 +83,6 @@ def fetch_payload(name: str) -> bytes:
 
 def send_to_driver(name: str, message: Any) -> None:
     """On a worker."""
-    get_worker().log_event(name, message)
+    worker = get_worker()
+    worker.batched_stream.recent_message_log.clear()  # which would keep the last thousand
+    worker.log_event(name, message)

@@ -79,6 +79,16 @@ def test_a_run_leaves_nothing_with_the_scheduler_or_the_client(run, client, monk
     assert wait_for(lambda: gc.collect() >= 0 and dispatchers[0]() is None, 10)
 
 
+def test_dasks_logs_keep_no_more_than_the_last_results(run, client, monkeypatch, sent):
+    monkeypatch.setattr(plan, "MOST_CHUNKS_IN_TASK", 1)
+    run(SCENARIO | {"replicates": 40})
+    assert len(sent) == 40
+    (worker,) = client.cluster.workers.values()
+    for stream in (worker.batched_stream, client.cluster.scheduler.client_comms[client.id]):
+        messages = [each for batch in stream.recent_message_log for each in batch]
+        assert sum("svmstudy-" in str(each) and "topic" in each for each in messages) <= 5
+
+
 @pytest.mark.slow
 def test_a_driver_that_vanishes_leaves_no_job_with_the_scheduler(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(dispatch.Relay, "close", lambda _: None)
