@@ -240,6 +240,8 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, form=np.a
         (2001, 1, 5, "absolute", "spline", {"active set": 1}),
         (2000, 1, 7, "hinge", "spline", {"active set": 1}),
         (2001, 1, 7, "hinge", "spline", {"spline sets": 7, "working set": 7}),
+        (1400, 1, 8, "hinge", "spline", {"active set": 1}),
+        (1401, 1, 8, "hinge", "spline", {"spline sets": 8, "working set": 8}),
         (300, 5, 1, "hinge", gaussian(4), {"active set": 1}),
         (301, 5, 1, "hinge", gaussian(4), {"growing set": 1}),
         (301, 5, 1, "hinge", own_kernel, {"growing set": 1}),
