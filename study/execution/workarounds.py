@@ -109,7 +109,7 @@ def client_of(cluster: SpecCluster, **closing: Any) -> Iterator[Client]:
 
 
 # Dropped connections. Networks drop them, and so does Python 3.13, where OpenSSL's error from one
-# closed TLS connection is blamed on the next that is read (CPython's issue 148594).
+# closed TLS connection is blamed on the next that is read.
 
 CONNECTION_ATTEMPTS = 5
 GONE = "the Dask scheduler is gone. Finished work is stored, and the next run goes on from there"

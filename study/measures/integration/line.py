@@ -137,6 +137,7 @@ class LineIntegrator:
             fs, uncut = [*islice(values, step)], np.empty((len(some), self.fits, len(panels.left)))
             rough += [self._cut(*each, panels) for each in zip(some, fs, uncut, strict=True)]
             f = np.concatenate(fs) if len(some) > 1 else fs[0]
+            # With an inner length of 1, `@` would not go through BLAS.
             weight = np.dot(uncut.reshape(-1, 1), self.quadrature.weights[None])
             self.sums.add_shared(some, f, nodes, weight.reshape(len(f), -1))
         self._add_pieces()
