@@ -48,8 +48,8 @@ def _polynomials(t: FloatArray, table: FloatArray) -> FloatArray:
 @compiled
 def fill_spline_matrix(
     s: FloatArray,
-    t: FloatArray,
     s_values: FloatArray,
+    t: FloatArray,
     t_values: FloatArray,
     periodic: tuple[float, ...],
     out: FloatArray,
@@ -60,20 +60,16 @@ def fill_spline_matrix(
     """
     order = len(periodic) - 1
     for i in range(out.shape[0]):
-        row = out[i]
-        row[:] = 0.0
         for axis in range(s.shape[0]):
-            here, points, values = s[axis, i], t[axis], t_values[axis]
-            own = s_values[axis, :, i].copy()
-            for j in range(row.size):
-                square = (abs(here - points[j]) - 0.5) ** 2
-                total = 0.0
-                for power in range(order + 1):
+            here = s[axis, i]
+            for j in range(out.shape[1]):
+                square, total = (abs(here - t[axis, j]) - 0.5) ** 2, periodic[0]
+                for power in range(1, order + 1):
                     total = total * square + periodic[power]
                 for v in range(order):
-                    total += own[v] * values[v, j]
-                # (1 + row)(1 + total) - 1, without adding the 1 that would cost digits.
-                row[j] += total + row[j] * total
+                    total += s_values[axis, v, i] * t_values[axis, v, j]
+                # (1 + out)(1 + total) - 1, without adding the 1 that would cost digits.
+                out[i, j] = out[i, j] + (total + out[i, j] * total) if axis else total
 
 
 @dataclass(frozen=True)
@@ -88,17 +84,19 @@ class Spline(Kernel):
         require(1 <= self.order <= 30, f"order must be from 1 to 30, got {self.order}")
 
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
-        self.check_domain(s)
-        self.check_domain(t)
         out = np.empty((len(s), len(t)))
         periodic = (-1) ** (self.order - 1) * bernoulli_table(2 * self.order)[-1, ::-2]
-        s, t = np.ascontiguousarray(s.T), np.ascontiguousarray(t.T)
-        fill_spline_matrix(s, t, self._trends(s), self._trends(t), tuple(periodic.tolist()), out)
+        rows = self._by_axis(s)
+        columns = rows if t is s else self._by_axis(t)
+        fill_spline_matrix(*rows, *columns, tuple(periodic.tolist()), out)
         return out
 
-    def _trends(self, columns: FloatArray) -> FloatArray:
+    def _by_axis(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each coordinate of the points, and k_1 … k_m at it."""
+        self.check_domain(x)
+        columns = np.ascontiguousarray(x.T)
         values = bernoulli_values(columns, self.order)[..., 1:]
-        return np.ascontiguousarray(values.transpose(0, 2, 1))
+        return columns, np.ascontiguousarray(values.transpose(0, 2, 1))
 
     def diag(self, x: FloatArray) -> FloatArray:
         at_zero = bernoulli_values(np.zeros(1), 2 * self.order)[0, -1]

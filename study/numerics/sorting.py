@@ -1,4 +1,4 @@
-"""A sort for compiled code. Numba's own takes several times as long to compile."""
+"""Sorting and selecting for compiled code. Numba's own take several times as long to compile."""
 
 import numpy as np
 
@@ -23,3 +23,24 @@ def stable_order(keys: FloatArray) -> IntArray:
                     merged[place], left = order[left], left + 1
         order, merged, run = merged, order, 2 * run
     return order
+
+
+@compiled
+def order_statistic(values: FloatArray, rank: int) -> float:
+    """Hoare's selection, which reorders `values`."""
+    low, high = 0, values.size - 1
+    while low < high:
+        pivot, left, right = values[rank], low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left, right = left + 1, right - 1
+        if right < rank:
+            low = left
+        if rank < left:
+            high = right
+    return float(values[rank])

@@ -13,15 +13,16 @@ from .active_set import tolerance
 from .problem import BoxDual
 from .working_set import WorkingSets, is_free
 
-REACH = 14  # free points, each of which damps a change in a cubic spline about four times
-NEAR = 0.05  # to the margin
+REACH = 8  # free points, each of which damps a change in a cubic spline about four times
+LEAST_RUN = 18  # of free points on one margin, for any to be frozen
+NEAR = 0.06  # to the margin
 MOST_NEAR = 3000
 MOST_LOCAL_SOLVES = 4
 
 
 class SplineSets(WorkingSets):
     few_free = np.inf  # pairs are of no use on so ill-conditioned a K
-    least_new = 384
+    least_new = 256
 
     def solve(self, C: float, most_free: float = np.inf, first: BoolArray | None = None) -> bool:
         """First with the inner points frozen, and again around any of them that then violate."""
@@ -49,10 +50,12 @@ class SplineSets(WorkingSets):
         """The points that lie deep in an interval on one margin, and not near any of these."""
         order, far = self._order, np.zeros(self.gram.n, bool)
         places = is_free(self.box, self.beta)[order].nonzero()[0]
+        if len(places) <= LEAST_RUN:
+            return far
         targets, passed = self.box.target[order[places]], unsettled[order].cumsum()[places]
         ends = (np.diff(targets) != 0) | (np.diff(passed) != 0)
         for run in np.split(places, ends.nonzero()[0] + 1):
-            if len(run) > 2.2 * REACH:
+            if len(run) > LEAST_RUN:
                 far[order[run[REACH] : run[-REACH]]] = True
         return far
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..kernels.column_gram import ColumnGram
 from ..kernels.gram import Gram
-from ..numerics import EPSILON, BoolArray, FloatArray, IntArray
+from ..numerics import EPSILON, BoolArray, FloatArray, IntArray, compiled
+from ..numerics.sorting import order_statistic
 from .active_set import finish_by_active_set, subtract_rows, tolerance
 from .certificate import intercept_range
 from .coordinate_descent import rebalance
@@ -74,14 +75,11 @@ class WorkingSets:
         self.residual, self.C = box.target - C / self.C * (box.target - guide), C
         working, is_settled, fine_rounds = np.zeros(n, dtype=bool), False, 0
         for count in range(200 + n // 50):
-            rises, falls = beta < box.upper, beta > box.lower
-            free = rises & falls & (beta != 0)  # a box can hold zero, where every point starts
-            size = int(np.count_nonzero(free))
-            low, high = intercept_range(box, beta, guide, 0.0)
-            lead = guide - (guide[free].sum() / size if size else (low + high) / 2)
-            sides = np.where(rises ^ free, lead, -np.inf), np.where(falls ^ free, -lead, -np.inf)
             accepted = tolerance(beta, self.capacity, EPSILON * C * self.gram.scale)
-            violates = np.maximum(*sides) > accepted
+            low, high = intercept_range(box, beta, guide, 0.0)
+            free, size, lead, sides, violates = _standing(
+                box, beta, guide, (low + high) / 2, accepted
+            )
             if is_settled and not (violates & ~working).any():
                 return True
             new = int(min(max(self.least_new, SHARE_NEW * n, size), MOST_NEW))
@@ -98,7 +96,7 @@ class WorkingSets:
                 working |= first
                 new = self.least_new
             for side in sides:
-                working[_chosen(side, new // 2, accepted)] = True
+                _choose(side, new // 2, accepted, working)
             if fine_rounds > 3 and np.count_nonzero(working | former) <= MOST_POINTS:
                 working |= former  # so that no point leaves and comes back for ever
             points = working.nonzero()[0]
@@ -141,22 +139,57 @@ class WorkingSets:
             self.residual -= self.gram.multiply(change)[0]
 
 
-def _chosen(violation: FloatArray, count: int, accepted: float) -> IntArray:
-    """Those that violate most or come nearest to it. Of too many violators it takes an even
+@compiled
+def _standing(
+    box: BoxDual, beta: FloatArray, residual: FloatArray, intercept: float, accepted: float
+) -> tuple[BoolArray, int, FloatArray, FloatArray, BoolArray]:
+    """The free points and their number, each residual's lead over theirs or else over `intercept`,
+    the violations of the points that can rise and of those that can fall, and who violates."""
+    n, size, total = beta.size, 0, 0.0
+    free, violates = np.empty(n, np.bool_), np.empty(n, np.bool_)
+    lead, sides = np.empty(n), np.empty((2, n))
+    for i in range(n):
+        # A box can hold zero, where every point starts.
+        free[i] = (box.lower[i] < beta[i]) & (beta[i] < box.upper[i]) & (beta[i] != 0)
+        if free[i]:
+            size, total = size + 1, total + residual[i]
+    level = total / size if size else intercept
+    for i in range(n):
+        lead[i] = residual[i] - level
+        sides[0, i] = lead[i] if (beta[i] < box.upper[i]) != free[i] else -np.inf
+        sides[1, i] = -lead[i] if (beta[i] > box.lower[i]) != free[i] else -np.inf
+        violates[i] = max(sides[0, i], sides[1, i]) > accepted
+    return free, size, lead, sides, violates
+
+
+@compiled
+def _choose(violation: FloatArray, count: int, accepted: float, chosen: BoolArray) -> None:
+    """Marks those that violate most or come nearest to it. Of too many violators it takes an even
     spread, since the worst lie together, and a fit to them alone swings too far."""
-    among = (violation > accepted).nonzero()[0]
-    if len(among) < count:
-        finite = violation[violation > -np.inf]  # NumPy is slow to partition equal values
-        least = (
-            np.partition(finite, -count)[-count] if len(finite) > count else -np.finfo(float).max
-        )
-        near = ((violation >= least) & (violation <= accepted)).nonzero()[0]
-        return np.concatenate([among, _spread(near, count - len(among))])
-    return np.append(_spread(among, count - 1), violation.argmax())
+    points, finite = np.empty(violation.size, np.int64), np.empty(violation.size)
+    among = known = worst = 0
+    for i in range(violation.size):
+        points[among], finite[known] = i, violation[i]
+        among, known = among + (violation[i] > accepted), known + (violation[i] > -np.inf)
+    if among >= count:
+        for i in points[:among]:
+            worst = i if violation[i] > violation[worst] else worst
+        chosen[worst] = True
+        _spread(points[:among], count - 1, chosen)
+        return
+    _spread(points[:among], among, chosen)
+    least = order_statistic(finite[:known], max(known - count, 0)) if known else np.inf
+    near = 0
+    for i in range(violation.size):
+        points[near] = i
+        near += (least <= violation[i]) & (violation[i] <= accepted)
+    _spread(points[:near], min(count - among, near), chosen)
 
 
-def _spread(points: IntArray, count: int) -> IntArray:
-    return points if len(points) <= count else points[np.arange(count) * len(points) // count]
+@compiled
+def _spread(points: IntArray, count: int, chosen: BoolArray) -> None:
+    for k in range(count):
+        chosen[points[k * points.size // count]] = True
 
 
 def _most_moving(free: BoolArray, lead: FloatArray, count: int) -> BoolArray:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...numerics import FloatArray, IntArray, compiled
+from ...numerics.sorting import order_statistic
 from .problem import ROUNDING, LinearProblem
 
 MANY_ENTRIES = 2**18  # below this, z stays in the cache and guessing saves nothing
@@ -99,24 +100,3 @@ def strongest(
     bar = order_statistic(excess[:count].copy(), count - most)
     above, level = found[:count][excess[:count] > bar], found[:count][excess[:count] == bar]
     return np.concatenate((above, level[: most - above.size])), greatest
-
-
-@compiled
-def order_statistic(values: FloatArray, rank: int) -> float:
-    """Hoare's selection, which reorders `values`. np.partition takes seconds to compile."""
-    low, high = 0, values.size - 1
-    while low < high:
-        pivot, left, right = values[rank], low, high
-        while left <= right:
-            while values[left] < pivot:
-                left += 1
-            while values[right] > pivot:
-                right -= 1
-            if left <= right:
-                values[left], values[right] = values[right], values[left]
-                left, right = left + 1, right - 1
-        if right < rank:
-            low = left
-        if rank < left:
-            high = right
-    return float(values[rank])

@@ -214,7 +214,7 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, form=np.a
     rng = np.random.default_rng(0)
     labels = rng.integers(classes, size=n)
     x = rng.normal(size=(n, dimension)) + 2.4 * labels[:, None] / np.sqrt(dimension)
-    x = (x - x.min()) / np.ptp(x) if kernel == "spline" else x
+    x = (x - x.min()) / np.ptp(x) if kernel in ("spline", spline(1)) else x
     lambdas = 2.0 ** -np.arange(path_length) / (n if "penalty" not in options else 10)
     lambdas = lambdas if path_length else None
     with cProfile.Profile() as profile:
@@ -240,8 +240,10 @@ def algorithms_run(n, dimension, path_length, loss, kernel, classes=2, form=np.a
         (2001, 1, 5, "absolute", "spline", {"active set": 1}),
         (2000, 1, 7, "hinge", "spline", {"active set": 1}),
         (2001, 1, 7, "hinge", "spline", {"spline sets": 7, "working set": 7}),
-        (1400, 1, 8, "hinge", "spline", {"active set": 1}),
-        (1401, 1, 8, "hinge", "spline", {"spline sets": 8, "working set": 8}),
+        (1300, 1, 8, "hinge", "spline", {"active set": 1}),
+        (1301, 1, 8, "hinge", "spline", {"spline sets": 8, "working set": 8}),
+        (750, 1, 3, "hinge", spline(1), {"active set": 1}),
+        (751, 1, 3, "hinge", spline(1), {"spline sets": 3, "working set": 3}),
         (300, 5, 1, "hinge", gaussian(4), {"active set": 1}),
         (301, 5, 1, "hinge", gaussian(4), {"growing set": 1}),
         (301, 5, 1, "hinge", own_kernel, {"growing set": 1}),

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 from svmstudy import InputError, Status, fit_path
 from svmstudy.losses import LOSSES
-from svmstudy.solvers.sparse.screening import order_statistic
+from svmstudy.numerics.sorting import order_statistic
 
 
 class Lines:
