@@ -57,7 +57,7 @@ def liblinear(x: Points, y: FloatArray, loss: str, penalty: str) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[each for each in CASES if each != "hinge:l1"])
+    parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--rows", type=int, default=20_000)
     parser.add_argument("--words", type=int, default=80)
     parser.add_argument("--seed", type=int, default=0)

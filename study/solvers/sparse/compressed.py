@@ -1,13 +1,11 @@
 """What takes the place of dense algebra where z is a sparse matrix, with a row for each feature."""
 
-from copy import copy, deepcopy
+from copy import deepcopy
 from typing import Self
 
 import numpy as np
-from scipy.sparse import eye_array, hstack
 
-from ...numerics import BoolArray, FloatArray, Points, compiled
-from ..box import kink_boxes
+from ...numerics import FloatArray, Points, compiled
 from ..dual_ascent import (
     CsrRows,
     DualAscent,
@@ -21,8 +19,6 @@ from .problem import PRECISION, LinearProblem, PenaltyWeights, PrimalDual, WarmS
 
 MOST_ROUNDS = 200
 MOST_GRADIENTS = 500
-MOST_WIDENINGS = 8
-NEARLY_BINDING, NEAR_KINK = 0.97, 0.005
 
 
 class Ridge:
@@ -47,79 +43,6 @@ class Ridge:
             if not self.is_slow:
                 return PrimalDual(np.append(ascent.v * self.scale, ascent.b), ascent.u.copy())
         return self.rescue.solve(penalties)
-
-
-class LinearProgramme:
-    """A piecewise-linear loss with no ridge. HiGHS solves the dual, in which each z_j·u is a
-    variable between ±l1_j, and its multipliers are θ.
-
-    It has no warm start. So on many points a rough fit by `guide` says which features and which
-    points are in doubt, and the programme holds only those, and any that then prove wrong."""
-
-    def __init__(self, problem: LinearProblem, guide: WarmSolver | None) -> None:
-        self.problem, self.guide, corners = problem, guide, problem.loss.corners
-        assert corners
-        self.box = kink_boxes(problem.y, problem.weight, corners.kinks, corners.slopes[:, None])[0]
-        self.copies = hstack([problem.z] * len(corners.kinks), format="csr")
-        _, lower, upper = self.box
-        middle, radius = (upper + lower) / 2, (upper - lower) / 2
-        self.reach = np.abs(self.copies @ middle) + abs(self.copies) @ radius
-
-    def branch(self) -> Self:
-        twin = copy(self)
-        twin.guide = self.guide and self.guide.branch()
-        return twin
-
-    def solve(self, penalties: PenaltyWeights) -> PrimalDual:
-        l1, n = penalties.l1, len(self.problem.y)
-        found = None if penalties.are_zero else self._near_guide(penalties)
-        everywhere = np.ones(len(self.box.target), dtype=bool)
-        found = found or self._solve_on(l1, self.reach > l1, everywhere, self.box.lower)
-        if not found:  # the certificate then marks the fit
-            return PrimalDual(np.zeros(len(l1)), np.zeros(n))
-        return PrimalDual(found.theta, found.u.reshape(-1, n).sum(axis=0))
-
-    def _near_guide(self, penalties: PenaltyWeights) -> PrimalDual | None:
-        if not self.guide:
-            return None
-        (target, lower, upper), l1 = self.box, penalties.l1
-        rough = self.guide.solve(penalties)
-        residual = target - rough.theta @ self.copies
-        features = (rough.theta != 0) | (np.abs(self.problem.z @ rough.u) >= NEARLY_BINDING * l1)
-        count = min(int(1.1 * np.count_nonzero(rough.theta)) + 50, len(target) - 1)
-        points = np.abs(residual) <= max(NEAR_KINK, np.partition(np.abs(residual), count)[count])
-        side, bound = np.sign(residual), np.where(residual > 0, upper, lower)
-        for _ in range(MOST_WIDENINGS):
-            if not (found := self._solve_on(l1, features & (self.reach > l1), points, bound)):
-                break
-            missed = ~features & (np.abs(self.copies @ found.u) > l1)
-            crossed = ~points & (side * (target - found.theta @ self.copies) < 0)
-            if not (missed.any() or crossed.any()):
-                return found
-            features, points = features | missed, points | crossed
-        return None
-
-    def _solve_on(
-        self, l1: FloatArray, features: BoolArray, points: BoolArray, bound: FloatArray
-    ) -> PrimalDual | None:
-        """The other points keep u at `bound`. That u has an entry for each kink and point."""
-        from scipy.optimize import linprog  # slow to import
-
-        target, lower, upper = (values[points] for values in self.box)
-        theta, u = np.zeros(len(l1)), np.where(points, 0.0, bound)
-        l1, rows = l1[features], self.copies[features]
-        found = linprog(
-            np.append(-target, np.zeros(len(l1))),
-            A_eq=hstack([rows[:, points], -eye_array(len(l1))]),
-            b_eq=-(rows @ u),
-            bounds=np.column_stack([np.append(lower, -l1), np.append(upper, l1)]),
-            method="highs-ipm",
-            options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
-        )
-        if not found.success:
-            return None
-        theta[features], u[points] = -found.eqlin.marginals, found.x[: len(target)]
-        return PrimalDual(theta, u)
 
 
 # The step of proximal Newton

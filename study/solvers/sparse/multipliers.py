@@ -126,8 +126,7 @@ class RoundedCurve(Envelope):
 
 
 class Multipliers:
-    def __init__(self, problem: LinearProblem, rounds: int = MOST_ROUNDS) -> None:
-        self.rounds = rounds
+    def __init__(self, problem: LinearProblem) -> None:
         self.problem, self.newton = problem, ProximalNewton(problem)
         curved = RoundedPower if isinstance(problem.loss, PowerLoss) else RoundedCurve
         self.envelope = RoundedCorners if problem.loss.corners else curved
@@ -141,7 +140,7 @@ class Multipliers:
     def solve(self, penalties: PenaltyWeights) -> PrimalDual:
         problem = self.problem
         stiffness, best, least, stalls = 1.0, None, np.inf, 0
-        for _ in range(self.rounds):
+        for _ in range(MOST_ROUNDS):
             sigma = stiffness * (np.abs(self.a).max() or 1.0)
             fit = self.newton.solve(penalties, self.envelope(problem.loss, self.a, sigma))
             self.a = fit.u * problem.y / problem.weight

@@ -13,7 +13,7 @@ from ..box import kink_boxes
 from ..certificate import middle_intercepts, quantile_intercept
 from ..dual_ascent import DualTerms
 from .certificate import LinearSolutions, certify
-from .compressed import LinearProgramme, Ridge
+from .compressed import Ridge
 from .multipliers import Multipliers
 from .problem import (
     LinearProblem,
@@ -23,11 +23,11 @@ from .problem import (
     has_no_minimum,
     is_separated,
 )
+from .programme import LinearProgramme
 from .proximal_newton import SMALL_BLOCK, ProximalNewton
 from .simplex import SPREAD, Simplex
 
 MOST_APPROXIMATIONS = 2000
-LEAST_GUIDED, GUIDE_ROUNDS = 8000, 4  # points, and rounds of multipliers, before HiGHS
 # A coefficient past aλ keeps this share of λ as its L1 weight. Where such coefficients separate the
 # sample, that picks the smallest of the many minima, whatever the solver started from.
 LEAST_SLOPE = 1e-9
@@ -98,8 +98,7 @@ def solver_for(problem: LinearProblem, has_ridge: bool) -> WarmSolver:
         if not problem.is_sparse:
             return Simplex(problem)
         if problem.z.shape[0] * problem.z.shape[1] > SMALL_BLOCK:
-            is_long = len(problem.y) >= LEAST_GUIDED
-            return LinearProgramme(problem, Multipliers(problem, GUIDE_ROUNDS) if is_long else None)
+            return LinearProgramme(problem)
         return Simplex(replace(problem, z=problem.z.toarray(order="C")))
     if loss.corners or loss.structure == "cornered" or (isinstance(loss, PowerLoss) and loss.q < 2):
         return Multipliers(problem)

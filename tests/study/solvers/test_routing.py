@@ -24,6 +24,7 @@ from svmstudy.losses import LOSSES
 from svmstudy.losses.likelihood import Logistic
 from svmstudy.solvers.box import active_set_is_cheaper
 from svmstudy.solvers.routing import gram_for, solver_for
+from svmstudy.solvers.sparse.programme import suits_interior_point
 
 
 def gaussian(sigma):
@@ -202,7 +203,8 @@ ALGORITHMS = {
     ("feature_box", "_thinned"): "thinning",
     ("dual_ascent", "solve"): "dual ascent",
     ("compressed", "step_by_descent"): "step by descent",
-    ("compressed", "_solve_on"): "HiGHS",
+    ("programme", "_solve_on"): "HiGHS",
+    ("interior", "solve"): "interior point on sparse rows",
     ("simplex", "solve"): "simplex",
     ("multipliers", "solve"): "multipliers",
     ("proximal_newton", "solve"): "proximal Newton",
@@ -317,10 +319,23 @@ def test_a_ridge_on_sparse_rows_needs_only_dual_ascent(loss):
     assert algorithms_run(40, 400, 3, loss, "linear", form=csr_array) == {"dual ascent": 3}
 
 
-@pytest.mark.parametrize(("n", "guides"), [(7999, 0), (8000, 1)])
-def test_a_rough_fit_guides_the_programme_on_many_sparse_rows(n, guides):
-    counts = algorithms_run(n, 8, 1, "hinge", "linear", form=csr_array, penalty="l1")
-    assert (counts["multipliers"], counts["HiGHS"]) == (guides, 1)
+@pytest.mark.parametrize(
+    ("n", "expected"), [(1999, "HiGHS"), (2000, "interior point on sparse rows")]
+)
+def test_a_programme_with_many_stored_values_gets_an_interior_point(n, expected):
+    assert algorithms_run(n, 49, 1, "hinge", "linear", form=csr_array, penalty="l1") == {
+        expected: 1
+    }
+
+
+@pytest.mark.parametrize(
+    ("features", "points", "expected"),
+    [(3000, 5001, True), (3001, 5001, False), (3001, 5000, True)],
+)
+def test_many_features_with_few_values_at_each_point_stay_with_highs(features, points, expected):
+    places = np.arange(100_000)
+    z = csr_array((np.ones(len(places)), np.divmod(places, points)), (features, points))
+    assert suits_interior_point(z) == expected
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from svmstudy import KernelClassifier, fit_path
 from svmstudy.errors import InputError
+from svmstudy.solvers.sparse import normal_equations, programme
 
 SQUARED_HINGE = {"name": "hinge", "q": 2}
 
@@ -48,14 +49,86 @@ def test_sparse_rows_give_the_dense_fit(loss, penalty, block, monkeypatch):
     assert not assert_fits_as_if_dense(x, y, is_unique, loss=loss, penalty=penalty).status.any()
 
 
-@pytest.mark.parametrize("loss", ["hinge", {"formula": "max(1 - z, 0) + max(-z, 0)"}], ids=str)
-@pytest.mark.parametrize("rounds", [1, 4], ids=["which must be widened", "which is near"])
-def test_a_programme_on_the_part_in_doubt_gives_the_whole_fit(loss, rounds, monkeypatch):
-    for name, value in {"LEAST_GUIDED": 0, "SMALL_BLOCK": 0, "GUIDE_ROUNDS": rounds}.items():
-        monkeypatch.setattr(f"svmstudy.solvers.sparse.path.{name}", value)
+@pytest.fixture
+def interior_point(monkeypatch):
+    """It takes small problems too, and nothing mends a miss."""
+    monkeypatch.setattr("svmstudy.solvers.sparse.path.SMALL_BLOCK", 0)
     monkeypatch.setattr("svmstudy.solvers.sparse.path._second_tries", lambda *_: [])
-    fits = assert_fits_as_if_dense(*documents(300, 80, 10), False, loss=loss, penalty="l1")
+    monkeypatch.setattr(programme, "LEAST_INTERIOR", 0)
+
+
+@pytest.mark.parametrize("is_binary", [False, True], ids=["no ties", "ties"])
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"loss": "absolute"},
+        {"loss": {"formula": "max(1 - z, 0) + max(-z, 0)"}},
+        {"lambdas": [10, 1e-7]},
+        {"sample_weight": np.geomspace(0.01, 100, 150)},
+        {"penalty_weights": np.r_[0, np.inf, np.linspace(0.5, 2, 298)]},
+        {"intercept": False},
+    ],
+    ids=lambda more: "".join(more),
+)
+def test_the_interior_point_alone_gives_the_dense_fit(more, is_binary, interior_point, monkeypatch):
+    monkeypatch.setattr(programme, "MOST_FOR_VERTEX", -1)
+    monkeypatch.delattr(programme.LinearProgramme, "_near")
+    x, y = documents(150, 300, 12)
+    given = {"loss": "hinge", "penalty": "l1"} | more
+    fits = assert_fits_as_if_dense(x.sign() if is_binary else x, y, False, **given)
     assert not fits.status.any()
+
+
+def test_the_interior_points_zeros_are_exact(interior_point, monkeypatch):
+    monkeypatch.delattr(programme.LinearProgramme, "_near")
+    x, y = documents(200, 300, 30)
+    given = {"loss": "hinge", "kernel": "linear", "penalty": "l1", "lambdas": [1e-2, 3e-3]}
+    ours, dense = fit_path(x, y, **given), fit_path(x.toarray(), y, **given)
+    np.testing.assert_allclose(ours.beta, dense.beta, rtol=1e-8)
+    assert ours.n_support.tolist() == dense.n_support.tolist()
+
+
+@pytest.mark.parametrize("steps", [3, 100], ids=["from a miss", "from amid the optimal fits"])
+def test_tied_fits_end_at_a_vertex(steps, interior_point, monkeypatch):
+    """There the margin's points leave no combination of the selected features undetermined."""
+    monkeypatch.setattr("svmstudy.solvers.sparse.interior.MOST_STEPS", steps)
+    x, y = documents(150, 400, 6)
+    x = sparse.hstack([x.sign(), -x[:, :50].sign()], format="csr")
+    fits = assert_fits_as_if_dense(x, y, False, loss="hinge", penalty="l1", lambdas=2e-3)
+    on_margin = np.isclose((2 * y - 1) * fits.decision_function(x)[0], 1)
+    block = x.toarray()[np.ix_(on_margin, fits.beta[0] != 0)]
+    assert np.linalg.matrix_rank(block) == block.shape[1] > 30
+
+
+def test_of_twin_features_the_cheapest_is_selected(interior_point):
+    x, y = documents(150, 40, 6)
+    given = {"loss": "hinge", "kernel": "linear", "penalty": "l1", "lambdas": 3e-3}
+    beta = fit_path(sparse.hstack([x, -2 * x, 2 * x]), y, **given).beta[0]
+    assert not beta[:40].any()
+    np.testing.assert_allclose(
+        beta[80:] - beta[40:80], fit_path(2 * x.toarray(), y, **given).beta[0]
+    )
+
+
+@pytest.mark.parametrize("features", [8, 9, 300])
+@pytest.mark.parametrize("affordable", [-1, np.inf], ids=["no factor", "a factor"])
+def test_the_normal_equations_are_solved(features, affordable):
+    rng = np.random.default_rng(0)
+    z = sparse.csr_array(rng.normal(size=(features, 90)) * (rng.random((features, 90)) < 0.3))
+    weight, softness, rhs = rng.lognormal(size=90), *rng.lognormal(size=(2, features))
+    system = normal_equations.NormalEquations(z, affordable)
+    system.prepare(weight, softness, is_late=True)
+    expected = np.linalg.solve((z * weight) @ z.T + np.diag(softness), rhs)
+    np.testing.assert_allclose(system.solve(rhs, 1e-11), expected, rtol=1e-6, atol=1e-9)
+    assert system.products <= 3 or len(system.stiff) < features
+
+
+def test_a_factor_that_memory_cannot_hold_is_refused(interior_point, monkeypatch):
+    monkeypatch.setattr(normal_equations, "ALWAYS_FACTORED", 0)
+    monkeypatch.setattr(normal_equations, "available_memory", lambda: 100)
+    with pytest.raises(InputError, match=r"selects about \d+ variables.*Raise λ"):
+        fit_path(*documents(150, 40, 6), loss="hinge", kernel="linear", penalty="l1", lambdas=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "logistic"])
