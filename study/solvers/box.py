@@ -126,7 +126,7 @@ def suits_spline_sets(gram: SplineGram, box: BoxDual, path_length: int) -> bool:
     """
     largest = min(1500 * path_length, 10_000 if gram.order > 1 else 4500)
     least = min(450 * path_length, 2000)
-    least = {1: 750, 2: 1300 if path_length >= 8 else least}.get(gram.order, least)
+    least = {1: 750, 2: 1150 if path_length >= 8 else least}.get(gram.order, least)
     if path_length < 3 or not least < gram.n <= largest:
         return False
     return not (box.lower * box.upper).any() and not len(twin_numbers(gram.x, box.target))
