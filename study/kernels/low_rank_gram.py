@@ -12,11 +12,12 @@ from .polynomial import CentredLinear
 
 
 def weighted_square(features: FloatArray, weight: FloatArray) -> FloatArray:
-    """F' diag(weight) F, from blocks of rows that stay in the cache once they are scaled."""
-    rank, root = features.shape[1], np.sqrt(weight)[:, None]
-    total, step = np.zeros((rank, rank)), max(2**16 // rank, 8 * rank)
+    """F' diag(weight) F, from blocks of rows. NumPy would buffer columns shorter than these."""
+    rank, root, step = features.shape[1], np.sqrt(weight)[:, None], 8192
+    total, room = np.zeros((rank, rank)), np.empty_like(features[:step])
     for start in range(0, len(features), step):
-        scaled = features[start : start + step] * root[start : start + step]
+        block = features[start : start + step]
+        scaled = np.multiply(block, root[start : start + step], out=room[: len(block)])
         total += scaled.T @ scaled
     return total
 
