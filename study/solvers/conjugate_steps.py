@@ -11,6 +11,7 @@ from ..numerics import FloatArray, IntArray, compiled
 from ..numerics.lanes import aligned_zeros, rows_dot
 
 MOST_ITERATIONS = 300
+LIGHT = 0.2  # of the mean curvature
 
 
 class ConjugateSteps:
@@ -28,15 +29,11 @@ class ConjugateSteps:
 
     def times(self, weights: FloatArray) -> FloatArray:
         """The features times these, roughly."""
-        scaled = weights * self.spread
-        size = np.abs(scaled).max() or 1.0  # taken out, so that single precision has the range
-        product = self.x[:-1, : len(scaled)] @ (scaled / size).astype("f4")
-        return np.asarray(size * product.astype(float))
+        return _times(self.x, self.spread, weights)
 
     def sums(self, beta: FloatArray) -> FloatArray:
         """β times the features, roughly."""
-        size, rank = np.abs(beta).max() or 1.0, len(self.spread)
-        return np.asarray(size * self.spread * ((beta / size).astype("f4") @ self.x[:-1])[:rank])
+        return _sums(self.x, self.spread, beta)
 
     def step(
         self, curvature: FloatArray, C: float, downhill: FloatArray, gain: float, digits: float
@@ -62,7 +59,9 @@ class ConjugateSteps:
         return np.asarray(length * step * self.units)
 
     def _invert(self, rows: IntArray, share: FloatArray, ridge: FloatArray) -> None:
-        """`root` times its transpose is the inverse."""
+        """`root` times its transpose is the inverse. Light rows count on the diagonal alone."""
+        light = share[rows] < LIGHT / len(rows)
+        rows, ridge = rows[~light], ridge + share[rows[light]].sum()
         scaled = self.x[rows]
         scaled *= np.sqrt(share[rows]).astype(np.float32)[:, None]
         hessian = (scaled.T @ scaled)[: len(ridge), : len(ridge)]
@@ -88,6 +87,29 @@ def _scale(features: FloatArray, x: FloatArray) -> FloatArray:
             x[i, j] = features[i, j] * factors[j]
         x[i, rank] = 1.0
     return spread
+
+
+@compiled
+def _in_single(values: FloatArray, length: int) -> tuple[FloatArray, float]:
+    """Padded with zeros, and divided by their size, so that single precision has the range."""
+    single, size = np.zeros(length, np.float32), 1e-300
+    for value in values:
+        size = max(size, abs(value))
+    for i in range(values.size):
+        single[i] = values[i] / size
+    return single, size
+
+
+@compiled
+def _times(x: FloatArray, spread: FloatArray, weights: FloatArray) -> FloatArray:
+    single, size = _in_single(weights * spread, x.shape[1])
+    return size * np.dot(x[:-1], single)
+
+
+@compiled
+def _sums(x: FloatArray, spread: FloatArray, beta: FloatArray) -> FloatArray:
+    single, size = _in_single(beta, len(x))
+    return size * spread * np.dot(single, x)[: spread.size]
 
 
 @compiled

@@ -30,6 +30,7 @@ SHORT_STEP = 0.25  # a step that moves no margin further needs no line search
 ROUGH_POINTS = 40  # for each feature: enough for the Hessian of a long step
 MANY_FEATURES, MANY_ENTRIES = 64, 2**16
 LEAST_FOR_ASCENT, POINTS_FOR_ASCENT = 64, 8  # features, and the most points for each
+BEYOND_CACHE = 2**20  # entries, from which later fits too begin in single precision
 ROUGH = 1e-5  # the share of the first error down to which single precision serves
 SETTLED = 4e-10  # the error in f at which conjugate gradients stop
 
@@ -119,6 +120,7 @@ class Secants:
 
 class FeatureNewton:
     """`weights` ends with the intercept. `slope` is each point's weight times V' at its margin.
+    `exact` is the last β whose F'β was found in double precision, and that F'β.
 
     On a small sample a step costs what its calls of NumPy do, so they are few."""
 
@@ -126,6 +128,7 @@ class FeatureNewton:
         self.problem, self.features, self.against = problem, features, -problem.y
         self.start_at(np.zeros(features.shape[1] + 1), np.zeros(len(features)))
         self.curvature = np.zeros(len(features))
+        self.exact = np.zeros(len(features)), np.zeros(features.shape[1])
         self.hessian: FloatArray = np.empty((0, 0))
         self.peak: FloatArray = np.empty(0)  # of its diagonal, since it was last summed afresh
         self.needs_hessian = not by_gradients
@@ -168,7 +171,11 @@ class FeatureNewton:
     def _downhill(self, ridge: FloatArray, rough: bool = False) -> tuple[FloatArray, FloatArray]:
         """β, and the gradient with its sign turned."""
         beta, downhill = self.against * self.slope, np.empty(len(ridge))
-        downhill[:-1] = self.gradients.sums(beta) if rough else np.dot(beta, self.features)
+        if rough:
+            downhill[:-1] = self.exact[1] + self.gradients.sums(beta - self.exact[0])
+        else:
+            self.exact = beta, np.dot(beta, self.features)
+            downhill[:-1] = self.exact[1]
         downhill[-1] = beta.sum()
         downhill -= ridge * self.weights
         return beta, downhill
@@ -201,6 +208,7 @@ class FeatureNewton:
             if self.problem.gram.is_dense:
                 return None
             self.needs_hessian = True
+            self._restart()
             self._measure_curvature(rough=True)
         return self._solve_by_hessian(C)
 
@@ -211,7 +219,7 @@ class FeatureNewton:
         features, spread, ridge = self.features, self.gradients.spread, self._ridge(C)
         n, rank = features.shape
         most_work, first = self.gradients.work + (300.0 + rank) * n, 0.0
-        rough, error = not self.weights.any(), np.inf
+        rough, error = features.size > BEYOND_CACHE or not self.weights.any(), np.inf
         for _ in range(MOST_STEPS):
             (beta, downhill), curvature = self._downhill(ridge, rough), self._curvature()
             if not (total := float(curvature.sum())):
@@ -283,15 +291,20 @@ def suits_gradients(loss: MarginLoss, gram: Gram) -> bool:
 
 
 def _along_path(problem: Problem, path: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Coefficients and intercepts. Each fit starts on the parabola in λ through the last three."""
+    """Coefficients and intercepts. Each fit starts on the parabola in λ through the last three.
+
+    With many features the classes nearly separate. If the loss falls on, the weights grow as log λ.
+    """
     gram = problem.gram
     features = gram.features if isinstance(gram, LowRankGram) else gram.kernel_features
-    newton = FeatureNewton(problem, features, suits_gradients(problem.loss, gram))
+    newton = FeatureNewton(problem, features, is_wide := suits_gradients(problem.loss, gram))
+    in_logs = is_wide and problem.loss.derivative(np.full(1, 2.0))[0] < 0
+    nodes = (np.log(path) if in_logs else 1 / path).tolist()
     coef, intercept = np.empty((len(path), len(features))), np.empty(len(path))
     recent: list[tuple[FloatArray, FloatArray]] = []
     for row, C in enumerate(path.tolist()):
-        shares = _lagrange_shares((1 / path[row - len(recent) : row]).tolist(), 1 / C)
-        if row > 1 and np.abs(shares).sum() < 4:
+        shares = _lagrange_shares(nodes[row - len(recent) : row], nodes[row])
+        if row > 1 and np.abs(shares).sum() < (8 if in_logs else 4):
             newton.start_at(*(shares @ past for past in zip(*recent, strict=True)))
         if (found := newton.solve(C, len(path) - row - 1)) is None:
             return coef[:row], intercept[:row]

@@ -27,7 +27,9 @@ def assert_same_fits(ours, theirs, x):
 @pytest.mark.parametrize("loss", ["logistic", {"name": "hinge", "q": 2}], ids=str)
 @pytest.mark.parametrize("mixing", [0, 1], ids=["independent", "ill-conditioned"])
 @pytest.mark.parametrize(("n", "d"), [(420, 160), (200, 400)])
-def test_a_step_of_newtons_does_not_move_a_wide_fit(loss, mixing, n, d):
+@pytest.mark.parametrize("cache", [0, 2**20], ids=["each fit begins roughly", "the first does"])
+def test_a_step_of_newtons_does_not_move_a_wide_fit(loss, mixing, n, d, cache, monkeypatch):
+    monkeypatch.setattr("svmstudy.solvers.feature_newton.BEYOND_CACHE", cache)
     x, y = classes_apart(n, d)
     x, y, weight = x.cumsum(axis=1) / 5 if mixing else x, 2 * y - 1, np.linspace(0.2, 2, n)
     given = {"loss": loss, "kernel": "linear", "lambdas": [1, 0.1, 0.01]}
