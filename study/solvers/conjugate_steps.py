@@ -103,13 +103,13 @@ def _in_single(values: FloatArray, length: int) -> tuple[FloatArray, float]:
 @compiled
 def _times(x: FloatArray, spread: FloatArray, weights: FloatArray) -> FloatArray:
     single, size = _in_single(weights * spread, x.shape[1])
-    return size * np.dot(x[:-1], single)
+    return np.asarray(size * np.dot(x[:-1], single))
 
 
 @compiled
 def _sums(x: FloatArray, spread: FloatArray, beta: FloatArray) -> FloatArray:
     single, size = _in_single(beta, len(x))
-    return size * spread * np.dot(single, x)[: spread.size]
+    return np.asarray(size * spread * np.dot(single, x)[: spread.size])
 
 
 @compiled
