@@ -76,8 +76,9 @@ class LinearProgramme:
         return bool(gap <= WANTED_GAP and selected == free)
 
     def _may_enter(self, l1: FloatArray) -> BoolArray:
-        """Of twins, only the first with the least weight."""
-        order, is_first = np.lexsort((l1, self.twins)), np.zeros(len(l1), dtype=bool)
+        """Of twins, only the constant, or else the first with the least weight."""
+        order = np.lexsort((np.append(l1[:-1], -1), self.twins))
+        is_first = np.zeros(len(l1), dtype=bool)
         is_first[order] = np.diff(self.twins[order], prepend=-1) != 0
         return np.asarray(is_first & (self.reach > l1))
 

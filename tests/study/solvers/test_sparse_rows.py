@@ -111,6 +111,13 @@ def test_of_twin_features_the_cheapest_is_selected(interior_point):
     )
 
 
+def test_a_constant_column_leaves_the_programmes_level_to_the_intercept(interior_point):
+    x, y = documents(200, 6, 2)
+    x = sparse.hstack([np.full((200, 1), 3.0), x], format="csr")
+    fits = assert_fits_as_if_dense(x, y, False, loss="hinge", penalty="none", lambdas=None)
+    assert fits.beta[0, 0] == 0 != fits.intercept[0]
+
+
 @pytest.mark.parametrize("features", [8, 9, 300])
 @pytest.mark.parametrize("affordable", [-1, np.inf], ids=["no factor", "a factor"])
 def test_the_normal_equations_are_solved(features, affordable):
