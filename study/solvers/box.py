@@ -5,6 +5,7 @@ Several algorithms solve that dual. Here is which of them runs, and what follows
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -167,7 +168,7 @@ def box_solver_for(gram: Gram, box: BoxDual, path_length: int, may_hold_matrix: 
     if gram.is_dense and gram.is_definite and path_length == 1 and gram.n > MOST_WITHOUT_GROWING:
         return solve_by_growing  # since β = 0 is nearer to one fit than the active set's vertex
     if isinstance(gram, SplineGram) and suits_spline_sets(gram, box, path_length):
-        return solve_on_working_sets
+        return partial(solve_on_working_sets, may_hold_matrix=may_hold_matrix)
     if gram.is_dense or may_hold_matrix:
         return solve_with_matrix
     # The others can fit the margin over whole intervals, where every point is nearly free.
@@ -232,9 +233,11 @@ def solve_by_interior_points(gram: Gram, box: BoxDual, path: FloatArray) -> Solu
     return Solutions.joined([_by_interior_point(gram, box, C) for C in path[:, None]])
 
 
-def solve_on_working_sets(gram: Gram, box: BoxDual, path: FloatArray) -> Solutions:
+def solve_on_working_sets(
+    gram: Gram, box: BoxDual, path: FloatArray, may_hold_matrix: bool = False
+) -> Solutions:
     """Few points change sides from one C to the next. If K c is cheap and n is large, an interior
-    point makes the first fit."""
+    point makes the first fit. The sets can give up where a whole class lies on the margin."""
     fits = []
     if gram.is_dense or gram.n <= MOST_FOR_COLD_START:
         kind = SplineSets if isinstance(gram, SplineGram) else WorkingSets
@@ -255,7 +258,9 @@ def solve_on_working_sets(gram: Gram, box: BoxDual, path: FloatArray) -> Solutio
         fits.append(certify_box(gram, box, path[: len(found)], found))
         _rescue(gram, box, path, found, fits[-1])
     if len(rest := path[len(betas) :]):
-        fits.append(solve_by_interior_points(gram, box, rest))
+        fits.append(
+            (solve_with_matrix if may_hold_matrix else solve_by_interior_points)(gram, box, rest)
+        )
     return Solutions.joined(fits)
 
 

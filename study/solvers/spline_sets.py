@@ -27,12 +27,13 @@ class SplineSets(WorkingSets):
     def solve(self, C: float, most_free: float = np.inf, first: BoolArray | None = None) -> bool:
         """First with the inner points frozen, and again around any of them that then violate."""
         box, unsettled = self.box, np.zeros(self.gram.n, bool)
+        most_near = min(MOST_NEAR, 0.75 * self.gram.n)  # more tell of a flat fit, which moves few
         for _ in range(MOST_LOCAL_SOLVES):
             free, frozen = is_free(box, self.beta), self._far_from(unsettled)
             if C != self.C and free.any():
                 # Without the points that the margin will reach, its intervals would shrink first.
                 near = (np.abs(self.residual - self.residual[free].mean()) < NEAR) & ~frozen
-                first = near if np.count_nonzero(near) <= MOST_NEAR else None
+                first = near if np.count_nonzero(near) <= most_near else None
             if not frozen.any():
                 break
             self.box = BoxDual(box.target, *np.where(frozen, self.beta, box[1:]))

@@ -221,3 +221,13 @@ def test_pairs_of_classes_together_give_the_fits_of_each_alone(n, options):
     )
     assert_same_fits(ours, alone, x)
     assert ours.n_support.tolist() == alone.n_support.tolist()
+
+
+def test_the_active_set_takes_over_a_spline_path_with_a_whole_class_on_the_margin(monkeypatch):
+    """With no signal and a rare class the best fit is -1, which costs 2 at each rare point."""
+    monkeypatch.delattr("svmstudy.solvers.box.solve_by_interior_points")
+    monkeypatch.setattr("svmstudy.solvers.working_set.MOST_FINE_ROUNDS", 0)  # so the sets give up
+    x, y = np.linspace(0, 1, 1201)[:, None], np.where(np.arange(1201) % 12 == 6, 1, -1)
+    fits = fit_path(x, y, loss="hinge", kernel="spline", lambdas=np.geomspace(1e-2, 1e-4, 8))
+    assert not fits.status.any()
+    np.testing.assert_allclose(fits.objective, 2 * np.mean(y > 0), rtol=1e-7)
