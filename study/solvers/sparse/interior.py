@@ -17,7 +17,7 @@ NEAR_SOLUTION, LEAST_GAP = 1e-2, 1e-12
 SIDE = np.array([[1.0], [-1.0]])  # how the slacks of a lower and an upper bound move
 
 
-class InteriorPoint:
+class InteriorProgramme:
     """`x` holds u and then the features' variables. `slack` and `multiplier` have a row for
     the lower bounds and a row for the upper ones."""
 

@@ -14,7 +14,7 @@ from ...numerics import BoolArray, FloatArray, IntArray, Points
 from ..box import kink_boxes
 from ..problem import WANTED_GAP
 from .certificate import certify
-from .interior import InteriorPoint
+from .interior import InteriorProgramme
 from .problem import LinearProblem, PenaltyWeights, PrimalDual
 
 LEAST_INTERIOR = 100_000  # stored values of the features that may enter
@@ -57,7 +57,7 @@ class LinearProgramme:
         l1, (target, lower, _) = penalties.l1, self.box
         features, theta = self._may_enter(l1), np.zeros(len(l1))
         if not penalties.are_zero and suits_interior_point(z := self.copies[features]):
-            theta[features], u = InteriorPoint(z, self.box, l1[features]).solve()
+            theta[features], u = InteriorProgramme(z, self.box, l1[features]).solve()
             inner = PrimalDual(theta, u)
             if self._is_final(penalties, inner):
                 return self._summed(inner)
