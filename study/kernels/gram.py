@@ -12,7 +12,6 @@ from ..errors import require
 from ..numerics import EPSILON, FloatArray, IntArray, require_square_memory
 from .base import Kernel
 from .conditional import Anchored
-from .polynomial import CentredLinear
 
 # Arrays of coefficients or of values hold one fit in each row.
 RowMap = Callable[[FloatArray], FloatArray]
@@ -107,12 +106,10 @@ class Gram(ABC):
         return np.asarray(1e-14 * self.scale * np.sqrt(np.vecdot(coef, coef)))
 
     def offset(self, coef: FloatArray) -> FloatArray:
-        """The constant by which K c exceeds this operator's h, for rows that sum to zero."""
+        """The constant that anchoring a kernel took from K c, for rows that sum to zero."""
         if isinstance(self.kernel, Anchored):
             return self.kernel.dropped_constant(self.x, coef)
-        if not isinstance(self.kernel, CentredLinear):
-            return np.zeros(len(coef))
-        return self.kernel.dropped_constant(self.kernel_features, coef)
+        return np.zeros(len(coef))
 
     @cached_property
     def kernel_features(self) -> FloatArray:

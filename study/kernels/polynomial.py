@@ -121,13 +121,6 @@ class CentredLinear(Kernel):
     def features(self, x: FloatArray) -> FloatArray:
         return np.asarray(x - self.centre)
 
-    def dropped_constant(self, features: FloatArray, coef: FloatArray) -> FloatArray:
-        """What centring took from K c, for each row c."""
-        # Σc is zero only to rounding, which |centre|² magnifies.
-        total = coef.sum(axis=1, dtype=np.longdouble).astype(float)
-        along = features @ self.centre
-        return np.asarray(coef @ along + total * (self.centre @ self.centre + self.offset))
-
 
 def Linear() -> Polynomial:
     """s·t."""

@@ -76,7 +76,7 @@ class Expansion:
         variable is constant but for rounding."""
         if not isinstance(kernel := self.gram.kernel, CentredLinear):
             return None
-        features = kernel.features(self.gram.x)
+        features = self.gram.kernel_features
         slopes: FloatArray = features.T @ self.coef
         lengths = np.sqrt(np.einsum("ij,ij->j", features, features))[:, None]
         spreads, size = lengths / np.sqrt(self.gram.n), np.abs(slopes)
@@ -216,7 +216,10 @@ class KernelFit(Fitted):
 
     def intercepts(self) -> FloatArray:
         """Those of the plain kernel. The operator's own may belong to centred features."""
-        intercept = self.solved.intercept
+        intercept, kernel = self.solved.intercept, self.gram.kernel
+        if isinstance(kernel, CentredLinear):
+            # By the very slopes that users get, since a far centre magnifies their rounding.
+            return np.asarray(intercept - kernel.centre @ self.f.slopes)
         return np.asarray(intercept - self.gram.offset(self.f.rows).reshape(intercept.shape))
 
     def solution(self) -> Solution:

@@ -118,6 +118,17 @@ def test_the_intercept_of_a_linear_fit_belongs_to_the_uncentred_kernel(kernel):
     assert expanded == pytest.approx(fits.decision_function(x), abs=1e-9)
 
 
+@pytest.mark.parametrize("shift", [2000, 1e7])
+@pytest.mark.parametrize(("loss", "classes"), [("hinge", 2), ("logistic", 2), ("llw", 3)])
+@pytest.mark.parametrize("dimension", [3, 200])
+def test_the_intercept_and_the_slopes_give_f_far_from_the_origin(shift, loss, classes, dimension):
+    y = np.arange(60) % classes
+    x = np.random.default_rng(0).normal(size=(60, dimension)) + y[:, None] + shift
+    fits = fit_path(x, y, loss=loss, kernel="linear", lambdas=1e-4)
+    line = fits.intercept[0] + x @ fits.beta[0]
+    assert line == pytest.approx(fits.decision_function(x)[0], abs=1e-13 * shift)
+
+
 @pytest.mark.filterwarnings("ignore:.*did not reach")
 @pytest.mark.parametrize("loss", ["hinge", "squared", "logistic"])
 @pytest.mark.parametrize("shift", [30, 300, 2000])
