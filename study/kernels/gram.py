@@ -11,7 +11,6 @@ from scipy.linalg import LinAlgError, lapack
 from ..errors import require
 from ..numerics import EPSILON, FloatArray, IntArray, require_square_memory
 from .base import Kernel
-from .conditional import Anchored
 
 # Arrays of coefficients or of values hold one fit in each row.
 RowMap = Callable[[FloatArray], FloatArray]
@@ -104,12 +103,6 @@ class Gram(ABC):
     def rounding_error(self, coef: FloatArray) -> FloatArray:
         """A generous estimate of the error in the values of h, for each row of `coef`."""
         return np.asarray(1e-14 * self.scale * np.sqrt(np.vecdot(coef, coef)))
-
-    def offset(self, coef: FloatArray) -> FloatArray:
-        """The constant that anchoring a kernel took from K c, for rows that sum to zero."""
-        if isinstance(self.kernel, Anchored):
-            return self.kernel.dropped_constant(self.x, coef)
-        return np.zeros(len(coef))
 
     @cached_property
     def kernel_features(self) -> FloatArray:

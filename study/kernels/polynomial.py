@@ -105,7 +105,7 @@ class CentredLinear(Kernel):
     """(s - centre)·(t - centre). Far from the origin, s·t would lose the differences of points."""
 
     centre: FloatArray
-    offset: float
+    offset: float  # which moves no fit that has an intercept. Pickles hold it
 
     def __call__(self, s: FloatArray, t: FloatArray) -> FloatArray:
         left = self.features(s)

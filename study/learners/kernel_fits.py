@@ -220,7 +220,10 @@ class KernelFit(Fitted):
         if isinstance(kernel, CentredLinear):
             # By the very slopes that users get, since a far centre magnifies their rounding.
             return np.asarray(intercept - kernel.centre @ self.f.slopes)
-        return np.asarray(intercept - self.gram.offset(self.f.rows).reshape(intercept.shape))
+        if isinstance(kernel, Anchored):
+            dropped = kernel.dropped_constant(self.gram.x, self.f.rows)
+            return np.asarray(intercept - dropped.reshape(intercept.shape))
+        return intercept.copy()
 
     def solution(self) -> Solution:
         solved = self.solved
